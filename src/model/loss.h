@@ -1,0 +1,54 @@
+/* One output's share of a row's loss, and the gradient at its z. */
+#ifndef BPN_LOSS_H
+#define BPN_LOSS_H
+
+#include "model/activation.h"
+
+/* FANN's error function is singular at |e| = 1, and is cut off just short of that. */
+#define BPN_TANH_ERROR_BOUND 0.9999999
+#define BPN_TANH_ERROR_LIMIT 17
+
+/* For a softmax output, given ln(sum(exp(z))) as its two parts, which fp32 cannot add exactly. */
+BPN_GENERIC real bpn_softmax_loss(real z, real row_max, real log_sum, real target, real *gradient)
+{
+    real log_a = z - row_max - log_sum;
+
+    *gradient = BPN_MATH(exp)(log_a) - target;
+    return -target * log_a;
+}
+
+/* For any other output. */
+BPN_GENERIC real bpn_unit_loss(BpnLoss loss, BpnActivation activation, real z, real target,
+                               real *gradient)
+{
+    real a = bpn_activate_unit(activation, z);
+    real slope = bpn_slope(activation, z, a);
+    real e = a - target;
+
+    if (loss == BPN_CROSS_ENTROPY) {
+        /* From z, because ln(1 - a) is -infinity once a rounds to 1. */
+        *gradient = e;
+        return (z < 0 ? 0 : z) - z * target + BPN_MATH(log1p)(BPN_MATH(exp)(-BPN_MATH(fabs)(z)));
+    }
+    if (loss == BPN_HUBER && BPN_MATH(fabs)(e) > 1) {
+        *gradient = e > 0 ? slope : -slope;
+        return BPN_MATH(fabs)(e) - (real)0.5;
+    }
+    if (loss == BPN_TANH_ERROR) {
+        real span = activation == BPN_TANH ? 2 : 1;
+        real bound = (real)BPN_TANH_ERROR_BOUND;
+        bool beyond = BPN_MATH(fabs)(e / span) > bound;
+
+        e = beyond ? BPN_MATH(copysign)(bound, e) : e / span;
+        real up = BPN_MATH(log1p)(e);
+        real down = BPN_MATH(log1p)(-e);
+
+        *gradient =
+            (beyond ? BPN_MATH(copysign)((real)BPN_TANH_ERROR_LIMIT, e) : up - down) * slope;
+        return span * ((1 + e) * up + (1 - e) * down);
+    }
+    *gradient = e * slope;
+    return e * e / 2;
+}
+
+#endif
