@@ -1,0 +1,32 @@
+EXTENSION = bpn
+VERSION = 0.1.0
+DATA = $(wildcard sql/bpn--*.sql)
+REGRESS = $(sort $(basename $(notdir $(wildcard expected/*.out))))
+REGRESS_OPTS = --load-extension=bpn --encoding=UTF8 --no-locale
+
+PG_CONFIG ?= pg_config
+BUILD ?= build
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+PYTHON ?= python3
+
+# These goals install PostgreSQL if need be, so they must start without it.
+SELF_CONTAINED = demo test bench lint fuzz
+ifneq ($(filter $(SELF_CONTAINED),$(MAKECMDGOALS)),)
+
+export PG_CONFIG BUILD NVCC PYTHON
+.PHONY: $(SELF_CONTAINED)
+$(SELF_CONTAINED):
+	@MAKE='$(MAKE)' scripts/$@
+
+else
+
+EXTRA_CLEAN = $(BUILD) results regression.diffs regression.out
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PostgreSQL's server headers were not found: install them, or set PG_CONFIG)
+endif
+include $(PGXS)
+include src/build.mk
+include test/build.mk
+
+endif

@@ -1,0 +1,63 @@
+# bpn.so, bpn_worker and, where there is an nvcc, libbpn_cuda.so. All three install into pkglibdir.
+
+BLAS_CFLAGS ?= $(patsubst -I%,-isystem %,$(shell pkg-config --cflags openblas 2>/dev/null))
+BLAS_LIBS ?= $(or $(shell pkg-config --libs openblas 2>/dev/null),-lopenblas)
+
+WARNINGS = -Wall -Wextra -Wshadow -Wno-declaration-after-statement $(if $(WERROR),-Werror)
+# No fused multiply-adds and no reordering, so that every host computes the same bits. The other
+# two flags change no result, and let loops with roots and comparisons vectorise.
+ARITHMETIC = -ffp-contract=off -fno-math-errno -fno-trapping-math
+HOST_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Isrc $(CFLAGS) -O3 -fPIC $(WARNINGS) $(ARITHMETIC) $(SANITIZE)
+PG_INCLUDES = $(patsubst -I/%,-isystem /%,$(CPPFLAGS))
+
+# A file named *.real.c is compiled twice, for fp32 and fp64 (see model/generic.h).
+objects = $(patsubst %.c,$(BUILD)/%.o,$(1)) $(patsubst %.c,$(BUILD)/%.fp64.o,$(filter %.real.c,$(1)))
+
+MODEL_OBJECTS = $(call objects,$(wildcard src/model/*.c))
+SHARED_OBJECTS = $(MODEL_OBJECTS) $(call objects,$(wildcard src/protocol/*.c))
+PG_OBJECTS = $(call objects,$(wildcard src/pg/*.c))
+CPU_ENGINE_OBJECTS = $(call objects,$(wildcard src/worker/cpu/*.c) src/worker/pool.c)
+WORKER_OBJECTS = $(sort $(call objects,$(wildcard src/worker/*.c)) $(CPU_ENGINE_OBJECTS))
+WORKER_LIBS = $(BLAS_LIBS) -pthread -ldl -lm
+
+COMPILE = @mkdir -p $(@D); echo CC $@; $(CC) $(HOST_CFLAGS) $(MODULE_CFLAGS) -MMD -MP -c $< -o $@
+LINK = @echo LD $@; $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) -o $@ $(filter %.o,$^)
+
+$(PG_OBJECTS): MODULE_CFLAGS = $(PG_INCLUDES) -Wno-unused-parameter
+$(WORKER_OBJECTS): MODULE_CFLAGS = $(BLAS_CFLAGS)
+
+$(BUILD)/%.fp64.o: %.c
+	$(COMPILE) -DBPN_DOUBLE
+$(BUILD)/%.o: %.c
+	$(COMPILE)
+
+# A backend talks only to a worker made from the same sources.
+SOURCES = $(sort $(wildcard src/*/*.[ch] src/worker/cpu/*.[ch]))
+$(BUILD)/src/protocol/build_id.o: $(SOURCES)
+$(BUILD)/src/protocol/build_id.o: MODULE_CFLAGS = \
+	-DBPN_BUILD_ID='"$(VERSION)+$(shell cat $(SOURCES) | cksum | cut -d' ' -f1)"'
+
+$(BUILD)/bpn.so: $(PG_OBJECTS) $(SHARED_OBJECTS)
+	$(LINK) -shared -Wl,-Bsymbolic -lm
+
+$(BUILD)/bpn_worker: $(WORKER_OBJECTS) $(SHARED_OBJECTS)
+	$(LINK) $(WORKER_LIBS)
+
+PRODUCTS = $(BUILD)/bpn.so $(BUILD)/bpn_worker $(if $(NVCC),$(BUILD)/libbpn_cuda.so)
+
+.PHONY: $(BUILD)/libbpn_cuda.so install-products uninstall-products
+$(BUILD)/libbpn_cuda.so:
+	@$(MAKE) --no-print-directory -C cuda BUILD=$(abspath $(BUILD)) NVCC=$(NVCC)
+
+all: $(PRODUCTS)
+install: install-products
+uninstall: uninstall-products
+
+install-products: $(PRODUCTS)
+	$(MKDIR_P) '$(DESTDIR)$(pkglibdir)'
+	$(INSTALL_SHLIB) $^ '$(DESTDIR)$(pkglibdir)/'
+
+uninstall-products:
+	rm -f $(foreach file,bpn.so bpn_worker libbpn_cuda.so,'$(DESTDIR)$(pkglibdir)/$(file)')
+
+-include $(wildcard $(BUILD)/src/*/*.d $(BUILD)/src/worker/cpu/*.d $(BUILD)/test/*/*.d)

@@ -1,0 +1,96 @@
+#include "model/encoder.h"
+
+int64_t bpn_count_inputs(const BpnEncoder *encoder)
+{
+    int64_t count = 0;
+
+    for (int32_t s = 0; s < encoder->slot_count; s++)
+        count += bpn_slot_inputs(&encoder->slots[s]);
+    return count;
+}
+
+bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena)
+{
+    encoder->input_count = (int32_t)bpn_count_inputs(encoder);
+    encoder->inputs = BPN_NEW(arena, BpnInput, encoder->input_count);
+    BpnInput *input = encoder->inputs;
+
+    if (!input)
+        return false;
+    for (int32_t s = 0; s < encoder->slot_count; s++) {
+        const BpnSlot *slot = &encoder->slots[s];
+
+        if (bpn_slot_is_one_hot(slot)) {
+            for (int32_t i = 0; i < bpn_slot_inputs(slot); i++)
+                *input++ = (BpnInput){s, BPN_INPUT_EQUALS, (float)i, 0};
+            continue;
+        }
+        *input++ = (BpnInput){s, BPN_INPUT_VALUE, 0, 0};
+        if (slot->flags_missing)
+            *input++ = (BpnInput){s, BPN_INPUT_MISSING, 0, 0};
+        for (int32_t i = 0; i < bpn_slot_ramps(slot); i++)
+            *input++ = (BpnInput){s, BPN_INPUT_RAMP, slot->knots[i],
+                                  1 / (slot->knots[i + 1] - slot->knots[i])};
+    }
+    return true;
+}
+
+void bpn_prepare_slots(const BpnEncoder *encoder, const double *raw, bool fp64, void *slots)
+{
+    const BpnSlot *slot = encoder->slots;
+    int32_t count = encoder->slot_count;
+
+    if (fp64)
+        for (int32_t s = 0; s < count; s++)
+            ((double *)slots)[s] = bpn_slot_value(&slot[s], raw[slot[s].value]);
+    else
+        for (int32_t s = 0; s < count; s++)
+            ((float *)slots)[s] = (float)bpn_slot_value(&slot[s], raw[slot[s].value]);
+}
+
+bool bpn_encoder_reads(const BpnEncoder *encoder, int32_t first_value, int32_t count)
+{
+    for (int32_t s = 0; s < encoder->slot_count; s++)
+        if (encoder->slots[s].value >= first_value)
+            return encoder->slots[s].value < first_value + count;
+    return false;
+}
+
+static void code_slot(BpnCodec *codec, void *structure)
+{
+    BpnSlot *slot = structure;
+
+    slot->value = bpn_code_int(codec, slot->value, 0, BPN_MAX_WIDTH);
+    slot->transform = bpn_code_int(codec, slot->transform, 0, BPN_TRANSFORMS - 1);
+    slot->flags_missing = bpn_code_bool(codec, slot->flags_missing);
+    slot->center = bpn_code_finite(codec, slot->center);
+    slot->factor = bpn_code_finite(codec, slot->factor);
+    if (bpn_slot_is_one_hot(slot)) {
+        slot->count =
+            bpn_code_int(codec, slot->count, slot->transform == BPN_CYCLE_PART, BPN_MAX_CLASSES);
+        return;
+    }
+    slot->count = bpn_code_int(codec, slot->count, 0, BPN_MAX_KNOTS);
+    if (slot->count > 0)
+        slot->knots = bpn_code_reals(codec, slot->knots, slot->count, sizeof(float));
+    for (int32_t i = 1; i < slot->count && !codec->failed; i++)
+        bpn_code_require(codec, slot->knots[i] > slot->knots[i - 1]);
+}
+
+void bpn_code_encoder(BpnCodec *codec, BpnEncoder *encoder)
+{
+    encoder->value_count = bpn_code_int(codec, encoder->value_count, 1, BPN_MAX_WIDTH);
+    encoder->typical =
+        bpn_code_numbers(codec, encoder->typical, encoder->value_count, sizeof(double));
+    encoder->rejects_missing = bpn_code_bool(codec, encoder->rejects_missing);
+    encoder->slot_count = bpn_code_int(codec, encoder->slot_count, 1, BPN_MAX_WIDTH);
+    encoder->slots =
+        bpn_code_array(codec, encoder->slots, encoder->slot_count, sizeof(BpnSlot), code_slot);
+    for (int32_t s = 0; s < encoder->slot_count && !codec->failed; s++)
+        bpn_code_require(codec, encoder->slots[s].value < encoder->value_count &&
+                                    encoder->slots[s].value >= encoder->slots[s ? s - 1 : 0].value);
+    if (codec->input && !codec->failed &&
+        bpn_code_require(codec, bpn_count_inputs(encoder) <= BPN_MAX_WIDTH) &&
+        !bpn_derive_inputs(encoder, codec->arena))
+        codec->failed = codec->out_of_memory = true;
+}

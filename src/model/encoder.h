@@ -1,0 +1,116 @@
+/*
+ * The encoder turns a raw row into the slots of a prepared row (see expand.h).
+ *
+ * A raw row has a double for each value of each feature column, NaN where it is missing. A
+ * category is its label's number, or the number of labels for any other. Times are in seconds.
+ */
+#ifndef BPN_ENCODER_H
+#define BPN_ENCODER_H
+
+#include "model/codec.h"
+#include "model/expand.h"
+#include "model/network.h"
+
+#define BPN_MAX_CLASSES 65535
+#define BPN_MAX_KNOTS 1024
+
+/* A squashed value is linear up to the first of these, then logarithmic, and stops at the second.
+ */
+#define BPN_SQUASH_START 2.0
+#define BPN_SQUASH_END 8.0
+
+#define BPN_TWO_PI 6.28318530717958647692
+
+/* Stored in models: append only. Below, z is (value - center) * factor. */
+typedef enum BpnTransform {
+    BPN_SCALED,     /* z */
+    BPN_SQUASHED,   /* z, with outliers drawn in */
+    BPN_CATEGORY,   /* one-hot: each label, then any other, then missing if it is flagged */
+    BPN_SINE,       /* of z turns */
+    BPN_COSINE,     /* of z turns */
+    BPN_CYCLE_PART, /* one-hot: which of `count` equal parts of a turn z is in */
+    BPN_TRANSFORMS
+} BpnTransform;
+
+typedef struct BpnSlot {
+    int32_t value; /* its position in the raw row; never less than that of the slot before */
+    BpnTransform transform;
+    bool flags_missing; /* has an input of its own for a missing value */
+    int32_t count;      /* of labels, of parts, or of knots */
+    double center;
+    double factor;
+    float *knots; /* rising; there is a ramp between each two */
+} BpnSlot;
+
+typedef struct BpnEncoder {
+    int32_t value_count;
+    double *typical; /* a raw row: medians or means, and the commonest categories */
+    bool rejects_missing;
+    int32_t slot_count;
+    BpnSlot *slots;
+
+    /* Derived by bpn_derive_inputs. */
+    int32_t input_count;
+    BpnInput *inputs;
+} BpnEncoder;
+
+static inline bool bpn_slot_is_one_hot(const BpnSlot *slot)
+{
+    return slot->transform == BPN_CATEGORY || slot->transform == BPN_CYCLE_PART;
+}
+
+/* A number's inputs are itself, then its missing flag, then its ramps. */
+static inline int32_t bpn_slot_ramps(const BpnSlot *slot)
+{
+    return bpn_slot_is_one_hot(slot) || slot->count == 0 ? 0 : slot->count - 1;
+}
+
+static inline int32_t bpn_slot_inputs(const BpnSlot *slot)
+{
+    if (slot->transform == BPN_CYCLE_PART)
+        return slot->count;
+    return (slot->transform == BPN_CATEGORY ? slot->count : bpn_slot_ramps(slot)) + 1 +
+           slot->flags_missing;
+}
+
+static inline double bpn_squash(double z)
+{
+    double excess = fabs(z) - BPN_SQUASH_START;
+
+    if (!(excess > 0))
+        return z;
+    return copysign(fmin(BPN_SQUASH_START + log1p(excess), BPN_SQUASH_END), z);
+}
+
+static inline double bpn_slot_value(const BpnSlot *slot, double value)
+{
+    double z = (value - slot->center) * slot->factor;
+
+    switch (slot->transform) {
+    case BPN_SCALED:
+        return z;
+    case BPN_SQUASHED:
+        return bpn_squash(z);
+    case BPN_CATEGORY:
+        return isnan(value) ? slot->count + slot->flags_missing : value;
+    case BPN_SINE:
+        return sin((z - floor(z)) * BPN_TWO_PI);
+    case BPN_COSINE:
+        return cos((z - floor(z)) * BPN_TWO_PI);
+    default:
+        /* The nudge keeps a time exactly on the hour from rounding into the hour before. */
+        z = floor(z * slot->count + 1e-7);
+        return isnan(z) ? -1 : z - floor(z / slot->count) * slot->count;
+    }
+}
+
+int64_t bpn_count_inputs(const BpnEncoder *encoder);
+/* Returns false if memory runs out. The inputs number at most BPN_MAX_WIDTH. */
+bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena);
+/* Fills real[slot_count]. */
+void bpn_prepare_slots(const BpnEncoder *encoder, const double *raw, bool fp64, void *slots);
+/* Whether any slot reads one of these raw values. */
+bool bpn_encoder_reads(const BpnEncoder *encoder, int32_t first_value, int32_t count);
+void bpn_code_encoder(BpnCodec *codec, BpnEncoder *encoder);
+
+#endif

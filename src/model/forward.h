@@ -1,0 +1,52 @@
+/* Parts of a forward pass over one row that the backend and the CPU engine share. */
+#ifndef BPN_FORWARD_H
+#define BPN_FORWARD_H
+
+#include "model/activation.h"
+
+/* Subtracting the largest z keeps exp from overflowing. Returns ln(sum(exp(z - *row_max))). */
+BPN_SHARED real bpn_log_sum_exp(const real *z, int32_t units, real *row_max)
+{
+    real largest = z[0];
+    double sum = 0;
+
+    for (int32_t u = 1; u < units; u++)
+        largest = z[u] > largest ? z[u] : largest;
+    for (int32_t u = 0; u < units; u++)
+        sum += BPN_MATH(exp)(z[u] - largest);
+    *row_max = largest;
+    return (real)log(sum);
+}
+
+/* From z to a, in place. */
+BPN_SHARED void bpn_activate_row(BpnActivation activation, real *values, int32_t units)
+{
+    if (activation == BPN_SOFTMAX) {
+        real row_max;
+        real log_sum = bpn_log_sum_exp(values, units, &row_max);
+
+        for (int32_t u = 0; u < units; u++)
+            values[u] = BPN_MATH(exp)(values[u] - row_max - log_sum);
+    } else if (activation == BPN_RELU) {
+        /* A loop of its own, which the compiler vectorises. */
+        for (int32_t u = 0; u < units; u++)
+            values[u] = bpn_activate_unit(BPN_RELU, values[u]);
+    } else {
+        for (int32_t u = 0; u < units; u++)
+            values[u] = bpn_activate_unit(activation, values[u]);
+    }
+}
+
+/* W x for a window layer, without the bias. */
+BPN_SHARED void bpn_window_row(const BpnLayer *layer, const real *weights, const real *x, real *z)
+{
+    for (int32_t u = 0; u < layer->units; u++) {
+        real sum = 0;
+
+        for (int32_t i = u * layer->window; i < (u + 1) * layer->window; i++)
+            sum += weights[i] * x[i];
+        z[u] = sum;
+    }
+}
+
+#endif

@@ -1,0 +1,247 @@
+/*
+ * A dense layer is a table with a row for each input and one for the bias, and its z is a weighted
+ * sum of the rows whose input is not 0. That skips about half of the rows after a ReLU, and makes a
+ * one-hot column a single look-up. The first layer stores the running totals of a slot's ramps, so
+ * any number of bins is two look-ups.
+ */
+#include "model/infer.h"
+
+#include <string.h>
+
+#include "model/forward.h"
+
+/* Table rows are padded to whole groups, and are summed a few groups at a time in registers. */
+#define GROUP (64 / (int)sizeof(real))
+#define GROUPS_AT_ONCE 4
+
+static int64_t padded(int32_t units)
+{
+    return bpn_divide_up(units, GROUP) * GROUP;
+}
+
+static int64_t table_size(const BpnLayer *layer)
+{
+    return layer->window ? 0 : (layer->inputs + 1) * padded(layer->units);
+}
+
+static void fill_table(const BpnLayer *layer, const BpnInput *inputs, const real *parameters,
+                       real *table)
+{
+    int64_t stride = padded(layer->units);
+
+    for (int64_t u = 0; u < layer->units; u++) {
+        double total = 0;
+
+        for (int64_t i = 0; i < layer->inputs; i++) {
+            real weight = parameters[u * layer->inputs + i];
+            bool ramp = inputs && inputs[i].kind == BPN_INPUT_RAMP;
+
+            total = ramp ? total + weight : 0;
+            table[i * stride + u] = ramp ? (real)total : weight;
+        }
+        table[layer->inputs * stride + u] = parameters[bpn_weight_count(layer) + u];
+    }
+}
+
+bool BPN_REAL_NAME(bpn_start_inference)(BpnInference *inference, const BpnPredictor *predictor,
+                                        BpnArena *arena)
+{
+    const BpnNetwork *network = &predictor->network;
+    int64_t widest = padded(predictor->encoder.input_count);
+    int64_t size = 0;
+
+    for (int l = 0; l < network->layer_count; l++) {
+        widest = BPN_MAX(widest, padded(network->layers[l].units));
+        size += table_size(&network->layers[l]);
+    }
+    *inference = (BpnInference){
+        .predictor = predictor,
+        .tables = BPN_NEW(arena, real, size * predictor->member_count),
+        .encoded_rows = BPN_NEW(arena, int32_t, widest),
+        .encoded_values = BPN_NEW(arena, real, widest),
+        .term_rows = BPN_NEW(arena, int32_t, widest),
+        .term_values = BPN_NEW(arena, real, widest),
+        .slots = BPN_NEW(arena, real, widest),
+        .layer_values = {BPN_NEW(arena, real, widest), BPN_NEW(arena, real, widest)},
+        .mean = BPN_NEW(arena, real, widest),
+    };
+    real *table = inference->tables;
+
+    if (!table || !inference->encoded_rows || !inference->encoded_values || !inference->term_rows ||
+        !inference->term_values || !inference->slots || !inference->layer_values[0] ||
+        !inference->layer_values[1] || !inference->mean)
+        return false;
+    for (int m = 0; m < predictor->member_count; m++)
+        for (int l = 0; l < network->layer_count; l++) {
+            const real *parameters = bpn_member_parameters(predictor, m);
+
+            if (!network->layers[l].window)
+                fill_table(&network->layers[l], l == 0 ? predictor->encoder.inputs : NULL,
+                           parameters + bpn_layer_offset(network, l), table);
+            table += table_size(&network->layers[l]);
+        }
+    return true;
+}
+
+typedef struct Terms {
+    int32_t count;
+    int32_t *rows;
+    real *values;
+} Terms;
+
+/* Without a branch, which would be mispredicted half of the time. */
+BPN_SHARED void add_term(Terms *terms, int32_t row, real value)
+{
+    terms->rows[terms->count] = row;
+    terms->values[terms->count] = value;
+    terms->count += value != 0;
+}
+
+/* Interpolates between the totals up to the ramp that holds `value`, and up to the one before. */
+static void add_ramp_terms(Terms *terms, const BpnInput *inputs, int32_t first, int32_t count,
+                           real value)
+{
+    int32_t ramp = first;
+
+    while (count > 1) {
+        int32_t half = count / 2;
+
+        ramp += inputs[ramp + half].start <= value ? half : 0;
+        count -= half;
+    }
+    real rise = bpn_ramp(value, inputs[ramp].start, inputs[ramp].slope);
+
+    if (ramp > first)
+        add_term(terms, ramp - 1, 1 - rise);
+    add_term(terms, ramp, rise);
+}
+
+static Terms encode_terms(BpnInference *inference, const real *slots)
+{
+    const BpnEncoder *encoder = &inference->predictor->encoder;
+    Terms terms = {0, inference->encoded_rows, inference->encoded_values};
+    int32_t first = 0;
+
+    for (int32_t s = 0; s < encoder->slot_count; s++) {
+        const BpnSlot *slot = &encoder->slots[s];
+        int32_t inputs = bpn_slot_inputs(slot);
+        int32_t ramps = bpn_slot_ramps(slot);
+        real value = isnan(slots[s]) ? 0 : slots[s];
+
+        if (bpn_slot_is_one_hot(slot)) {
+            if (value >= 0 && value < (real)inputs)
+                add_term(&terms, first + (int32_t)value, 1);
+        } else if (slot->flags_missing && isnan(slots[s])) {
+            add_term(&terms, first + 1, 1);
+        } else {
+            add_term(&terms, first, value);
+        }
+        if (ramps > 0)
+            add_ramp_terms(&terms, encoder->inputs, first + inputs - ramps, ramps, value);
+        first += inputs;
+    }
+    return terms;
+}
+
+/* `width` is a constant at each call, so the sums stay in registers. */
+BPN_SHARED void sum_columns(const real *table, int64_t stride, int32_t bias_row, const Terms *terms,
+                            int width, real *z)
+{
+    real sums[GROUP * GROUPS_AT_ONCE];
+
+    for (int u = 0; u < width; u++)
+        sums[u] = table[bias_row * stride + u];
+    for (int32_t t = 0; t < terms->count; t++) {
+        const real *row = table + terms->rows[t] * stride;
+        real value = terms->values[t];
+
+#pragma GCC unroll 64
+        for (int u = 0; u < width; u++)
+            sums[u] += value * row[u];
+    }
+    for (int u = 0; u < width; u++)
+        z[u] = sums[u];
+}
+
+BPN_SIMD static void dense_row(const BpnLayer *layer, const real *table, const Terms *terms,
+                               real *a)
+{
+    const int wide = GROUP * GROUPS_AT_ONCE;
+    int64_t stride = padded(layer->units);
+    int64_t u = 0;
+
+    for (; u + wide <= stride; u += wide)
+        sum_columns(table + u, stride, layer->inputs, terms, wide, a + u);
+    for (; u < stride; u += GROUP)
+        sum_columns(table + u, stride, layer->inputs, terms, GROUP, a + u);
+    bpn_activate_row(layer->activation, a, layer->units);
+}
+
+static void window_row(const BpnLayer *layer, const real *parameters, const real *x, real *a)
+{
+    bpn_window_row(layer, parameters, x, a);
+    for (int32_t u = 0; u < layer->units; u++)
+        a[u] += parameters[layer->inputs + u];
+    bpn_activate_row(layer->activation, a, layer->units);
+}
+
+/* Runs a member's first `layers` layers. `table` moves past theirs. */
+static const real *run_layers(BpnInference *inference, int member, const real **table,
+                              const real *slots, const Terms *encoded, int layers)
+{
+    const BpnPredictor *predictor = inference->predictor;
+    const BpnNetwork *network = &predictor->network;
+    real *x = inference->layer_values[0];
+
+    if (layers == 0 || network->layers[0].window)
+        for (int32_t i = 0; i < predictor->encoder.input_count; i++)
+            x[i] =
+                bpn_expand(predictor->encoder.inputs[i], slots[predictor->encoder.inputs[i].slot]);
+    for (int l = 0; l < layers; l++) {
+        const BpnLayer *layer = &network->layers[l];
+        real *a = inference->layer_values[(l + 1) % 2];
+        Terms terms = {0, inference->term_rows, inference->term_values};
+
+        if (layer->window) {
+            const real *parameters = bpn_member_parameters(predictor, member);
+
+            window_row(layer, parameters + bpn_layer_offset(network, l), x, a);
+        } else {
+            for (int32_t i = 0; l > 0 && i < layer->inputs; i++)
+                add_term(&terms, i, x[i]);
+            dense_row(layer, *table, l > 0 ? &terms : encoded, a);
+        }
+        *table += table_size(layer);
+        x = a;
+    }
+    return x;
+}
+
+const void *BPN_REAL_NAME(bpn_infer)(BpnInference *inference, const void *slots)
+{
+    const BpnPredictor *predictor = inference->predictor;
+    const real *table = inference->tables;
+    int32_t outputs = bpn_output_count(predictor);
+    Terms encoded = encode_terms(inference, slots);
+    real *mean = inference->mean;
+
+    memset(mean, 0, outputs * sizeof(real));
+    for (int m = 0; m < predictor->member_count; m++) {
+        const real *a =
+            run_layers(inference, m, &table, slots, &encoded, predictor->network.layer_count);
+
+        for (int32_t o = 0; o < outputs; o++)
+            mean[o] += a[o];
+    }
+    for (int32_t o = 0; o < outputs; o++)
+        mean[o] /= (real)predictor->member_count;
+    return mean;
+}
+
+const void *BPN_REAL_NAME(bpn_infer_layer)(BpnInference *inference, const void *slots, int layer)
+{
+    const real *table = inference->tables;
+    Terms encoded = encode_terms(inference, slots);
+
+    return run_layers(inference, 0, &table, slots, &encoded, layer);
+}

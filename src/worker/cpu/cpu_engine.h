@@ -1,0 +1,11 @@
+#ifndef BPN_CPU_ENGINE_H
+#define BPN_CPU_ENGINE_H
+
+#include "worker/engine.h"
+
+extern const BpnEngine bpn_cpu_engine;
+
+/* The processors that this process may run on. */
+int bpn_cpu_count(void);
+
+#endif

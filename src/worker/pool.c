@@ -1,0 +1,141 @@
+/*
+ * A training step hands out work every few hundred microseconds, sooner than a sleeping thread
+ * wakes, so idle threads yield for a while before they sleep. The caller waits for tasks, not for
+ * threads, so a thread that the system has not scheduled holds nobody up.
+ */
+#include "worker/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#define YIELDS_BEFORE_SLEEP 2000
+
+struct BpnPool {
+    int size;
+    int started; /* threads besides the caller */
+    pthread_t threads[BPN_MAX_THREADS];
+    atomic_int last_thread_number;
+
+    /* Written only while no task is out, and published by `unclaimed`. */
+    BpnTask *task;
+    void *context;
+    int tasks;
+
+    atomic_int unclaimed;
+    atomic_int unfinished;
+    atomic_bool stopping;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    atomic_int sleepers;
+};
+
+static void wake_sleepers(BpnPool *pool)
+{
+    if (atomic_load(&pool->sleepers) == 0)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void wait_until(BpnPool *pool, bool (*ready)(BpnPool *))
+{
+    for (int i = 0; i < YIELDS_BEFORE_SLEEP; i++) {
+        if (ready(pool))
+            return;
+        sched_yield();
+    }
+    pthread_mutex_lock(&pool->lock);
+    atomic_fetch_add(&pool->sleepers, 1);
+    while (!ready(pool))
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    atomic_fetch_sub(&pool->sleepers, 1);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static bool has_news(BpnPool *pool)
+{
+    return atomic_load(&pool->unclaimed) > 0 || atomic_load(&pool->stopping);
+}
+
+static bool all_finished(BpnPool *pool)
+{
+    return atomic_load(&pool->unfinished) == 0;
+}
+
+static void run_tasks(BpnPool *pool, int thread)
+{
+    int left = atomic_load(&pool->unclaimed);
+
+    while (left > 0) {
+        if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1))
+            continue;
+        pool->task(pool->context, pool->tasks - left, thread);
+        if (atomic_fetch_sub(&pool->unfinished, 1) == 1)
+            wake_sleepers(pool);
+        left = atomic_load(&pool->unclaimed);
+    }
+}
+
+static void *serve(void *argument)
+{
+    BpnPool *pool = argument;
+    int thread = atomic_fetch_add(&pool->last_thread_number, 1) + 1;
+
+    while (!atomic_load(&pool->stopping)) {
+        run_tasks(pool, thread);
+        wait_until(pool, has_news);
+    }
+    return NULL;
+}
+
+BpnPool *bpn_pool_create(int threads)
+{
+    BpnPool *pool = calloc(1, sizeof(BpnPool));
+
+    if (!pool)
+        return NULL;
+    pool->size = threads < BPN_MAX_THREADS ? threads : BPN_MAX_THREADS;
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->changed, NULL);
+    return pool;
+}
+
+void bpn_pool_destroy(BpnPool *pool)
+{
+    if (!pool)
+        return;
+    atomic_store(&pool->stopping, true);
+    wake_sleepers(pool);
+    for (int t = 0; t < pool->started; t++)
+        pthread_join(pool->threads[t], NULL);
+    pthread_cond_destroy(&pool->changed);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+void bpn_pool_run(BpnPool *pool, int tasks, BpnTask *task, void *context)
+{
+    if (!pool || pool->size == 1 || tasks <= 1) {
+        for (int t = 0; t < tasks; t++)
+            task(context, t, 0);
+        return;
+    }
+    /* A thread that cannot be started only makes the work slower. */
+    while (pool->started + 1 < pool->size && pool->started + 1 < tasks &&
+           pthread_create(&pool->threads[pool->started], NULL, serve, pool) == 0)
+        pool->started++;
+
+    pool->task = task;
+    pool->context = context;
+    pool->tasks = tasks;
+    atomic_store(&pool->unfinished, tasks);
+    atomic_store(&pool->unclaimed, tasks);
+    wake_sleepers(pool);
+    run_tasks(pool, 0);
+    wait_until(pool, all_finished);
+}
