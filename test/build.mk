@@ -1,4 +1,20 @@
-# The C test programs. scripts/test runs them.
+# The C test programs, which scripts/test runs. Each file in test/unit is one, and prints TAP.
+
+UNIT_TESTS = $(patsubst test/unit/%.c,$(BUILD)/unit/%,$(wildcard test/unit/*.c))
+WORKER_LIBRARY = $(filter-out %/main.o,$(WORKER_OBJECTS)) $(SHARED_OBJECTS)
 
 $(BUILD)/engine_test: $(call objects,$(wildcard test/engine/*.c)) $(CPU_ENGINE_OBJECTS) $(MODEL_OBJECTS)
 	$(LINK) $(WORKER_LIBS)
+
+$(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/test/unit/%.o $(WORKER_LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) $(WORKER_LIBS)
+
+# A CUDA engine that can be made to fault. It shares the real one's objects, so it comes second.
+.PHONY: test-programs faulty-engine
+faulty-engine: $(BUILD)/libbpn_cuda.so
+	@$(MAKE) --no-print-directory -C cuda BUILD=$(abspath $(BUILD)) NVCC=$(NVCC) FAULTS=1
+
+test-programs: $(BUILD)/engine_test $(UNIT_TESTS) $(if $(NVCC),faulty-engine)
+
+-include test/fuzz/build.mk

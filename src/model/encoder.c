@@ -28,9 +28,12 @@ bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena)
         *input++ = (BpnInput){s, BPN_INPUT_VALUE, 0, 0};
         if (slot->flags_missing)
             *input++ = (BpnInput){s, BPN_INPUT_MISSING, 0, 0};
-        for (int32_t i = 0; i < bpn_slot_ramps(slot); i++)
-            *input++ = (BpnInput){s, BPN_INPUT_RAMP, slot->knots[i],
-                                  1 / (slot->knots[i + 1] - slot->knots[i])};
+        for (int32_t i = 0; i < bpn_slot_ramps(slot); i++) {
+            bool falls = bpn_ramp_falls(slot, i);
+
+            *input++ = (BpnInput){s, BPN_INPUT_RAMP, slot->knots[i + falls],
+                                  1 / (slot->knots[i + !falls] - slot->knots[i + falls])};
+        }
     }
     return true;
 }

@@ -23,12 +23,12 @@
 
 /* Stored in models: append only. Below, z is (value - center) * factor. */
 typedef enum BpnTransform {
-    BPN_SCALED,     /* z */
-    BPN_SQUASHED,   /* z, with outliers drawn in */
-    BPN_CATEGORY,   /* one-hot: each label, then any other, then missing if it is flagged */
-    BPN_SINE,       /* of z turns */
-    BPN_COSINE,     /* of z turns */
-    BPN_CYCLE_PART, /* one-hot: which of `count` equal parts of a turn z is in */
+    BPN_SCALED,      /* z */
+    BPN_SQUASHED,    /* z, with outliers drawn in */
+    BPN_CATEGORY,    /* one-hot: each label, then any other, then missing if it is flagged */
+    BPN_SINE_WAVE,   /* of z turns */
+    BPN_COSINE_WAVE, /* of z turns */
+    BPN_CYCLE_PART,  /* one-hot: which of `count` equal parts of a turn z is in */
     BPN_TRANSFORMS
 } BpnTransform;
 
@@ -65,6 +65,12 @@ static inline int32_t bpn_slot_ramps(const BpnSlot *slot)
     return bpn_slot_is_one_hot(slot) || slot->count == 0 ? 0 : slot->count - 1;
 }
 
+/* Ramps grow away from the centre, so a typical row has few inputs that are not 0. */
+static inline bool bpn_ramp_falls(const BpnSlot *slot, int32_t ramp)
+{
+    return slot->knots[ramp + 1] <= 0;
+}
+
 static inline int32_t bpn_slot_inputs(const BpnSlot *slot)
 {
     if (slot->transform == BPN_CYCLE_PART)
@@ -93,9 +99,9 @@ static inline double bpn_slot_value(const BpnSlot *slot, double value)
         return bpn_squash(z);
     case BPN_CATEGORY:
         return isnan(value) ? slot->count + slot->flags_missing : value;
-    case BPN_SINE:
+    case BPN_SINE_WAVE:
         return sin((z - floor(z)) * BPN_TWO_PI);
-    case BPN_COSINE:
+    case BPN_COSINE_WAVE:
         return cos((z - floor(z)) * BPN_TWO_PI);
     default:
         /* The nudge keeps a time exactly on the hour from rounding into the hour before. */

@@ -30,16 +30,22 @@ static void fill_table(const BpnLayer *layer, const BpnInput *inputs, const real
     int64_t stride = padded(layer->units);
 
     for (int64_t u = 0; u < layer->units; u++) {
+        double bias = parameters[bpn_weight_count(layer) + u];
         double total = 0;
 
         for (int64_t i = 0; i < layer->inputs; i++) {
             real weight = parameters[u * layer->inputs + i];
             bool ramp = inputs && inputs[i].kind == BPN_INPUT_RAMP;
 
+            /* A falling ramp is 1 less a rising one. */
+            if (ramp && inputs[i].slope < 0) {
+                bias += weight;
+                weight = -weight;
+            }
             total = ramp ? total + weight : 0;
             table[i * stride + u] = ramp ? (real)total : weight;
         }
-        table[layer->inputs * stride + u] = parameters[bpn_weight_count(layer) + u];
+        table[layer->inputs * stride + u] = (real)bias;
     }
 }
 
@@ -98,22 +104,22 @@ BPN_SHARED void add_term(Terms *terms, int32_t row, real value)
 }
 
 /* Interpolates between the totals up to the ramp that holds `value`, and up to the one before. */
-static void add_ramp_terms(Terms *terms, const BpnInput *inputs, int32_t first, int32_t count,
-                           real value)
+static void add_ramp_terms(Terms *terms, const BpnSlot *slot, int32_t first_row, real value)
 {
-    int32_t ramp = first;
+    const float *knots = slot->knots;
+    int32_t ramp = 0;
 
-    while (count > 1) {
-        int32_t half = count / 2;
-
-        ramp += inputs[ramp + half].start <= value ? half : 0;
-        count -= half;
+    for (int32_t count = bpn_slot_ramps(slot), half; count > 1; count -= half) {
+        half = count / 2;
+        ramp += knots[ramp + half] <= value ? half : 0;
     }
-    real rise = bpn_ramp(value, inputs[ramp].start, inputs[ramp].slope);
+    float slope = 1 / (knots[ramp + 1] - knots[ramp]);
+    real rise = bpn_ramp_falls(slot, ramp) ? 1 - bpn_ramp(value, knots[ramp + 1], -slope)
+                                           : bpn_ramp(value, knots[ramp], slope);
 
-    if (ramp > first)
-        add_term(terms, ramp - 1, 1 - rise);
-    add_term(terms, ramp, rise);
+    if (ramp > 0)
+        add_term(terms, first_row + ramp - 1, 1 - rise);
+    add_term(terms, first_row + ramp, rise);
 }
 
 static Terms encode_terms(BpnInference *inference, const real *slots)
@@ -137,7 +143,7 @@ static Terms encode_terms(BpnInference *inference, const real *slots)
             add_term(&terms, first, value);
         }
         if (ramps > 0)
-            add_ramp_terms(&terms, encoder->inputs, first + inputs - ramps, ramps, value);
+            add_ramp_terms(&terms, slot, first + inputs - ramps, value);
         first += inputs;
     }
     return terms;

@@ -38,6 +38,14 @@ int32_t bpn_score_classes(const BpnPredictor *predictor, double *outputs)
     return best;
 }
 
+bool bpn_not_finite(BpnError *error)
+{
+    return BPN_FAIL(error, BPN_ERR_DATA,
+                    "A feature is too large for this model. Leave the row out, or train with "
+                    "\"encoding\": \"auto\".",
+                    "a prediction is not finite");
+}
+
 void bpn_code_network(BpnCodec *codec, BpnNetwork *network)
 {
     network->loss = bpn_code_int(codec, network->loss, 0, BPN_LOSSES - 1);

@@ -3,6 +3,7 @@
 #define BPN_PREDICTOR_H
 
 #include "model/encoder.h"
+#include "model/error.h"
 
 /* Of all members together. It keeps a model well below the 1 GB that a bytea can hold. */
 #define BPN_MAX_WEIGHT_BYTES (INT64_C(768) << 20)
@@ -59,6 +60,9 @@ void bpn_finish_outputs(const BpnPredictor *predictor, const void *network_outpu
  * class with the highest, the first of equals.
  */
 int32_t bpn_score_classes(const BpnPredictor *predictor, double *outputs);
+
+/* Reports a prediction that overflowed, and returns false. */
+bool bpn_not_finite(BpnError *error);
 
 void bpn_code_network(BpnCodec *codec, BpnNetwork *network);
 void bpn_code_predictor(BpnCodec *codec, BpnPredictor *predictor);

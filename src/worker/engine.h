@@ -18,6 +18,7 @@
 #include "model/error.h"
 #include "model/expand.h"
 #include "model/network.h"
+#include "model/precision.h"
 #include "model/random.h"
 #include "model/update.h"
 
@@ -25,14 +26,6 @@
 
 /* The one symbol of libbpn_cuda.so, a `const BpnEngine`. */
 #define BPN_CUDA_ENGINE_SYMBOL "bpn_cuda_engine"
-
-/* The least that an engine may compute products in. Weights and sums are at least fp32. */
-typedef enum BpnPrecision {
-    BPN_BF16,
-    BPN_TF32,
-    BPN_FP32,
-    BPN_FP64
-} BpnPrecision;
 
 typedef struct BpnPlan {
     BpnNetwork network;

@@ -109,28 +109,28 @@ static void take_member(Taker *taker, const BpnSession *session, CpuMember *memb
     const BpnNetwork *network = &plan->network;
     int64_t parameters = session->offsets[network->layer_count];
     int64_t rows = session->part_rows;
-    size_t real = session->real_size;
+    size_t size = session->real_size;
 
-    member->parameters = take(taker, parameters, real);
+    member->parameters = take(taker, parameters, size);
     member->piece_losses = take(taker, rows, sizeof(double));
-    member->values[0] = take(taker, rows * network->layers[0].inputs, real);
+    member->values[0] = take(taker, rows * network->layers[0].inputs, size);
     for (int l = 0; l < network->layer_count; l++) {
         const BpnLayer *layer = &network->layers[l];
 
-        member->values[l + 1] = take(taker, rows * layer->units, real);
+        member->values[l + 1] = take(taker, rows * layer->units, size);
         if (plan->members)
-            member->deltas[l] = take(taker, rows * layer->units, real);
+            member->deltas[l] = take(taker, rows * layer->units, size);
         if (plan->members && layer->activation != BPN_RELU && l < network->layer_count - 1)
-            member->slopes[l] = take(taker, rows * layer->units, real);
+            member->slopes[l] = take(taker, rows * layer->units, size);
     }
     if (!plan->members)
         return;
-    member->gradient = take(taker, parameters, real);
-    member->first_moment = take(taker, parameters, real);
-    member->second_moment = take(taker, parameters, real);
-    member->checkpoints[0] = take(taker, parameters, real);
-    member->checkpoints[1] = take(taker, parameters, real);
-    member->kept = take(taker, parameters, real);
+    member->gradient = take(taker, parameters, size);
+    member->first_moment = take(taker, parameters, size);
+    member->second_moment = take(taker, parameters, size);
+    member->checkpoints[0] = take(taker, parameters, size);
+    member->checkpoints[1] = take(taker, parameters, size);
+    member->kept = take(taker, parameters, size);
     member->list = take(taker, plan->row_capacity, sizeof(uint32_t));
 }
 

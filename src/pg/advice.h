@@ -1,0 +1,14 @@
+/* NOTICEs about what a user would otherwise miss. */
+#ifndef BPN_ADVICE_H
+#define BPN_ADVICE_H
+
+#include "pg/scan.h"
+
+void bpn_advise_on_skipped_rows(const BpnScan *scan);
+
+/* For a new model. Also records in the scan why each column was left out. */
+void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model);
+
+void bpn_advise_on_result(const BpnTrainResult *result);
+
+#endif

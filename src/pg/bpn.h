@@ -1,0 +1,50 @@
+/* What every file of the extension needs: settings, errors, memory and text encodings. */
+#ifndef BPN_H
+#define BPN_H
+
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "nodes/execnodes.h"
+
+#include "protocol/messages.h"
+
+extern int bpn_device;
+extern int bpn_progress_interval;
+extern bool bpn_enable_batch;
+extern bool bpn_enable_fused;
+extern int bpn_model_cache_size;
+extern int bpn_idle_timeout;
+
+BpnSettings bpn_current_settings(void);
+
+__attribute__((noreturn)) void bpn_raise(const BpnError *error);
+
+/* Every error of ours has a SQLSTATE, and a hint that says what to do. */
+#define BPN_ERROR(sqlstate, hint, ...)                                                             \
+    ereport(ERROR, errcode(sqlstate), errmsg(__VA_ARGS__), errhint("%s", hint))
+
+/* An arena whose memory belongs to `context`. */
+BpnArena bpn_context_arena(MemoryContext context);
+
+/* A model's text is UTF-8, whatever the database's encoding. Each may return its argument. */
+const char *bpn_to_utf8(const char *string, int *length);
+char *bpn_string_to_utf8(const char *string);
+char *bpn_from_utf8(const char *string);
+
+/* Refuses NULL, by the argument's name. */
+Datum bpn_argument(FunctionCallInfo fcinfo, int number, const char *name);
+char *bpn_text_argument(FunctionCallInfo fcinfo, int number, const char *name);
+
+/* Sets a function up to return its rows at once, through bpn_return_row. */
+void bpn_begin_rows(FunctionCallInfo fcinfo);
+/* `nulls` may be NULL. */
+void bpn_return_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
+
+/* Of `dimensions` dimensions, from real[]. */
+Datum bpn_real_array(const void *reals, bool fp64, Oid element, int dimensions, int *lengths);
+
+/* The candidate that `word` is most likely a misspelling of; NULL if there are none. */
+const char *bpn_nearest(const char *word, const char *const *candidates, int count);
+
+#endif

@@ -1,0 +1,132 @@
+#include "pg/evaluate.h"
+
+#include "utils/builtins.h"
+
+#include "pg/advice.h"
+#include "pg/catalog.h"
+#include "pg/client.h"
+#include "pg/columns.h"
+#include "pg/summary.h"
+
+static char **met_labels(const BpnModel *model, BpnScanColumn *target)
+{
+    int count = bpn_dictionary_size(target->dictionary);
+    BpnCategory **categories = bpn_list_categories(target->dictionary, BPN_BY_CODE);
+    char **labels = palloc(target->dictionary->next_code * sizeof(char *));
+
+    memcpy(labels, model->targets->labels, model->targets->label_count * sizeof(char *));
+    for (int c = 0; c < count; c++)
+        labels[categories[c]->code] = categories[c]->label;
+    target->field.label_count = (int32)target->dictionary->next_code;
+    return labels;
+}
+
+BpnEvaluated bpn_evaluate_query(const char *name, const BpnModel *model, const char *sql,
+                                BpnEvaluation wanted)
+{
+    BpnScan *scan = bpn_plan_matching_scan(bpn_prepare_query(sql, "the query"), model, NULL,
+                                           BPN_NOVEL_IS_ADDED);
+    BpnConnection *connection = bpn_connect(BPN_JOB_EVALUATE, name, bpn_current_settings());
+    BpnEvaluated evaluated = {0};
+
+    bpn_run_scan(scan);
+    bpn_advise_on_skipped_rows(scan);
+    if (model->predictor.classifies)
+        evaluated.labels = met_labels(model, bpn_scan_targets(scan));
+
+    BpnEvaluateRequest request = {wanted, bpn_scan_table(scan), model->predictor,
+                                  model->positive_class};
+    int file = bpn_row_file_descriptor(&scan->file);
+
+    bpn_send_request(connection, bpn_code_evaluate_request, &request, &file, 1);
+    bpn_await_result(connection, bpn_code_evaluate_result, &evaluated.result);
+    FileClose(scan->file.file);
+    return evaluated;
+}
+
+PG_FUNCTION_INFO_V1(bpn_evaluate);
+Datum bpn_evaluate(PG_FUNCTION_ARGS)
+{
+    char *name = bpn_text_argument(fcinfo, 0, "model");
+    const BpnModel *model = &bpn_open_model(name)->model;
+    BpnJson json = {0};
+
+    SPI_connect();
+    BpnEvaluated evaluated =
+        bpn_evaluate_query(name, model, bpn_text_argument(fcinfo, 1, "query"), BPN_WANT_METRICS);
+
+    bpn_add_metrics(&json, NULL, &evaluated.result.metrics, model);
+
+    Datum metrics = SPI_datumTransfer(JsonbPGetDatum(JsonbValueToJsonb(json.result)), false, -1);
+
+    SPI_finish();
+    return metrics;
+}
+
+PG_FUNCTION_INFO_V1(bpn_confusion);
+Datum bpn_confusion(PG_FUNCTION_ARGS)
+{
+    char *name = bpn_text_argument(fcinfo, 0, "model");
+    BpnLoadedModel *loaded = bpn_open_model(name);
+
+    if (!loaded->model.predictor.classifies)
+        BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE, "Use bpn_evaluate.",
+                  "model \"%s\" is a regression, and has no classes", name);
+    bpn_begin_rows(fcinfo);
+    SPI_connect();
+    BpnEvaluated evaluated = bpn_evaluate_query(
+        name, &loaded->model, bpn_text_argument(fcinfo, 1, "query"), BPN_WANT_CONFUSION);
+
+    for (int c = 0; c < evaluated.result.cell_count; c++) {
+        BpnConfusionCell cell = evaluated.result.cells[c];
+        Datum values[] = {CStringGetTextDatum(bpn_from_utf8(evaluated.labels[cell.actual])),
+                          CStringGetTextDatum(bpn_from_utf8(evaluated.labels[cell.predicted])),
+                          Int64GetDatum(cell.count)};
+
+        bpn_return_row(fcinfo, values, NULL);
+    }
+    SPI_finish();
+    return 0;
+}
+
+static int compare_importances(const void *left, const void *right, void *importances)
+{
+    double a = ((double *)importances)[*(const int *)left];
+    double b = ((double *)importances)[*(const int *)right];
+
+    return a != b ? (a < b) - (a > b) : *(const int *)left - *(const int *)right;
+}
+
+int *bpn_rank_downwards(const double *values, int count)
+{
+    int *order = palloc(count * sizeof(int));
+
+    for (int i = 0; i < count; i++)
+        order[i] = i;
+    qsort_arg(order, count, sizeof(int), compare_importances, (void *)values);
+    return order;
+}
+
+PG_FUNCTION_INFO_V1(bpn_importance);
+Datum bpn_importance(PG_FUNCTION_ARGS)
+{
+    char *name = bpn_text_argument(fcinfo, 0, "model");
+    BpnLoadedModel *loaded = bpn_open_model(name);
+
+    bpn_begin_rows(fcinfo);
+    SPI_connect();
+    BpnEvaluateResult result =
+        bpn_evaluate_query(name, &loaded->model, bpn_text_argument(fcinfo, 1, "query"),
+                           BPN_WANT_IMPORTANCE)
+            .result;
+    int *order = bpn_rank_downwards(result.importances, result.importance_count);
+
+    for (int f = 0; f < result.importance_count; f++) {
+        Datum values[] = {CStringGetTextDatum(loaded->features[order[f]].name),
+                          Float8GetDatum(result.importances[order[f]])};
+
+        bpn_return_row(fcinfo, values, NULL);
+    }
+    SPI_finish();
+    return 0;
+}

@@ -1,0 +1,19 @@
+/* Reads a call's `features`, in any of their forms, into a raw row. */
+#ifndef BPN_FEATURES_H
+#define BPN_FEATURES_H
+
+#include "pg/cache.h"
+
+typedef struct BpnFeatures BpnFeatures;
+
+/* For the arguments from `first` on, of the call that `flinfo` describes. */
+BpnFeatures *bpn_plan_features(FmgrInfo *flinfo, int first, int count, MemoryContext context);
+
+/* Returns the raw row, valid until the next call, or NULL for a NULL row or object. */
+const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loaded,
+                                const NullableDatum *arguments);
+
+/* The one attribute of that name, or -1. `source` says in errors what `columns` describes. */
+int bpn_find_attribute(TupleDesc columns, const char *name, const char *source);
+
+#endif

@@ -1,0 +1,15 @@
+/* After the scan: which categories a model keeps, what its classes are, and how they weigh. */
+#ifndef BPN_LABELS_H
+#define BPN_LABELS_H
+
+#include "pg/columns.h"
+
+/* Settles the labels of a new model's features and target, and with them its task. */
+void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options);
+
+/* The rest need the model's classes. */
+double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *options);
+/* `otherwise` is the class to keep if the option does not say, or -1 to choose. */
+int bpn_positive_class(const BpnScanColumn *target, const BpnGivenOptions *options, int otherwise);
+
+#endif

@@ -1,0 +1,29 @@
+/* The caller's query: one read-only SELECT, run once with the caller's rights. Needs SPI. */
+#ifndef BPN_QUERY_H
+#define BPN_QUERY_H
+
+#include "pg/bpn.h"
+
+#include "executor/spi.h"
+
+typedef struct BpnQuery {
+    const char *role; /* what errors call it */
+    SPIPlanPtr plan;
+    TupleDesc columns;
+    List *target_list;
+} BpnQuery;
+
+BpnQuery bpn_prepare_query(const char *sql, const char *role);
+void bpn_run_query(const BpnQuery *query, DestReceiver *receiver);
+
+/* A column by the name that a user wrote: exactly, else as SQL would read it. -1 if none. */
+int bpn_try_column(const BpnQuery *query, const char *written);
+/* The same, but none is an error, which says what `purpose` named it. */
+int bpn_require_column(const BpnQuery *query, const char *written, const char *purpose);
+
+static inline char *bpn_column_name(const BpnQuery *query, int attribute)
+{
+    return NameStr(TupleDescAttr(query->columns, attribute)->attname);
+}
+
+#endif

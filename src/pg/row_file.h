@@ -1,0 +1,48 @@
+/*
+ * Fixed-size rows in a PostgreSQL temporary file, which obeys temp_file_limit, goes away on abort
+ * and keeps the backend's memory flat.
+ */
+#ifndef BPN_ROW_FILE_H
+#define BPN_ROW_FILE_H
+
+#include "pg/bpn.h"
+
+#include "storage/fd.h"
+
+typedef struct BpnRowFile {
+    File file;
+    int64 rows;
+    int32 row_bytes;
+    int32 cell_bytes; /* of a row, before padding */
+    bool has_doubles; /* then rows are padded to keep them aligned */
+    off_t written;
+    char *buffer;
+    Size capacity;
+    Size used;
+} BpnRowFile;
+
+BpnRowFile bpn_create_row_file(void);
+
+/* Gives a field its place at the end of the row. In rows already written it is missing. */
+void bpn_add_field(BpnRowFile *file, BpnField *field);
+
+void bpn_flush_rows(BpnRowFile *file);
+
+/* Room for the next row, which counts once bpn_keep_row is called. */
+static inline char *bpn_next_row(BpnRowFile *file)
+{
+    if (file->used + file->row_bytes > file->capacity)
+        bpn_flush_rows(file);
+    return file->buffer + file->used;
+}
+
+static inline void bpn_keep_row(BpnRowFile *file)
+{
+    file->used += file->row_bytes;
+    file->rows++;
+}
+
+/* Valid only until PostgreSQL next opens a file. */
+int bpn_row_file_descriptor(const BpnRowFile *file);
+
+#endif

@@ -1,0 +1,59 @@
+/* Runs a query into a file of rows for the worker. */
+#ifndef BPN_SCAN_H
+#define BPN_SCAN_H
+
+#include "pg/dictionary.h"
+#include "pg/query.h"
+#include "pg/row_file.h"
+
+/* An integer target with no more values than this may be classes. */
+#define BPN_FEW_VALUES 20
+
+/* What becomes of a value that the column's dictionary lacks. */
+typedef enum BpnNovelty {
+    BPN_NOVEL_IS_OTHER,
+    BPN_NOVEL_IS_ADDED,
+    BPN_NOVEL_SKIPS_ROW,
+    BPN_NOVEL_IS_ERROR
+} BpnNovelty;
+
+typedef struct BpnScanColumn {
+    BpnColumn column; /* an array's length is -1 until a row shows it */
+    const char *name;
+    int attribute; /* -1 if it is not read */
+    BpnReader reader;
+    BpnField field;
+    const char *left_out; /* why, if it is */
+
+    /* A category's. An integer target's counts its first few values, and its cells stay numbers. */
+    BpnDictionary *dictionary;
+    BpnNovelty novelty;
+    int64 present; /* values that were looked up */
+
+    double min; /* of a numeric target */
+    double max;
+} BpnScanColumn;
+
+typedef struct BpnScan {
+    BpnQuery query;
+    int feature_count;
+    int target_count;
+    bool weighted;
+    bool rejects_missing;
+    BpnScanColumn *columns; /* the features, the targets, then the weight */
+
+    BpnRowFile file;
+    int64 skipped_rows; /* for a missing target */
+    int64 novel_rows;   /* skipped for their class */
+} BpnScan;
+
+static inline BpnScanColumn *bpn_scan_targets(const BpnScan *scan)
+{
+    return scan->columns + scan->feature_count;
+}
+
+/* A query that leaves no row is an error. */
+void bpn_run_scan(BpnScan *scan);
+BpnTable bpn_scan_table(const BpnScan *scan);
+
+#endif

@@ -1,0 +1,75 @@
+/* From SQL values to what a model reads. Nothing here depends on a session's settings. */
+#ifndef BPN_VALUES_H
+#define BPN_VALUES_H
+
+#include "pg/bpn.h"
+
+/* How to read the values of one SQL type. */
+typedef struct BpnReader {
+    BpnType type;
+    Oid base;    /* with domains resolved */
+    Oid element; /* of an array, likewise; InvalidOid for a vector */
+    bool half;   /* a halfvec */
+    bool is_enum;
+    const char *column; /* for errors */
+} BpnReader;
+
+/* One value. Types before BPN_TYPE_TEXT are numbers, and the others UTF-8 text. */
+typedef struct BpnScalar {
+    bool missing;
+    double number[2]; /* the second is what the first lacks of an integer beyond 2^53 */
+    const char *text;
+    int length;
+} BpnScalar;
+
+/* Two values are one category if their keys are equal. */
+typedef struct BpnKey {
+    const char *bytes;
+    int length;
+} BpnKey;
+
+static inline bool bpn_type_is_number(BpnType type)
+{
+    return type <= BPN_TYPE_INTERVAL;
+}
+
+static inline bool bpn_type_is_instant(BpnType type)
+{
+    return type >= BPN_TYPE_DATE && type <= BPN_TYPE_TIMESTAMPTZ;
+}
+
+static inline bool bpn_type_is_text(BpnType type)
+{
+    return type >= BPN_TYPE_TEXT && type <= BPN_TYPE_CITEXT;
+}
+
+BpnReader bpn_reader(Oid type, const char *column);
+const char *bpn_type_name(BpnType type);
+
+/* Refuses a reader whose values cannot stand for those that the column was trained on. */
+void bpn_check_reader(const BpnReader *reader, const BpnColumn *column);
+
+/* For a type before BPN_TYPE_TEXT. NaN is missing, and infinity an error. */
+double bpn_read_number(const BpnReader *reader, Datum value);
+BpnScalar bpn_read_scalar(const BpnReader *reader, Datum value);
+BpnScalar bpn_integer_scalar(int64 value);
+
+/* The key points into the scalar, which is rounded to the column's type. */
+BpnKey bpn_scalar_key(BpnScalar *scalar, BpnType type);
+/* The label of a category: as a cast to text spells it, but times in ISO 8601. UTF-8. */
+char *bpn_spell_label(const BpnReader *reader, Datum value, const BpnScalar *scalar);
+/* The place of an enum's value in its type's order. */
+double bpn_enum_order(Datum value);
+
+int bpn_array_length(const BpnReader *reader, Datum value);
+/* Fills `length` floats or doubles, and returns whether none is missing. Another length is an
+ * error. */
+bool bpn_read_array(const BpnReader *reader, Datum value, int length, bool doubles, void *numbers);
+/* Whether floats hold every value of the type, or of its elements, exactly. */
+bool bpn_fits_float(const BpnReader *reader);
+
+__attribute__((noreturn)) void bpn_refuse_infinity(const char *column);
+__attribute__((noreturn)) void bpn_refuse_length(const char *column, int length, int expected);
+__attribute__((noreturn)) void bpn_refuse_missing(const char *column);
+
+#endif

@@ -1,0 +1,3 @@
+#include "protocol/messages.h"
+
+const char bpn_build_id[] = BPN_BUILD_ID;

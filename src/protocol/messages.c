@@ -1,0 +1,296 @@
+#include "protocol/messages.h"
+
+/* A pointer to one structure, which may be NULL. */
+static void *code_optional(BpnCodec *codec, void *structure, size_t size, BpnDescribe *describe)
+{
+    if (!bpn_code_bool(codec, structure != NULL))
+        return NULL;
+    return bpn_code_array(codec, structure, 1, size, describe);
+}
+
+static void code_predictor(BpnCodec *codec, void *structure)
+{
+    bpn_code_predictor(codec, structure);
+}
+
+static void code_metrics(BpnCodec *codec, void *structure)
+{
+    bpn_code_metrics(codec, structure);
+}
+
+void bpn_code_build(BpnCodec *codec, void *structure)
+{
+    BpnBuild *build = structure;
+
+    bpn_code_chars(codec, build->id, sizeof build->id);
+}
+
+void bpn_code_error(BpnCodec *codec, void *structure)
+{
+    BpnError *error = structure;
+
+    error->code = bpn_code_int(codec, error->code, BPN_OK + 1, BPN_ERROR_CODES - 1);
+    bpn_code_chars(codec, error->message, sizeof error->message);
+    bpn_code_chars(codec, error->hint, sizeof error->hint);
+}
+
+static void code_owner(BpnCodec *codec, BpnJobOwner *owner)
+{
+    owner->pid = bpn_code_int(codec, owner->pid, 0, INT32_MAX);
+    owner->role = bpn_code_int64(codec, owner->role, 0, UINT32_MAX);
+    owner->database = bpn_code_int64(codec, owner->database, 0, UINT32_MAX);
+    owner->started_at = bpn_code_int64(codec, owner->started_at, INT64_MIN, INT64_MAX);
+    bpn_code_chars(codec, owner->model, sizeof owner->model);
+}
+
+void bpn_code_hello(BpnCodec *codec, void *structure)
+{
+    BpnHello *hello = structure;
+    BpnSettings *settings = &hello->settings;
+
+    hello->kind = bpn_code_int(codec, hello->kind, 0, BPN_JOB_PREDICT);
+    settings->device = bpn_code_int(codec, settings->device, 0, BPN_DEVICE_CUDA);
+    settings->enable_fused = bpn_code_bool(codec, settings->enable_fused);
+    settings->progress_ms = bpn_code_int(codec, settings->progress_ms, 0, INT32_MAX);
+    settings->gpu = bpn_code_int(codec, settings->gpu, 0, INT32_MAX);
+    settings->cpu_threads = bpn_code_int(codec, settings->cpu_threads, 0, INT32_MAX);
+    settings->max_jobs = bpn_code_int(codec, settings->max_jobs, 1, INT32_MAX);
+    settings->memory_limit = bpn_code_int64(codec, settings->memory_limit, 1, INT64_MAX);
+    settings->gpu_memory_limit = bpn_code_int64(codec, settings->gpu_memory_limit, 0, INT64_MAX);
+    code_owner(codec, &hello->owner);
+}
+
+void bpn_code_progress(BpnCodec *codec, void *structure)
+{
+    BpnProgress *progress = structure;
+
+    progress->phase = bpn_code_int(codec, progress->phase, 0, BPN_PHASE_PREDICTING);
+    progress->device = bpn_code_int(codec, progress->device, 0, BPN_DEVICE_CUDA);
+    progress->rows = bpn_code_int64(codec, progress->rows, -1, INT64_MAX);
+    progress->epoch = bpn_code_int(codec, progress->epoch, -1, INT32_MAX);
+    progress->epochs = bpn_code_int(codec, progress->epochs, -1, INT32_MAX);
+    progress->train_loss = bpn_code_double(codec, progress->train_loss);
+    progress->validation_loss = bpn_code_double(codec, progress->validation_loss);
+    progress->seconds_left = bpn_code_double(codec, progress->seconds_left);
+}
+
+static void code_job_status(BpnCodec *codec, void *structure)
+{
+    BpnJobStatus *status = structure;
+
+    code_owner(codec, &status->owner);
+    bpn_code_progress(codec, &status->progress);
+}
+
+void bpn_code_job_list(BpnCodec *codec, void *structure)
+{
+    BpnJobList *list = structure;
+
+    list->count = bpn_code_int(codec, list->count, 0, 1 << 18);
+    list->jobs =
+        bpn_code_array(codec, list->jobs, list->count, sizeof(BpnJobStatus), code_job_status);
+}
+
+static void code_device_row(BpnCodec *codec, void *structure)
+{
+    BpnDeviceRow *row = structure;
+
+    row->device = bpn_code_int(codec, row->device, BPN_DEVICE_CPU, BPN_DEVICE_CUDA);
+    row->name = bpn_code_string(codec, row->name);
+    row->detail = bpn_code_string(codec, row->detail);
+    row->usable = bpn_code_bool(codec, row->usable);
+    row->memory_total = bpn_code_int64(codec, row->memory_total, -1, INT64_MAX);
+    row->memory_used = bpn_code_int64(codec, row->memory_used, -1, INT64_MAX);
+}
+
+void bpn_code_device_list(BpnCodec *codec, void *structure)
+{
+    BpnDeviceList *list = structure;
+
+    list->count = bpn_code_int(codec, list->count, 0, 1024);
+    list->rows =
+        bpn_code_array(codec, list->rows, list->count, sizeof(BpnDeviceRow), code_device_row);
+}
+
+static void code_field(BpnCodec *codec, void *structure)
+{
+    BpnField *field = structure;
+
+    field->kind = bpn_code_int(codec, field->kind, 0, BPN_FIELD_CATEGORY);
+    field->cell = bpn_code_int(codec, field->cell, 0, BPN_CELL_CODE);
+
+    bool array = field->kind == BPN_FIELD_ARRAY;
+
+    field->length = bpn_code_int(codec, field->length, !array, array ? BPN_MAX_WIDTH : 1);
+    field->offset = bpn_code_int(codec, field->offset, 0, INT32_MAX);
+    field->label_count = bpn_code_int(codec, field->label_count, 0, BPN_MAX_WIDTH);
+    if (bpn_code_bool(codec, field->keys != NULL))
+        field->keys = bpn_code_reals(codec, field->keys, field->label_count, sizeof(double));
+}
+
+static void code_table(BpnCodec *codec, void *structure)
+{
+    BpnTable *table = structure;
+
+    table->rows = bpn_code_int64(codec, table->rows, 1, BPN_MAX_ROWS);
+    table->row_bytes = bpn_code_int(codec, table->row_bytes, 4, 32 * BPN_MAX_WIDTH);
+    table->feature_count = bpn_code_int(codec, table->feature_count, 1, BPN_MAX_COLUMNS);
+    table->target_count = bpn_code_int(codec, table->target_count, 1, BPN_MAX_COLUMNS);
+    table->weighted = bpn_code_bool(codec, table->weighted);
+    table->fields =
+        bpn_code_array(codec, table->fields, bpn_field_count(table), sizeof(BpnField), code_field);
+    if (codec->failed)
+        return;
+    for (int32_t f = 0; f < bpn_field_count(table); f++) {
+        const BpnField *field = &table->fields[f];
+
+        bpn_code_require(codec, (int64_t)field->offset +
+                                        field->length * (int64_t)bpn_cell_bytes(field->cell) <=
+                                    table->row_bytes);
+    }
+    int64_t features = bpn_field_values(table, 0, table->feature_count);
+    int64_t targets = bpn_field_values(table, table->feature_count, table->target_count);
+
+    bpn_code_require(codec, features >= 1 && features <= BPN_MAX_WIDTH);
+    bpn_code_require(codec, targets >= 1 && targets <= BPN_MAX_WIDTH);
+    bpn_code_require(codec, !bpn_table_is_classified(table) || targets == 1);
+    bpn_code_require(codec,
+                     !table->weighted || table->fields[bpn_field_count(table) - 1].length == 1);
+}
+
+static bool same_values(const BpnTable *a, const BpnTable *b)
+{
+    if (a->feature_count != b->feature_count || a->target_count != b->target_count ||
+        a->weighted != b->weighted)
+        return false;
+    for (int32_t f = 0; f < bpn_field_count(a); f++)
+        if (a->fields[f].length != b->fields[f].length)
+            return false;
+    return bpn_table_is_classified(a) == bpn_table_is_classified(b) &&
+           a->fields[a->feature_count].label_count == b->fields[b->feature_count].label_count;
+}
+
+static bool predictor_reads_table(const BpnPredictor *predictor, const BpnTable *table)
+{
+    int32_t outputs = bpn_output_count(predictor);
+
+    if (predictor->encoder.value_count != bpn_field_values(table, 0, table->feature_count) ||
+        predictor->classifies != bpn_table_is_classified(table))
+        return false;
+    return predictor->classifies
+               ? table->fields[table->feature_count].label_count >= outputs
+               : bpn_field_values(table, table->feature_count, table->target_count) == outputs;
+}
+
+static void code_initial_layer(BpnCodec *codec, void *structure)
+{
+    BpnInitialLayer *layer = structure;
+
+    layer->units = bpn_code_int(codec, layer->units, 1, BPN_MAX_WIDTH);
+    layer->fan_in = bpn_code_int(codec, layer->fan_in, 1, BPN_MAX_WIDTH);
+    layer->parameters = bpn_code_reals(codec, layer->parameters,
+                                       (int64_t)layer->units * (layer->fan_in + 1), sizeof(double));
+}
+
+void bpn_code_train_request(BpnCodec *codec, void *structure)
+{
+    BpnTrainRequest *request = structure;
+
+    code_table(codec, &request->table);
+    request->validation = code_optional(codec, request->validation, sizeof(BpnTable), code_table);
+    if (codec->failed)
+        return;
+
+    const BpnTable *table = &request->table;
+    int32_t classes =
+        bpn_table_is_classified(table) ? table->fields[table->feature_count].label_count : 0;
+
+    bpn_code_require(codec, !request->validation || same_values(table, request->validation));
+    request->positive_class =
+        bpn_code_int(codec, request->positive_class, -1, classes == 2 ? 1 : -1);
+    if (bpn_table_is_classified(table) &&
+        bpn_code_require(codec, classes >= 2 && classes <= BPN_MAX_CLASSES))
+        request->class_weights =
+            bpn_code_reals(codec, request->class_weights, classes, sizeof(double));
+    request->candidate_count = bpn_code_int(codec, request->candidate_count, 1, BPN_MAX_CANDIDATES);
+    request->candidates = bpn_code_array(codec, request->candidates, request->candidate_count,
+                                         sizeof(BpnOptions), bpn_code_options);
+    request->initial_layer_count =
+        bpn_code_int(codec, request->initial_layer_count, 0, BPN_MAX_LAYERS);
+    request->initial_layers =
+        bpn_code_array(codec, request->initial_layers, request->initial_layer_count,
+                       sizeof(BpnInitialLayer), code_initial_layer);
+    request->warm_start =
+        code_optional(codec, request->warm_start, sizeof(BpnPredictor), code_predictor);
+    if (!codec->failed && request->warm_start)
+        bpn_code_require(codec, predictor_reads_table(request->warm_start, table) &&
+                                    (!classes || classes == bpn_output_count(request->warm_start)));
+}
+
+static void code_trial(BpnCodec *codec, void *structure)
+{
+    BpnTrial *trial = structure;
+
+    trial->epochs = bpn_code_int(codec, trial->epochs, 0, INT32_MAX);
+    trial->stop_reason = bpn_code_int(codec, trial->stop_reason, 0, BPN_STOP_DIVERGED);
+    trial->validation_loss = bpn_code_double(codec, trial->validation_loss);
+}
+
+void bpn_code_train_result(BpnCodec *codec, void *structure)
+{
+    BpnTrainResult *result = structure;
+
+    bpn_code_predictor(codec, &result->predictor);
+    bpn_code_history(codec, &result->history);
+    bpn_code_options(codec, &result->options);
+    result->trial_count = bpn_code_int(codec, result->trial_count, 1, BPN_MAX_CANDIDATES);
+    result->trials =
+        bpn_code_array(codec, result->trials, result->trial_count, sizeof(BpnTrial), code_trial);
+    result->winner = bpn_code_int(codec, result->winner, 0, result->trial_count - 1);
+    result->validation = code_optional(codec, result->validation, sizeof(BpnMetrics), code_metrics);
+    result->baseline = code_optional(codec, result->baseline, sizeof(BpnMetrics), code_metrics);
+    bpn_code_chars(codec, result->path, sizeof result->path);
+    result->streamed = bpn_code_bool(codec, result->streamed);
+    result->steps = bpn_code_int64(codec, result->steps, 0, INT64_MAX);
+    result->device_bytes = bpn_code_int64(codec, result->device_bytes, 0, INT64_MAX);
+    for (int t = 0; t < BPN_TIMINGS; t++)
+        result->timings[t] = bpn_code_finite(codec, result->timings[t]);
+}
+
+void bpn_code_evaluate_request(BpnCodec *codec, void *structure)
+{
+    BpnEvaluateRequest *request = structure;
+
+    request->wanted = bpn_code_int(codec, request->wanted, 0, BPN_WANT_IMPORTANCE);
+    code_table(codec, &request->table);
+    bpn_code_predictor(codec, &request->predictor);
+
+    bool classifies = request->predictor.classifies;
+
+    request->positive_class = bpn_code_int(codec, request->positive_class, -1, classifies ? 1 : -1);
+    if (bpn_code_require(codec, classifies || request->wanted != BPN_WANT_CONFUSION))
+        bpn_code_require(codec, predictor_reads_table(&request->predictor, &request->table));
+}
+
+static void code_confusion_cell(BpnCodec *codec, void *structure)
+{
+    BpnConfusionCell *cell = structure;
+
+    cell->actual = bpn_code_int(codec, cell->actual, 0, INT32_MAX);
+    cell->predicted = bpn_code_int(codec, cell->predicted, 0, INT32_MAX);
+    cell->count = bpn_code_int64(codec, cell->count, 1, INT64_MAX);
+}
+
+void bpn_code_evaluate_result(BpnCodec *codec, void *structure)
+{
+    BpnEvaluateResult *result = structure;
+
+    result->device = bpn_code_int(codec, result->device, BPN_DEVICE_CPU, BPN_DEVICE_CUDA);
+    bpn_code_metrics(codec, &result->metrics);
+    result->cell_count = bpn_code_int(codec, result->cell_count, 0, INT32_MAX);
+    result->cells = bpn_code_array(codec, result->cells, result->cell_count,
+                                   sizeof(BpnConfusionCell), code_confusion_cell);
+    result->importance_count = bpn_code_int(codec, result->importance_count, 0, BPN_MAX_COLUMNS);
+    result->importances =
+        bpn_code_numbers(codec, result->importances, result->importance_count, sizeof(double));
+}

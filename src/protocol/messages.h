@@ -1,0 +1,221 @@
+/*
+ * What a backend and bpn_worker say to each other. A connection serves one job:
+ *
+ *   backend                      worker
+ *   BUILD                        READY, or RETRY from one that is leaving, or ERROR
+ *   HELLO                        (devices and jobs: RESULT)
+ *   REQUEST, with its files      any number of PROGRESS, then RESULT or ERROR
+ *   BLOCK (prediction only)      BLOCK
+ *
+ * Closing the socket cancels the job. The header, BUILD, READY, RETRY and ERROR must never change,
+ * since they are how different builds tell each other apart.
+ */
+#ifndef BPN_MESSAGES_H
+#define BPN_MESSAGES_H
+
+#include "model/metrics.h"
+#include "model/model.h"
+#include "protocol/options.h"
+#include "protocol/table.h"
+
+/* In the data directory. Base backups skip names that start this way. */
+#define BPN_SOCKET_NAME "pgsql_tmp_bpn.sock"
+#define BPN_LOCK_NAME "pgsql_tmp_bpn.lock"
+
+extern const char bpn_build_id[];
+
+typedef enum BpnMessageType {
+    BPN_MSG_BUILD = 1,
+    BPN_MSG_READY,
+    BPN_MSG_RETRY,
+    BPN_MSG_ERROR,
+    BPN_MSG_HELLO,
+    BPN_MSG_REQUEST,
+    BPN_MSG_PROGRESS,
+    BPN_MSG_RESULT,
+    BPN_MSG_BLOCK
+} BpnMessageType;
+
+typedef struct BpnBuild {
+    char id[64];
+} BpnBuild;
+
+typedef enum BpnJobKind {
+    BPN_JOB_DEVICES,
+    BPN_JOB_LIST,
+    BPN_JOB_TRAIN,
+    BPN_JOB_EVALUATE,
+    BPN_JOB_PREDICT
+} BpnJobKind;
+
+/* The worker reads no configuration: each job brings the settings with it. */
+typedef struct BpnSettings {
+    BpnDevice device;
+    bool enable_fused;
+    int32_t progress_ms;
+    int32_t gpu;
+    int32_t cpu_threads; /* 0 chooses */
+    int32_t max_jobs;
+    int64_t memory_limit;
+    int64_t gpu_memory_limit; /* 0 chooses */
+} BpnSettings;
+
+typedef struct BpnJobOwner {
+    int32_t pid;
+    int64_t role;
+    int64_t database;
+    int64_t started_at;
+    char model[256]; /* UTF-8 */
+} BpnJobOwner;
+
+typedef struct BpnHello {
+    BpnJobKind kind;
+    BpnSettings settings;
+    BpnJobOwner owner;
+} BpnHello;
+
+typedef enum BpnPhase {
+    BPN_PHASE_SCANNING,
+    BPN_PHASE_WAITING,
+    BPN_PHASE_PREPARING,
+    BPN_PHASE_TRAINING,
+    BPN_PHASE_EVALUATING,
+    BPN_PHASE_PREDICTING
+} BpnPhase;
+
+/* What is not known yet is NaN, -1 or BPN_DEVICE_AUTO. */
+typedef struct BpnProgress {
+    BpnPhase phase;
+    BpnDevice device;
+    int64_t rows;
+    int32_t epoch;
+    int32_t epochs;
+    double train_loss;
+    double validation_loss;
+    double seconds_left;
+} BpnProgress;
+
+typedef struct BpnJobStatus {
+    BpnJobOwner owner;
+    BpnProgress progress;
+} BpnJobStatus;
+
+typedef struct BpnJobList {
+    int32_t count;
+    BpnJobStatus *jobs;
+} BpnJobList;
+
+typedef struct BpnDeviceRow {
+    BpnDevice device;
+    char *name;
+    char *detail;
+    bool usable;
+    int64_t memory_total; /* -1 if unknown */
+    int64_t memory_used;
+} BpnDeviceRow;
+
+typedef struct BpnDeviceList {
+    int32_t count;
+    BpnDeviceRow *rows;
+} BpnDeviceList;
+
+typedef struct BpnInitialLayer {
+    int32_t units;
+    int32_t fan_in;
+    double *parameters; /* weights[units][fan_in], then bias[units] */
+} BpnInitialLayer;
+
+/* Comes with the table's file, and then that of the validation rows if there are any. */
+typedef struct BpnTrainRequest {
+    BpnTable table;
+    BpnTable *validation;
+    int32_t positive_class;
+    double *class_weights; /* for a classifier */
+    int32_t candidate_count;
+    BpnOptions *candidates; /* more than one for a search */
+    int32_t initial_layer_count;
+    BpnInitialLayer *initial_layers;
+    BpnPredictor *warm_start;
+} BpnTrainRequest;
+
+typedef enum BpnStopReason {
+    BPN_STOP_EPOCHS,
+    BPN_STOP_PATIENCE,
+    BPN_STOP_TARGET_LOSS,
+    BPN_STOP_MAX_SECONDS,
+    BPN_STOP_OUTRUN, /* the last two only in a search */
+    BPN_STOP_DIVERGED
+} BpnStopReason;
+
+typedef struct BpnTrial {
+    int32_t epochs;
+    BpnStopReason stop_reason;
+    double validation_loss;
+} BpnTrial;
+
+typedef enum BpnTiming {
+    BPN_TIME_WAIT,
+    BPN_TIME_FIT,
+    BPN_TIME_LOAD,
+    BPN_TIME_TRAIN,
+    BPN_TIME_VALIDATE,
+    BPN_TIMINGS
+} BpnTiming;
+
+typedef struct BpnTrainResult {
+    BpnPredictor predictor;
+    BpnHistory history;
+    BpnOptions options; /* the winner's, as resolved */
+    int32_t trial_count;
+    BpnTrial *trials; /* one a candidate */
+    int32_t winner;
+    BpnMetrics *validation; /* both NULL without validation rows */
+    BpnMetrics *baseline;
+    char path[16];
+    bool streamed;
+    int64_t steps;
+    int64_t device_bytes;
+    double timings[BPN_TIMINGS];
+} BpnTrainResult;
+
+typedef enum BpnEvaluation {
+    BPN_WANT_METRICS,
+    BPN_WANT_CONFUSION,
+    BPN_WANT_IMPORTANCE
+} BpnEvaluation;
+
+/* Comes with the table's file. */
+typedef struct BpnEvaluateRequest {
+    BpnEvaluation wanted;
+    BpnTable table;
+    BpnPredictor predictor;
+    int32_t positive_class;
+} BpnEvaluateRequest;
+
+typedef struct BpnConfusionCell {
+    int32_t actual;
+    int32_t predicted;
+    int64_t count;
+} BpnConfusionCell;
+
+typedef struct BpnEvaluateResult {
+    BpnDevice device;
+    BpnMetrics metrics;
+    int32_t cell_count;
+    BpnConfusionCell *cells;
+    int32_t importance_count;
+    double *importances; /* one a feature */
+} BpnEvaluateResult;
+
+BpnDescribe bpn_code_build;
+BpnDescribe bpn_code_error;
+BpnDescribe bpn_code_hello;
+BpnDescribe bpn_code_progress;
+BpnDescribe bpn_code_job_list;
+BpnDescribe bpn_code_device_list;
+BpnDescribe bpn_code_train_request;
+BpnDescribe bpn_code_train_result;
+BpnDescribe bpn_code_evaluate_request;
+BpnDescribe bpn_code_evaluate_result;
+
+#endif

@@ -1,0 +1,68 @@
+/* Describes a file of rows that the backend wrote. The file never leaves its host. */
+#ifndef BPN_TABLE_H
+#define BPN_TABLE_H
+
+#include "model/codec.h"
+
+#define BPN_MAX_ROWS INT64_C(4294967295)
+#define BPN_NULL_CODE UINT32_MAX
+
+typedef enum BpnCell {
+    BPN_CELL_NONE, /* not in the file: always missing */
+    BPN_CELL_FLOAT,
+    BPN_CELL_DOUBLE,
+    BPN_CELL_CODE /* a uint32_t */
+} BpnCell;
+
+typedef enum BpnFieldKind {
+    BPN_FIELD_NUMBER,
+    BPN_FIELD_ARRAY,
+    BPN_FIELD_INSTANT, /* seconds since 1970 */
+    BPN_FIELD_CLOCK,   /* seconds since midnight */
+    BPN_FIELD_CATEGORY
+} BpnFieldKind;
+
+typedef struct BpnField {
+    BpnFieldKind kind;
+    BpnCell cell;
+    int32_t length; /* in cells */
+    int32_t offset; /* in bytes, from the start of the row */
+    int32_t label_count;
+    double *keys; /* the cell of each label; if NULL, a cell is its label's number */
+} BpnField;
+
+typedef struct BpnTable {
+    int64_t rows;
+    int32_t row_bytes;
+    int32_t feature_count;
+    int32_t target_count;
+    bool weighted;
+    BpnField *fields; /* the features, the targets, then the weight if there is one */
+} BpnTable;
+
+static inline int32_t bpn_cell_bytes(BpnCell cell)
+{
+    return cell == BPN_CELL_NONE ? 0 : cell == BPN_CELL_DOUBLE ? 8 : 4;
+}
+
+static inline int32_t bpn_field_count(const BpnTable *table)
+{
+    return table->feature_count + table->target_count + table->weighted;
+}
+
+/* The values in `count` fields from `first` on. */
+static inline int64_t bpn_field_values(const BpnTable *table, int32_t first, int32_t count)
+{
+    int64_t values = 0;
+
+    for (int32_t f = first; f < first + count; f++)
+        values += table->fields[f].length;
+    return values;
+}
+
+static inline bool bpn_table_is_classified(const BpnTable *table)
+{
+    return table->fields[table->feature_count].kind == BPN_FIELD_CATEGORY;
+}
+
+#endif

@@ -1,0 +1,132 @@
+#include "worker/cursor.h"
+
+#include <string.h>
+
+#include "model/random.h"
+
+#define GROUP_BYTES (4 << 20)
+#define MOST_GROUP_CHUNKS 4096
+
+BpnRecipe bpn_prediction_recipe(const BpnPredictor *predictor)
+{
+    int32_t slots = predictor->encoder.slot_count;
+
+    return (BpnRecipe){predictor, {.width = slots, .slots = slots}, 1};
+}
+
+static size_t row_bytes(const BpnCursor *cursor)
+{
+    return cursor->recipe.layout.width * bpn_real_size(cursor->recipe.predictor->fp64);
+}
+
+bool bpn_open_cursor(const BpnRows *rows, BpnRecipe recipe, int64_t most_chunk_rows,
+                     BpnArena *arena, BpnCursor *cursor)
+{
+    *cursor = (BpnCursor){.rows = rows, .recipe = recipe};
+
+    int64_t bytes = (int64_t)(row_bytes(cursor) + rows->target_values * sizeof(double));
+
+    cursor->chunk_rows = bpn_clamp(most_chunk_rows, 1, rows->buffer_rows);
+    cursor->chunk_count = bpn_divide_up(rows->table->rows, cursor->chunk_rows);
+    cursor->group_size = (int32_t)bpn_clamp(GROUP_BYTES / (cursor->chunk_rows * bytes), 1,
+                                            BPN_MIN(cursor->chunk_count, MOST_GROUP_CHUNKS));
+
+    int64_t capacity = cursor->group_size * cursor->chunk_rows;
+
+    cursor->group_chunks = BPN_NEW(arena, int64_t, cursor->group_size);
+    cursor->group_starts = BPN_NEW(arena, int64_t, cursor->group_size);
+    cursor->prepared = bpn_allocate(arena, capacity, row_bytes(cursor));
+    cursor->targets = BPN_NEW(arena, double, capacity * rows->target_values);
+    return (cursor->group_chunks && cursor->group_starts && cursor->prepared && cursor->targets) ||
+           bpn_out_of_memory(&rows->job->error);
+}
+
+void bpn_rewind_cursor(BpnCursor *cursor, BpnSelection selection, const uint64_t *shuffle_key)
+{
+    cursor->selection = selection;
+    cursor->shuffle = shuffle_key != NULL;
+    cursor->key = shuffle_key ? *shuffle_key : 0;
+    cursor->next_chunk = cursor->buffered = cursor->taken = 0;
+}
+
+static void prepare_row(const BpnCursor *cursor, const double *raw, void *row)
+{
+    const BpnRows *rows = cursor->rows;
+    const BpnPredictor *predictor = cursor->recipe.predictor;
+    BpnRowLayout layout = cursor->recipe.layout;
+    const double *targets = raw + rows->feature_values;
+    double weight = cursor->recipe.weight_scale;
+
+    bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, row);
+    if (layout.width == layout.slots)
+        return;
+    if (predictor->classifies) {
+        bpn_set_real(row, predictor->fp64, layout.slots, targets[0]);
+        weight *= predictor->class_weights[(int32_t)targets[0]];
+    } else {
+        for (int32_t t = 0; t < rows->target_values; t++)
+            bpn_set_real(row, predictor->fp64, layout.slots + t,
+                         (targets[t] - predictor->target_center[t]) / predictor->target_scale[t]);
+    }
+    if (layout.weighted)
+        bpn_set_real(row, predictor->fp64, layout.width - 1,
+                     weight * (rows->table->weighted ? raw[rows->raw_width - 1] : 1));
+}
+
+static int64_t chunk_end(const BpnCursor *cursor, int64_t chunk)
+{
+    return BPN_MIN((chunk + 1) * cursor->chunk_rows, cursor->rows->table->rows);
+}
+
+static void prepare_chunk(void *context, int task, int thread)
+{
+    const BpnCursor *cursor = context;
+    const BpnRows *rows = cursor->rows;
+    int64_t first = cursor->group_chunks[task] * cursor->chunk_rows;
+    int64_t end = chunk_end(cursor, cursor->group_chunks[task]);
+    int64_t place = cursor->group_starts[task];
+
+    if (!bpn_read_rows(rows, thread, first, end - first))
+        return;
+    for (int64_t row = first; row < end; row++) {
+        if (!bpn_selects(cursor->selection, row))
+            continue;
+        const double *raw = bpn_raw_row(rows, thread, row - first);
+
+        prepare_row(cursor, raw, (char *)cursor->prepared + place * row_bytes(cursor));
+        memcpy(cursor->targets + place++ * rows->target_values, raw + rows->feature_values,
+               rows->target_values * sizeof(double));
+    }
+}
+
+static bool refill(BpnCursor *cursor)
+{
+    int chunks = (int)BPN_MIN(cursor->group_size, cursor->chunk_count - cursor->next_chunk);
+
+    cursor->buffered = cursor->taken = 0;
+    for (int c = 0; c < chunks; c++) {
+        int64_t chunk = cursor->next_chunk++;
+
+        if (cursor->shuffle)
+            chunk = bpn_permute(cursor->key, (uint32_t)cursor->chunk_count, (uint32_t)chunk);
+        cursor->group_chunks[c] = chunk;
+        cursor->group_starts[c] = cursor->buffered;
+        for (int64_t row = chunk * cursor->chunk_rows, end = chunk_end(cursor, chunk); row < end;
+             row++)
+            cursor->buffered += bpn_selects(cursor->selection, row);
+    }
+    bpn_pool_run(cursor->rows->job->pool, chunks, prepare_chunk, cursor);
+    return bpn_check_rows(cursor->rows);
+}
+
+bool bpn_next_rows(BpnCursor *cursor, int64_t most, BpnPreparedRows *next)
+{
+    while (cursor->taken == cursor->buffered && cursor->next_chunk < cursor->chunk_count)
+        if (!refill(cursor))
+            return false;
+    next->count = BPN_MIN(most, cursor->buffered - cursor->taken);
+    next->rows = (char *)cursor->prepared + cursor->taken * row_bytes(cursor);
+    next->targets = cursor->targets + cursor->taken * cursor->rows->target_values;
+    cursor->taken += next->count;
+    return true;
+}

@@ -1,0 +1,50 @@
+/* Walks some of a file's rows, preparing them for an engine a few megabytes at a time. */
+#ifndef BPN_CURSOR_H
+#define BPN_CURSOR_H
+
+#include "worker/holdout.h"
+
+/* How raw rows become prepared rows. */
+typedef struct BpnRecipe {
+    const BpnPredictor *predictor;
+    BpnRowLayout layout;
+    double weight_scale;
+} BpnRecipe;
+
+typedef struct BpnCursor {
+    const BpnRows *rows;
+    BpnRecipe recipe;
+    int64_t chunk_rows; /* read together, and the unit of shuffling */
+    int64_t chunk_count;
+    int32_t group_size; /* chunks prepared at once */
+
+    BpnSelection selection;
+    bool shuffle;
+    uint64_t key;
+    int64_t next_chunk;
+
+    int64_t *group_chunks;
+    int64_t *group_starts; /* of each chunk's rows in the buffers */
+    void *prepared;
+    double *targets;
+    int64_t buffered;
+    int64_t taken;
+} BpnCursor;
+
+typedef struct BpnPreparedRows {
+    int64_t count; /* 0 at the end */
+    const void *rows;
+    const double *targets; /* [count][target_values], as they are in the table */
+} BpnPreparedRows;
+
+/* Rows of a predictor that are only to be predicted: their slots alone. */
+BpnRecipe bpn_prediction_recipe(const BpnPredictor *predictor);
+
+bool bpn_open_cursor(const BpnRows *rows, BpnRecipe recipe, int64_t most_chunk_rows,
+                     BpnArena *arena, BpnCursor *cursor);
+/* Starts a walk: in the table's order, or with a key in a random order of chunks. */
+void bpn_rewind_cursor(BpnCursor *cursor, BpnSelection selection, const uint64_t *shuffle_key);
+/* Gives up to `most` rows, valid until the next call. */
+bool bpn_next_rows(BpnCursor *cursor, int64_t most, BpnPreparedRows *next);
+
+#endif

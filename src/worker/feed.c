@@ -1,0 +1,117 @@
+#include "worker/feed.h"
+
+/* Enough that each block mirrors the whole table. */
+#define CHUNKS_PER_BLOCK 1024
+
+static int64_t all_rows(const BpnTrainingRows *rows)
+{
+    return rows->table.table->rows + (rows->validation ? rows->validation_count : 0);
+}
+
+bool bpn_size_block(const BpnTrainingRows *rows, const BpnChosenDevice *device, BpnPlan *plan)
+{
+    int64_t fits = 0;
+    int64_t too_many = bpn_divide_up(BPN_MIN(all_rows(rows), BPN_MAX_ROWS), plan->batch_size);
+
+    plan->row_capacity = all_rows(rows);
+    if (plan->row_capacity <= BPN_MAX_ROWS &&
+        device->engine->memory_needed(plan) <= device->memory_limit)
+        return true;
+    while (too_many - fits > 1) {
+        int64_t batches = (fits + too_many) / 2;
+
+        plan->row_capacity = batches * plan->batch_size;
+        if (device->engine->memory_needed(plan) <= device->memory_limit)
+            fits = batches;
+        else
+            too_many = batches;
+    }
+    plan->row_capacity = BPN_MAX(fits, 1) * plan->batch_size;
+    return fits > 0;
+}
+
+/* Moves the cursor's next `count` rows into the block, from `first` on. */
+static bool load(BpnFeed *feed, BpnCursor *cursor, int64_t first, int64_t count)
+{
+    BpnPreparedRows next;
+
+    for (int64_t done = 0; done < count; done += next.count)
+        if (!bpn_next_rows(cursor, count - done, &next) ||
+            !feed->engine->write_rows(feed->session, first + done, next.count, next.rows))
+            return false;
+    return true;
+}
+
+static void fill_list(const BpnFeed *feed, int member, uint32_t *list)
+{
+    const BpnTrainingRows *rows = feed->rows;
+    BpnSelection training = bpn_member_rows(&rows->holdout, member, false);
+    int64_t next_training = 0;
+    int64_t next_held_out = rows->train_count;
+
+    for (int64_t row = 0; row < feed->block_rows; row++)
+        list[feed->streams || bpn_selects(training, row) ? next_training++ : next_held_out++] =
+            (uint32_t)row;
+}
+
+static bool write_lists(BpnFeed *feed, int members, int ensemble)
+{
+    BpnArena arena = {0};
+    uint32_t *list = BPN_NEW(&arena, uint32_t, feed->block_rows);
+    bool written = list || bpn_out_of_memory(&feed->rows->table.job->error);
+
+    for (int member = 0; written && member < ensemble; member++) {
+        fill_list(feed, member, list);
+        for (int m = member; written && m < members; m += ensemble)
+            written = feed->engine->write_list(feed->session, m, list, feed->block_rows);
+    }
+    bpn_arena_free(&arena);
+    return written;
+}
+
+bool bpn_open_feed(const BpnTrainingRows *rows, const BpnEngine *engine, BpnSession *session,
+                   const BpnPlan *plan, int ensemble, BpnArena *arena, BpnFeed *feed)
+{
+    *feed = (BpnFeed){.rows = rows,
+                      .engine = engine,
+                      .session = session,
+                      .streams = plan->row_capacity < all_rows(rows),
+                      .block_rows = plan->row_capacity};
+
+    int64_t chunk_rows = feed->streams ? feed->block_rows / CHUNKS_PER_BLOCK : INT64_MAX;
+    int64_t table_rows = rows->table.table->rows;
+
+    if (!bpn_open_cursor(&rows->table, rows->recipe, chunk_rows, arena, &feed->table_cursor) ||
+        !bpn_open_cursor(rows->validation ? rows->validation : &rows->table, rows->recipe,
+                         INT64_MAX, arena, &feed->validation_cursor) ||
+        !write_lists(feed, plan->member_count, ensemble))
+        return false;
+    return feed->streams ||
+           (load(feed, &feed->table_cursor, 0, table_rows) &&
+            load(feed, &feed->validation_cursor, table_rows, all_rows(rows) - table_rows));
+}
+
+/* Members that share a streamed block must share their training rows: all use the first one's. */
+bool bpn_feed_training(BpnFeed *feed, int64_t done, const uint64_t *key, BpnStretch *stretch)
+{
+    *stretch = (BpnStretch){0, BPN_MIN(feed->rows->train_count - done, feed->block_rows)};
+    if (!feed->streams)
+        return true;
+    if (done == 0)
+        bpn_rewind_cursor(&feed->table_cursor, bpn_member_rows(&feed->rows->holdout, 0, false),
+                          key);
+    return load(feed, &feed->table_cursor, 0, stretch->count);
+}
+
+bool bpn_feed_validation(BpnFeed *feed, int64_t done, BpnStretch *stretch)
+{
+    const BpnTrainingRows *rows = feed->rows;
+
+    *stretch = (BpnStretch){feed->streams ? 0 : rows->train_count,
+                            BPN_MIN(rows->validation_count - done, feed->block_rows)};
+    if (!feed->streams)
+        return true;
+    if (done == 0)
+        bpn_rewind_cursor(&feed->validation_cursor, bpn_member_rows(&rows->holdout, 0, true), NULL);
+    return load(feed, &feed->validation_cursor, 0, stretch->count);
+}

@@ -1,0 +1,55 @@
+/* A job: one connection, served by one thread. Jobs are listed, and take turns, through here. */
+#ifndef BPN_JOB_H
+#define BPN_JOB_H
+
+#include "protocol/channel.h"
+#include "worker/pool.h"
+
+typedef struct BpnJob {
+    BpnChannel channel;
+    BpnHello hello;
+    BpnArena arena;
+    BpnError error;
+    int threads;
+    BpnPool *pool;
+    BpnProgress progress; /* the job's own; bpn_poll_job publishes it */
+    double polled_at;
+    double reported_at;
+
+    /* Guarded by the list's lock. */
+    struct BpnJob *next;
+    BpnProgress published;
+    uint64_t ticket; /* its place in the queue, or 0 */
+    bool has_slot;
+} BpnJob;
+
+/* Seconds on a clock that never goes back. */
+double bpn_now(void);
+
+/* Lists a job whose `hello` is filled in. Whatever the result, bpn_end_job must follow. */
+bool bpn_begin_job(BpnJob *job);
+/* Gives up the job's slot and its place in the list. */
+void bpn_end_job(BpnJob *job);
+
+/* Waits until fewer than max_jobs run, and none that came earlier waits. */
+bool bpn_wait_for_slot(BpnJob *job);
+bool bpn_try_for_slot(BpnJob *job);
+
+/* Publishes progress, and fails if the backend has gone. Cheap enough for any loop. */
+bool bpn_poll_job(BpnJob *job);
+bool bpn_enter_phase(BpnJob *job, BpnPhase phase);
+
+bool bpn_list_jobs(BpnJob *asker, BpnJobList *list);
+
+bool bpn_receive_from_backend(BpnJob *job, BpnMessageType type, BpnDescribe *describe,
+                              void *structure);
+bool bpn_send_to_backend(BpnJob *job, BpnMessageType type, BpnDescribe *describe, void *structure);
+
+/* Ends the job and then sends its result, so that its caller never finds it still listed. */
+bool bpn_finish_job(BpnJob *job, BpnDescribe *describe, void *result);
+
+/* Allocates for the life of the job. On failure the job's error is set. */
+void *bpn_job_allocate(BpnJob *job, int64_t count, size_t size);
+#define BPN_JOB_NEW(job, type, count) ((type *)bpn_job_allocate(job, count, sizeof(type)))
+
+#endif

@@ -1,0 +1,189 @@
+#include "worker/rows.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "model/random.h"
+
+#define BUFFER_BYTES (128 << 10)
+
+/* Adjacent cells of one type, which convert in one loop. */
+typedef struct BpnSpan {
+    BpnCell cell;
+    int32_t offset;
+    int32_t first_value;
+    int32_t length;
+} BpnSpan;
+
+typedef struct BpnCategory {
+    const BpnField *field;
+    int32_t value;
+    bool is_class;
+    uint32_t mask;
+    int32_t *buckets; /* open addressing over the keys: a label's number plus 1, or 0 */
+} BpnCategory;
+
+typedef struct BpnReadBuffer {
+    uint8_t *bytes;
+    double *raw;
+    int failure; /* an errno */
+} BpnReadBuffer;
+
+static int32_t *find_bucket(const BpnCategory *category, double key)
+{
+    uint64_t bits;
+
+    memcpy(&bits, &key, sizeof bits);
+    for (uint32_t at = (uint32_t)bpn_random(bits, 0);; at++) {
+        int32_t *bucket = &category->buckets[at & category->mask];
+
+        if (*bucket == 0 || category->field->keys[*bucket - 1] == key)
+            return bucket;
+    }
+}
+
+static bool add_category(BpnRows *rows, const BpnField *field, int32_t value)
+{
+    BpnCategory *category = &rows->categories[rows->category_count++];
+
+    *category = (BpnCategory){field, value, value >= rows->feature_values, 3, NULL};
+    if (!field->keys)
+        return true;
+    while (category->mask < 4 * (uint32_t)field->label_count)
+        category->mask = 2 * category->mask + 1;
+    category->buckets = BPN_JOB_NEW(rows->job, int32_t, category->mask + 1);
+    for (int32_t label = 0; category->buckets && label < field->label_count; label++)
+        *find_bucket(category, field->keys[label]) = label + 1;
+    return category->buckets != NULL;
+}
+
+static void add_span(BpnRows *rows, const BpnField *field, int32_t value)
+{
+    BpnSpan *last = &rows->spans[BPN_MAX(rows->span_count, 1) - 1];
+
+    if (rows->span_count > 0 && last->cell == field->cell &&
+        last->offset + last->length * bpn_cell_bytes(last->cell) == field->offset)
+        last->length += field->length;
+    else
+        rows->spans[rows->span_count++] =
+            (BpnSpan){field->cell, field->offset, value, field->length};
+}
+
+bool bpn_open_rows(BpnJob *job, const BpnTable *table, int file, BpnRows *rows)
+{
+    int32_t fields = bpn_field_count(table);
+
+    if (file >= job->channel.file_count)
+        return BPN_FAIL(&job->error, BPN_ERR_SYSTEM, "Raise the server's limit of open files.",
+                        "bpn_worker did not receive the file of rows");
+    *rows = (BpnRows){
+        .job = job,
+        .table = table,
+        .file = job->channel.files[file],
+        .feature_values = (int32_t)bpn_field_values(table, 0, table->feature_count),
+        .target_values =
+            (int32_t)bpn_field_values(table, table->feature_count, table->target_count),
+        .buffer_rows = bpn_clamp(BUFFER_BYTES / table->row_bytes, 1, table->rows),
+        .spans = BPN_JOB_NEW(job, BpnSpan, fields),
+        .categories = BPN_JOB_NEW(job, BpnCategory, fields),
+        .buffers = BPN_JOB_NEW(job, BpnReadBuffer, job->threads),
+    };
+    if (!rows->spans || !rows->categories || !rows->buffers)
+        return false;
+    for (const BpnField *field = table->fields; field < table->fields + fields; field++) {
+        add_span(rows, field, rows->raw_width);
+        if (field->kind == BPN_FIELD_CATEGORY && !add_category(rows, field, rows->raw_width))
+            return false;
+        rows->raw_width += field->length;
+    }
+    for (int t = 0; t < job->threads; t++) {
+        rows->buffers[t].bytes = BPN_JOB_NEW(job, uint8_t, rows->buffer_rows * table->row_bytes);
+        rows->buffers[t].raw = BPN_JOB_NEW(job, double, rows->raw_width);
+        if (!rows->buffers[t].bytes || !rows->buffers[t].raw)
+            return false;
+    }
+    return true;
+}
+
+bool bpn_read_rows(const BpnRows *rows, int thread, int64_t first, int64_t count)
+{
+    BpnReadBuffer *buffer = &rows->buffers[thread];
+    int64_t size = count * rows->table->row_bytes;
+
+    for (int64_t done = 0; done < size;) {
+        ssize_t got = pread(rows->file, buffer->bytes + done, (size_t)(size - done),
+                            first * rows->table->row_bytes + done);
+
+        if (got <= 0 && (got == 0 || errno != EINTR)) {
+            buffer->failure = got == 0 ? ENODATA : errno;
+            return false;
+        }
+        done += BPN_MAX(got, 0);
+    }
+    return true;
+}
+
+BPN_SHARED void convert_span(BpnSpan span, const uint8_t *restrict cells, double *restrict values)
+{
+    if (span.cell == BPN_CELL_DOUBLE) {
+        memcpy(values, cells, span.length * sizeof(double));
+    } else if (span.cell == BPN_CELL_FLOAT) {
+        for (int32_t i = 0; i < span.length; i++) {
+            float number;
+
+            memcpy(&number, cells + i * sizeof number, sizeof number);
+            values[i] = number;
+        }
+    } else {
+        for (int32_t i = 0; i < span.length; i++) {
+            uint32_t code = BPN_NULL_CODE;
+
+            if (span.cell == BPN_CELL_CODE)
+                memcpy(&code, cells + i * sizeof code, sizeof code);
+            values[i] = code == BPN_NULL_CODE ? NAN : (double)code;
+        }
+    }
+}
+
+BPN_SIMD static void convert_row(const BpnRows *rows, const uint8_t *bytes, double *raw)
+{
+    for (const BpnSpan *span = rows->spans; span < rows->spans + rows->span_count; span++)
+        convert_span(*span, bytes + span->offset, raw + span->first_value);
+}
+
+const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index)
+{
+    BpnReadBuffer *buffer = &rows->buffers[thread];
+
+    convert_row(rows, buffer->bytes + index * rows->table->row_bytes, buffer->raw);
+    for (int32_t c = 0; c < rows->category_count; c++) {
+        const BpnCategory *category = &rows->categories[c];
+        int32_t labels = category->field->label_count;
+        double *value = &buffer->raw[category->value];
+
+        if (category->buckets && !isnan(*value))
+            *value = *find_bucket(category, *value) - 1;
+        if (*value < 0 || *value > labels)
+            *value = labels;
+        /* Classes index arrays, so a file that names another must not get far. */
+        if (category->is_class && !(*value < labels)) {
+            buffer->failure = EBADMSG;
+            *value = 0;
+        }
+    }
+    return buffer->raw;
+}
+
+bool bpn_check_rows(const BpnRows *rows)
+{
+    char text[128];
+
+    for (int t = 0; t < rows->job->threads; t++)
+        if (rows->buffers[t].failure)
+            return BPN_FAIL(&rows->job->error, BPN_ERR_SYSTEM,
+                            "Check the disk that holds the server's temporary files.",
+                            "could not read the file of rows: %s",
+                            strerror_r(rows->buffers[t].failure, text, sizeof text));
+    return bpn_poll_job(rows->job);
+}

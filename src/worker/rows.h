@@ -1,0 +1,34 @@
+/* Reads the backend's file of rows as raw rows: doubles for the features, targets and weight. */
+#ifndef BPN_ROWS_H
+#define BPN_ROWS_H
+
+#include "worker/job.h"
+
+typedef struct BpnRows {
+    BpnJob *job;
+    const BpnTable *table;
+    int file;
+    int32_t feature_values;
+    int32_t target_values;
+    int32_t raw_width;
+    int64_t buffer_rows; /* the most that one read takes */
+
+    int32_t span_count;
+    struct BpnSpan *spans;
+    int32_t category_count;
+    struct BpnCategory *categories;
+    struct BpnReadBuffer *buffers; /* one for each of the job's threads */
+} BpnRows;
+
+/* Takes the job's file number `file`. */
+bool bpn_open_rows(BpnJob *job, const BpnTable *table, int file, BpnRows *rows);
+
+/* For the job's pool: a failure here shows in bpn_check_rows. */
+bool bpn_read_rows(const BpnRows *rows, int thread, int64_t first, int64_t count);
+/* A row of the thread's last read, valid until its next call. */
+const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index);
+
+/* Fails if a read has, or if the job is cancelled. */
+bool bpn_check_rows(const BpnRows *rows);
+
+#endif

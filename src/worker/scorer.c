@@ -1,0 +1,126 @@
+#include "worker/scorer.h"
+
+#define BLOCK_BYTES (4 << 20)
+#define CPU_BLOCK_WORK 8e9 /* multiply-adds between looks for a cancel */
+
+bool bpn_open_scorer(BpnJob *job, const BpnChosenDevice *device, const BpnPredictor *predictor,
+                     int64_t rows, BpnScorer *scorer)
+{
+    size_t real_size = bpn_real_size(predictor->fp64);
+    int32_t outputs = bpn_output_count(predictor);
+    int64_t most = BLOCK_BYTES / ((predictor->encoder.slot_count + outputs) * (int64_t)real_size);
+    double row_work = (double)bpn_parameter_count(&predictor->network) * predictor->member_count;
+    BpnPlan *plan = &scorer->plan;
+
+    if (device->device == BPN_DEVICE_CPU)
+        most = BPN_MIN(most, (int64_t)(CPU_BLOCK_WORK / row_work));
+    *scorer = (BpnScorer){.job = job, .engine = device->engine};
+    *plan = (BpnPlan){.network = predictor->network,
+                      .inputs = predictor->encoder.inputs,
+                      .row = bpn_prediction_recipe(predictor).layout,
+                      .row_capacity = bpn_clamp(most, 1, rows),
+                      .precision = predictor->fp64 ? BPN_FP64 : BPN_FP32,
+                      .member_count = predictor->member_count,
+                      .gpu = job->hello.settings.gpu,
+                      .threads = job->threads};
+    while (device->engine->memory_needed(plan) > device->memory_limit) {
+        if (plan->row_capacity == 1)
+            return bpn_over_memory_limit(job, device, plan);
+        plan->row_capacity /= 2;
+    }
+    scorer->network_outputs = bpn_job_allocate(job, plan->row_capacity * outputs, real_size);
+    scorer->outputs = BPN_JOB_NEW(job, double, outputs);
+    if (!scorer->network_outputs || !scorer->outputs)
+        return false;
+    scorer->session = device->engine->open(plan, &job->error);
+    return scorer->session && bpn_switch_predictor(scorer, predictor);
+}
+
+void bpn_close_scorer(BpnScorer *scorer)
+{
+    if (scorer->session)
+        scorer->engine->close(scorer->session);
+    scorer->session = NULL;
+}
+
+bool bpn_switch_predictor(BpnScorer *scorer, const BpnPredictor *predictor)
+{
+    scorer->predictor = predictor;
+    for (int m = 0; m < predictor->member_count; m++)
+        if (!scorer->engine->write_weights(scorer->session, m, bpn_member_parameters(predictor, m)))
+            return false;
+    return true;
+}
+
+bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *network_outputs)
+{
+    return scorer->engine->write_rows(scorer->session, 0, count, rows) &&
+           scorer->engine->predict(scorer->session, 0, count, network_outputs) &&
+           bpn_poll_job(scorer->job);
+}
+
+bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnVerdict *verdict, void *context)
+{
+    const BpnPredictor *predictor = scorer->predictor;
+    int32_t outputs = bpn_output_count(predictor);
+    int32_t targets = predictor->classifies ? 1 : outputs;
+    size_t real_size = bpn_real_size(predictor->fp64);
+
+    if (!bpn_predict_rows(scorer, rows.rows, rows.count, scorer->network_outputs))
+        return false;
+    if (!bpn_all_finite(scorer->network_outputs, rows.count * outputs, real_size))
+        return bpn_not_finite(&scorer->job->error);
+    for (int64_t r = 0; r < rows.count; r++) {
+        bpn_finish_outputs(predictor, (char *)scorer->network_outputs + r * outputs * real_size,
+                           scorer->outputs);
+        int32_t predicted =
+            predictor->classifies ? bpn_score_classes(predictor, scorer->outputs) : -1;
+
+        if (!verdict(context, rows.targets + r * targets, scorer->outputs, predicted))
+            return false;
+    }
+    return true;
+}
+
+bool bpn_score_cursor(BpnScorer *scorer, BpnCursor *cursor, BpnVerdict *verdict, void *context)
+{
+    BpnPreparedRows next;
+
+    while (bpn_next_rows(cursor, scorer->plan.row_capacity, &next)) {
+        if (next.count == 0)
+            return true;
+        if (!bpn_score_rows(scorer, next, verdict, context))
+            break;
+    }
+    return false;
+}
+
+bool bpn_start_meter(const BpnRows *rows, const BpnPredictor *predictor, int32_t positive_class,
+                     int64_t count, BpnArena *arena, BpnMeter *meter)
+{
+    int32_t labels = rows->table->fields[rows->table->feature_count].label_count;
+    int32_t outputs = bpn_output_count(predictor);
+    int64_t limit = rows->job->hello.settings.memory_limit;
+
+    if (positive_class >= 0 && count > limit / (int64_t)sizeof(double))
+        return BPN_FAIL(&rows->job->error, BPN_ERR_LIMIT,
+                        "Evaluate fewer rows, or raise the limit.",
+                        "ranking %lld rows needs more than bpn.memory_limit", (long long)count);
+    meter->predictor = predictor;
+    meter->tally = predictor->classifies
+                       ? bpn_tally_classes(arena, outputs, labels, positive_class, count)
+                       : bpn_tally_regression(arena, outputs);
+    return meter->tally || bpn_out_of_memory(&rows->job->error);
+}
+
+bool bpn_measure(void *context, const double *targets, const double *outputs, int32_t predicted)
+{
+    const BpnMeter *meter = context;
+
+    if (meter->predictor->classifies)
+        bpn_count_class(meter->tally, (int32_t)targets[0], predicted,
+                        bpn_has_probabilities(meter->predictor) ? outputs : NULL);
+    else
+        bpn_count_values(meter->tally, targets, outputs);
+    return true;
+}

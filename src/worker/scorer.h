@@ -1,0 +1,47 @@
+/* Predicts blocks of prepared rows on a device, and tallies the answers. */
+#ifndef BPN_SCORER_H
+#define BPN_SCORER_H
+
+#include "worker/cursor.h"
+#include "worker/devices.h"
+
+typedef struct BpnScorer {
+    BpnJob *job;
+    const BpnPredictor *predictor;
+    const BpnEngine *engine;
+    BpnSession *session;
+    BpnPlan plan; /* its row_capacity is the most rows that one call takes */
+    void *network_outputs;
+    double *outputs;
+} BpnScorer;
+
+/* For at most `rows` rows at a time. Whatever the result, bpn_close_scorer must follow. */
+bool bpn_open_scorer(BpnJob *job, const BpnChosenDevice *device, const BpnPredictor *predictor,
+                     int64_t rows, BpnScorer *scorer);
+void bpn_close_scorer(BpnScorer *scorer);
+
+/* Takes the weights of a predictor of the same shape. */
+bool bpn_switch_predictor(BpnScorer *scorer, const BpnPredictor *predictor);
+
+/* Fills real[count][outputs] with the members' mean output. */
+bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *network_outputs);
+
+/* Receives a row's targets and its outputs: values, or class scores and the class predicted. */
+typedef bool BpnVerdict(void *context, const double *targets, const double *outputs,
+                        int32_t predicted);
+
+bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnVerdict *verdict, void *context);
+/* The same for all that is left of a cursor's walk. */
+bool bpn_score_cursor(BpnScorer *scorer, BpnCursor *cursor, BpnVerdict *verdict, void *context);
+
+/* A verdict's context that gathers metrics. */
+typedef struct BpnMeter {
+    const BpnPredictor *predictor;
+    BpnTally *tally;
+} BpnMeter;
+
+bool bpn_start_meter(const BpnRows *rows, const BpnPredictor *predictor, int32_t positive_class,
+                     int64_t count, BpnArena *arena, BpnMeter *meter);
+BpnVerdict bpn_measure;
+
+#endif

@@ -1,0 +1,10 @@
+/* The jobs that take a request. Each reads it, and sends the result. */
+#ifndef BPN_SERVE_H
+#define BPN_SERVE_H
+
+#include "worker/job.h"
+
+bool bpn_serve_training(BpnJob *job);
+bool bpn_serve_evaluation(BpnJob *job);
+
+#endif

@@ -1,0 +1,33 @@
+/* One parallel pass over the training rows, which learns all that fitting and splitting need. */
+#ifndef BPN_SURVEY_H
+#define BPN_SURVEY_H
+
+#include "worker/rows.h"
+
+/* Of one raw value, over the rows where it is not missing. */
+typedef struct BpnValueStats {
+    double count;
+    double min;
+    double max;
+    double mean;
+    double deviation;
+    double *sample; /* sorted; none for targets and long arrays */
+    int32_t sample_count;
+} BpnValueStats;
+
+typedef struct BpnSurvey {
+    BpnValueStats *values; /* the raw row's */
+    double mean_weight;    /* of the row weight times the class weight */
+
+    /* For a classifier. */
+    uint16_t *classes; /* each row's */
+    int64_t *class_counts;
+} BpnSurvey;
+
+/* An array this long is pixels or an embedding, not a list of unlike columns. */
+#define BPN_LONG_ARRAY 64
+
+/* `class_weights` is NULL for regression. */
+bool bpn_survey_rows(const BpnRows *rows, const double *class_weights, BpnSurvey *survey);
+
+#endif
