@@ -1,0 +1,62 @@
+"""The benchmark's server, reached through psql so that no driver is needed."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+PSQL = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1"]
+
+
+def sql(statements: str) -> str:
+    """Runs statements in one session, and returns what they print."""
+    done = subprocess.run(PSQL, input=statements, text=True, capture_output=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{statements[:300]}\n{done.stderr}")
+    return done.stdout.strip()
+
+
+def literal(value: object) -> str:
+    """An SQL literal: of a string, of None, or of anything else as JSON."""
+    if value is None:
+        return "NULL"
+    text = value if isinstance(value, str) else json.dumps(value)
+    return "'" + text.replace("'", "''") + "'"
+
+
+def train(
+    model: str,
+    query: str,
+    options: dict[str, Any] | None = None,
+    *,
+    target: str | None = None,
+    task: str | None = None,
+    settings: str = "",
+) -> dict[str, Any]:
+    """Returns the full summary, with the time that the client waited as "wall"."""
+    arguments = ", ".join(map(literal, (model, query, target, task, options or {})))
+    summary: dict[str, Any] = json.loads(
+        sql(f"""{settings};
+            SELECT extract(epoch FROM clock_timestamp()) AS started \\gset
+            SELECT bpn_train({arguments}) \\gset
+            SELECT summary || jsonb_build_object(
+                'wall', extract(epoch FROM statement_timestamp()) - :started)
+            FROM bpn_models WHERE name = {literal(model)} AND active""")
+    )
+    return summary
+
+
+def gpu_name() -> str | None:
+    return sql("SELECT name FROM bpn_devices() WHERE device = 'cuda' AND usable LIMIT 1") or None
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """As Markdown, which reads well in a terminal and can go into the manual as it is."""
+    cells = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(len(row[c]) for row in cells) for c in range(len(header))]
+    cells.insert(1, ["-" * width for width in widths])
+    print(f"\n{title}\n")
+    for row in cells:
+        print("| " + " | ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)) + " |")
+    sys.stdout.flush()
