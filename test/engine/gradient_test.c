@@ -1,0 +1,93 @@
+/* The reference's gradient and the engine's, against central differences of the loss. */
+#include <stdlib.h>
+
+#include "drive.h"
+#include "reference.h"
+#include "suite.h"
+
+#define SAMPLES_AN_ARRAY 6
+#define NUDGE 1e-6
+#define DIFFERENCE_TOLERANCE 1e-6
+
+/* Of the error's norm over the gradient's, by precision. */
+static const double tolerances[] = {0.05, 0.01, 1e-4, DIFFERENCE_TOLERANCE};
+
+static double central_difference(Problem *problem, int64_t at)
+{
+    double weight = problem->weights[at];
+
+    problem->weights[at] = weight + NUDGE;
+    double above = reference_first_batch(problem, problem->weights, NULL);
+
+    problem->weights[at] = weight - NUDGE;
+    double below = reference_first_batch(problem, problem->weights, NULL);
+
+    problem->weights[at] = weight;
+    return (above - below) / (2 * NUDGE);
+}
+
+/* One step of plain SGD at rate 1 subtracts the gradient itself. */
+static Problem *single_step_problem(Suite *suite, Family family)
+{
+    Recipe recipe = random_recipe(&suite->random, family);
+
+    recipe.optimizer = BPN_SGD;
+    recipe.schedule = BPN_CONSTANT;
+    recipe.plain = true;
+    recipe.members = recipe.passes = 1;
+    recipe.training_rows = recipe.batch_size;
+    /* Coarse rounding moves units across ReLU's kink, which changes their gradient wholesale. */
+    for (int l = 0; recipe.precision < BPN_FP32 && l < recipe.network.layer_count; l++)
+        if (recipe.network.layers[l].activation == BPN_RELU)
+            recipe.network.layers[l].activation = BPN_SILU;
+
+    Problem *problem = new_problem(&recipe, &suite->random);
+
+    problem->members[0].learning_rate = 1;
+    return problem;
+}
+
+static void test_gradient(Suite *suite, Family family)
+{
+    Problem *problem = single_step_problem(suite, family);
+    const BpnNetwork *network = &problem->plan.network;
+    Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
+    double *gradient = allocate(problem->parameter_count, sizeof(double));
+    double size = 1e-4; /* rows' gradients may cancel, but their errors do not */
+    double reference_error = 0;
+    double engine_error = outcome ? 0 : INFINITY;
+
+    reference_first_batch(problem, problem->weights, gradient);
+    for (int l = 0; l < network->layer_count; l++) {
+        const BpnLayer *layer = &network->layers[l];
+
+        for (int i = 0; i < 2 * SAMPLES_AN_ARRAY; i++) {
+            int64_t at =
+                bpn_layer_offset(network, l) +
+                (i % 2 ? random_below(&suite->random, bpn_weight_count(layer))
+                       : bpn_weight_count(layer) + random_below(&suite->random, layer->units));
+            double difference = central_difference(problem, at);
+
+            size += difference * difference;
+            reference_error += pow(gradient[at] - difference, 2);
+            if (outcome)
+                engine_error += pow(problem->weights[at] - outcome->weights[at] - difference, 2);
+        }
+    }
+    reference_error = sqrt(reference_error / size);
+    engine_error = sqrt(engine_error / size);
+    check(reference_error < DIFFERENCE_TOLERANCE &&
+              engine_error < tolerances[problem->plan.precision],
+          "gradient of %s (errors: reference %.1e, engine %.1e)", describe_recipe(&problem->recipe),
+          reference_error, engine_error);
+    free(gradient);
+    free_outcome(outcome);
+    free_problem(problem);
+}
+
+void test_gradients(Suite *suite)
+{
+    for (Family family = 0; family < FAMILIES; family++)
+        for (int i = 0; i < (suite->quick ? 1 : 20); i++)
+            test_gradient(suite, family);
+}

@@ -1,0 +1,408 @@
+#include "reference.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "suite.h"
+
+#define PI 3.14159265358979323846
+
+/* One row on its way through one member. Level 0 is the input, and level l + 1 is layer l. */
+typedef struct Walk {
+    const Problem *problem;
+    BpnPrecision precision;
+    const double *weights;
+    double *z[BPN_MAX_LAYERS + 1];
+    double *a[BPN_MAX_LAYERS + 1];
+    double *kept[BPN_MAX_LAYERS + 1]; /* dropout's factor */
+    double *delta[BPN_MAX_LAYERS + 1];
+} Walk;
+
+static double to_real(double value, BpnPrecision precision)
+{
+    return precision == BPN_FP64 ? value : (float)value;
+}
+
+static double to_operand(double value, BpnPrecision precision)
+{
+    int exponent;
+
+    if (precision >= BPN_FP32)
+        return to_real(value, precision);
+
+    double scale = precision == BPN_BF16 ? 256 : 2048;
+    double fraction = frexp(value, &exponent);
+
+    return ldexp(rint(fraction * scale) / scale, exponent);
+}
+
+static Walk start_walk(const Problem *problem, BpnPrecision precision)
+{
+    const BpnNetwork *network = &problem->plan.network;
+    Walk walk = {.problem = problem, .precision = precision};
+
+    for (int level = 0; level <= network->layer_count; level++) {
+        int64_t width = level ? network->layers[level - 1].units : network->layers[0].inputs;
+
+        walk.z[level] = allocate(4 * width, sizeof(double));
+        walk.a[level] = walk.z[level] + width;
+        walk.kept[level] = walk.a[level] + width;
+        walk.delta[level] = walk.kept[level] + width;
+    }
+    return walk;
+}
+
+static void end_walk(Walk *walk)
+{
+    for (int level = 0; level <= BPN_MAX_LAYERS; level++)
+        free(walk->z[level]);
+}
+
+static double input_value(BpnInput input, double slot)
+{
+    double known = isnan(slot) ? 0 : slot;
+
+    switch (input.kind) {
+    case BPN_INPUT_MISSING:
+        return isnan(slot) ? 1 : 0;
+    case BPN_INPUT_RAMP:
+        return fmin(fmax((known - input.start) * input.slope, 0), 1);
+    case BPN_INPUT_EQUALS:
+        return known == input.start;
+    default:
+        return known;
+    }
+}
+
+static double logistic(double z)
+{
+    return 1 / (1 + exp(-z));
+}
+
+static double activate(BpnActivation activation, double z)
+{
+    switch (activation) {
+    case BPN_RELU:
+        return fmax(z, 0);
+    case BPN_SIGMOID:
+        return logistic(z);
+    case BPN_TANH:
+        return tanh(z);
+    case BPN_GELU:
+        return z * erfc(-z / sqrt(2)) / 2;
+    case BPN_SILU:
+        return z * logistic(z);
+    default:
+        return z;
+    }
+}
+
+static double derivative(BpnActivation activation, double z)
+{
+    switch (activation) {
+    case BPN_RELU:
+        return z > 0;
+    case BPN_SIGMOID:
+        return logistic(z) * logistic(-z);
+    case BPN_TANH:
+        return 1 / (cosh(z) * cosh(z));
+    case BPN_GELU:
+        return erfc(-z / sqrt(2)) / 2 + z * exp(-z * z / 2) / sqrt(2 * PI);
+    case BPN_SILU:
+        return logistic(z) * (1 + z * logistic(-z));
+    default:
+        return 1;
+    }
+}
+
+static double log_sum_exp(const double *z, int32_t count)
+{
+    double largest = z[0];
+    double sum = 0;
+
+    for (int32_t i = 1; i < count; i++)
+        largest = fmax(largest, z[i]);
+    for (int32_t i = 0; i < count; i++)
+        sum += exp(z[i] - largest);
+    return largest + log(sum);
+}
+
+/* Where a row stands in training, which fixes its dropout mask. */
+typedef struct Place {
+    const BpnMember *member;
+    int64_t step;
+    int64_t row;
+} Place;
+
+static double dropout_factor(const Place *place, int layer, int32_t unit)
+{
+    uint32_t step_key = bpn_dropout_step_key(place->member->seed, place->step);
+    uint32_t row_key = bpn_dropout_row_key(step_key, layer, (uint32_t)place->row);
+    double dropout = place->member->dropout;
+
+    return bpn_dropout_keeps(row_key, (uint32_t)unit, bpn_dropout_threshold(dropout)) /
+           (1 - dropout);
+}
+
+/* Without a `place` there is no dropout. */
+static void forward(Walk *walk, const double *row, const Place *place)
+{
+    const BpnNetwork *network = &walk->problem->plan.network;
+
+    for (int32_t i = 0; i < network->layers[0].inputs; i++) {
+        BpnInput input = walk->problem->inputs[i];
+
+        walk->a[0][i] = to_operand(input_value(input, row[input.slot]), walk->precision);
+    }
+    for (int l = 0; l < network->layer_count; l++) {
+        const BpnLayer *layer = &network->layers[l];
+        const double *weights = walk->weights + bpn_layer_offset(network, l);
+        bool hidden = l < network->layer_count - 1;
+        int64_t fan_in = bpn_fan_in(layer);
+
+        for (int64_t j = 0; j < layer->units; j++) {
+            const double *x = walk->a[l] + j * layer->window;
+            double z = weights[bpn_weight_count(layer) + j];
+
+            for (int64_t i = 0; i < fan_in; i++)
+                z += weights[j * fan_in + i] * x[i];
+            walk->z[l + 1][j] = z = to_real(z, walk->precision);
+            walk->kept[l + 1][j] = hidden && place ? dropout_factor(place, l, (int32_t)j) : 1;
+            walk->a[l + 1][j] = activate(layer->activation, z) * walk->kept[l + 1][j];
+            if (hidden)
+                walk->a[l + 1][j] = to_operand(walk->a[l + 1][j], walk->precision);
+        }
+    }
+}
+
+/* One output's loss for any activation but softmax, and the loss's gradient at z. */
+static double unit_loss(BpnLoss loss, BpnActivation activation, double z, double target,
+                        double *gradient)
+{
+    double error = activate(activation, z) - target;
+    double span = activation == BPN_TANH ? 2 : 1;
+    double e = fmin(fmax(error / span, -0.9999999), 0.9999999);
+
+    switch (loss) {
+    case BPN_CROSS_ENTROPY:
+        *gradient = error;
+        return -target * log(logistic(z)) - (1 - target) * log(logistic(-z));
+    case BPN_HUBER:
+        *gradient = fmin(fmax(error, -1), 1) * derivative(activation, z);
+        return fabs(error) <= 1 ? error * error / 2 : fabs(error) - 0.5;
+    case BPN_TANH_ERROR:
+        *gradient = (e == error / span ? log((1 + e) / (1 - e)) : copysign(17, e)) *
+                    derivative(activation, z);
+        return span * ((1 + e) * log(1 + e) + (1 - e) * log(1 - e));
+    default:
+        *gradient = error * derivative(activation, z);
+        return error * error / 2;
+    }
+}
+
+/* Returns the row's weighted loss, and sets the output's deltas. */
+static double measure(Walk *walk, const double *row)
+{
+    const BpnPlan *plan = &walk->problem->plan;
+    const BpnLayer *layer = bpn_output_layer(&plan->network);
+    const double *z = walk->z[plan->network.layer_count];
+    double *delta = walk->delta[plan->network.layer_count];
+    double weight = plan->row.weighted ? row[plan->row.width - 1] : 1;
+    double normaliser = layer->activation == BPN_SOFTMAX ? log_sum_exp(z, layer->units) : 0;
+    double loss = 0;
+
+    for (int32_t j = 0; j < layer->units; j++) {
+        double target = plan->row.classified ? row[plan->row.slots] == j : row[plan->row.slots + j];
+
+        if (layer->activation == BPN_SOFTMAX) {
+            loss -= target * (z[j] - normaliser);
+            delta[j] = exp(z[j] - normaliser) - target;
+        } else {
+            loss += unit_loss(plan->network.loss, layer->activation, z[j], target, &delta[j]);
+        }
+        delta[j] *= weight;
+    }
+    return weight * loss;
+}
+
+/* Adds `share` of the row's gradient. */
+static void backward(Walk *walk, double share, double *gradient)
+{
+    const BpnNetwork *network = &walk->problem->plan.network;
+
+    for (int l = network->layer_count - 1; l >= 0; l--) {
+        const BpnLayer *layer = &network->layers[l];
+        const double *weights = walk->weights + bpn_layer_offset(network, l);
+        double *sums = gradient + bpn_layer_offset(network, l);
+        int64_t fan_in = bpn_fan_in(layer);
+
+        memset(walk->delta[l], 0, (size_t)layer->inputs * sizeof(double));
+        for (int64_t j = 0; j < layer->units; j++) {
+            const double *x = walk->a[l] + j * layer->window;
+            double *below = walk->delta[l] + j * layer->window;
+            double delta = to_operand(walk->delta[l + 1][j], walk->precision);
+
+            sums[bpn_weight_count(layer) + j] += share * delta;
+            for (int64_t i = 0; i < fan_in; i++) {
+                sums[j * fan_in + i] += share * delta * x[i];
+                below[i] += delta * weights[j * fan_in + i];
+            }
+        }
+        for (int32_t i = 0; l > 0 && i < layer->inputs; i++)
+            walk->delta[l][i] *= derivative(layer[-1].activation, walk->z[l][i]) * walk->kept[l][i];
+    }
+}
+
+static const double *listed_row(const Problem *problem, int member, int64_t entry)
+{
+    return problem->rows +
+           (int64_t)problem->lists[member * problem->row_count + entry] * problem->plan.row.width;
+}
+
+/* Returns the sum of the losses of the batch at `first`, and fills in its mean gradient. */
+static double run_batch(Walk *walk, int member, const BpnSteps *pass, int64_t first,
+                        double *gradient)
+{
+    const Problem *problem = walk->problem;
+    int64_t batch_size = problem->plan.batch_size;
+    int64_t rows = pass->rows - first < batch_size ? pass->rows - first : batch_size;
+    Place place = {&problem->members[member], pass->first_step + first / batch_size, 0};
+    double loss = 0;
+
+    if (gradient)
+        memset(gradient, 0, (size_t)problem->parameter_count * sizeof(double));
+    for (; place.row < rows; place.row++) {
+        const double *row = listed_row(problem, member,
+                                       bpn_list_entry(pass, place.member->seed, first + place.row));
+
+        forward(walk, row, &place);
+        loss += measure(walk, row);
+        if (gradient)
+            backward(walk, 1.0 / (double)rows, gradient);
+    }
+    return loss;
+}
+
+double reference_first_batch(const Problem *problem, const double *weights, double *gradient)
+{
+    Walk walk = start_walk(problem, BPN_FP64);
+    BpnSteps pass = whole_pass(problem, 0);
+
+    walk.weights = weights;
+    double loss = run_batch(&walk, 0, &pass, 0, gradient);
+
+    end_walk(&walk);
+    return loss / (double)problem->plan.batch_size;
+}
+
+typedef struct Learner {
+    double *weights;
+    double *operands; /* the weights as products see them */
+    double *gradient;
+    double *first;
+    double *second;
+} Learner;
+
+/* `k` counts steps from 1. */
+static void update(const Walk *walk, const BpnMember *member, double k, Learner *learner)
+{
+    const BpnPlan *plan = &walk->problem->plan;
+    double steps = (double)plan->total_steps;
+    double rate = member->learning_rate;
+    double unbias1 = 1 - pow(member->beta1, k);
+    double unbias2 = 1 - pow(member->beta2, k);
+    int64_t at = 0;
+
+    if (plan->schedule == BPN_COSINE)
+        rate *= fmin(k / (0.05 * steps), (1 + cos(PI * (k - 1) / steps)) / 2);
+    for (int l = 0; l < plan->network.layer_count; l++) {
+        const BpnLayer *layer = &plan->network.layers[l];
+
+        for (int64_t i = 0; i < bpn_weight_count(layer) + layer->units; i++, at++) {
+            bool is_weight = i < bpn_weight_count(layer);
+            double w = learner->weights[at];
+            double g = learner->gradient[at] + (is_weight ? member->l2 * w : 0);
+            double *m = &learner->first[at];
+            double *v = &learner->second[at];
+
+            if (is_weight)
+                w *= to_real(1 - rate * member->weight_decay, walk->precision);
+            *v = member->beta2 * *v + (1 - member->beta2) * g * g;
+            if (plan->optimizer == BPN_ADAM) {
+                *m = member->beta1 * *m + (1 - member->beta1) * g;
+                w -= rate * (*m / unbias1) / (sqrt(*v / unbias2) + 1e-8);
+            } else {
+                *m = member->momentum * *m +
+                     (plan->optimizer == BPN_SGD ? g : g / (sqrt(*v) + 1e-8));
+                w -= rate * *m;
+            }
+            learner->weights[at] = to_real(w, walk->precision);
+            learner->operands[at] = to_operand(w, walk->precision);
+        }
+    }
+}
+
+static void train_member(Walk *walk, int member, Outcome *outcome)
+{
+    const Problem *problem = walk->problem;
+    int64_t count = problem->parameter_count;
+    double *memory = allocate(4 * count, sizeof(double));
+    Learner learner = {outcome->weights + member * count, memory, memory + count,
+                       memory + 2 * count, memory + 3 * count};
+    int64_t steps = 0;
+
+    for (int64_t i = 0; i < count; i++) {
+        learner.weights[i] = problem->weights[member * count + i];
+        learner.operands[i] = to_operand(learner.weights[i], walk->precision);
+    }
+    walk->weights = learner.operands;
+    for (int p = 0; p < problem->recipe.passes; p++) {
+        BpnSteps pass = whole_pass(problem, p);
+        BpnLossSums *sums = &outcome->losses[p][member];
+
+        for (int64_t first = 0; first < pass.rows; first += problem->plan.batch_size) {
+            sums->train += run_batch(walk, member, &pass, first, learner.gradient);
+            update(walk, &problem->members[member], (double)++steps, &learner);
+        }
+        for (int64_t entry = pass.rows; entry < problem->row_count; entry++) {
+            forward(walk, listed_row(problem, member, entry), NULL);
+            sums->validation += measure(walk, listed_row(problem, member, entry));
+        }
+    }
+    free(memory);
+}
+
+Outcome *reference_train(const Problem *problem, BpnPrecision precision)
+{
+    Outcome *outcome = new_outcome(problem);
+    Walk walk = start_walk(problem, precision);
+
+    for (int member = 0; member < problem->recipe.members; member++)
+        train_member(&walk, member, outcome);
+    end_walk(&walk);
+    return outcome;
+}
+
+void reference_predict(const Problem *problem, double *outputs)
+{
+    const BpnPlan *plan = &problem->plan;
+    const BpnLayer *layer = bpn_output_layer(&plan->network);
+    Walk walk = start_walk(problem, BPN_FP64);
+    const double *z = walk.z[plan->network.layer_count];
+
+    memset(outputs, 0, (size_t)(problem->row_count * layer->units) * sizeof(double));
+    for (int member = 0; member < plan->member_count; member++) {
+        walk.weights = problem->weights + member * problem->parameter_count;
+        for (int64_t r = 0; r < problem->row_count; r++) {
+            forward(&walk, problem->rows + r * plan->row.width, NULL);
+            double normaliser = log_sum_exp(z, layer->units);
+
+            for (int32_t j = 0; j < layer->units; j++)
+                outputs[r * layer->units + j] +=
+                    (layer->activation == BPN_SOFTMAX ? exp(z[j] - normaliser)
+                                                      : activate(layer->activation, z[j])) /
+                    plan->member_count;
+        }
+    }
+    end_walk(&walk);
+}

@@ -1,0 +1,28 @@
+/* What the test files share: the engines under test, and TAP output. */
+#ifndef BPN_TEST_SUITE_H
+#define BPN_TEST_SUITE_H
+
+#include "problem.h"
+
+typedef struct Suite {
+    const BpnEngine *engine;
+    const BpnEngine *peer; /* another engine to agree with, or null */
+    bool cuda;
+    bool roomy; /* the card has the shared memory for every problem here to take its path */
+    bool quick;
+    Random random;
+} Suite;
+
+__attribute__((format(printf, 2, 3))) bool check(bool passed, const char *format, ...);
+__attribute__((format(printf, 1, 2))) void note(const char *format, ...);
+void skip(const char *reason);
+__attribute__((noreturn)) void bail_out(const char *reason);
+/* Zeroed. Bails out if there is no memory. */
+void *allocate(int64_t count, size_t size);
+
+void test_gradients(Suite *suite);
+void test_training(Suite *suite);
+void test_prediction(Suite *suite);
+void test_sessions(Suite *suite);
+
+#endif
