@@ -1,0 +1,334 @@
+/* engine.h on the GPU: opens sessions, and cuts their work into stagefuls for the chosen path. */
+#include <stdlib.h>
+
+#include "general.cuh"
+#include "parameters.cuh"
+#include "stage.cuh"
+
+/* Capturing costs about as much as launching this many times. */
+static const int USES_BEFORE_CAPTURE = 2;
+static const int64_t ALLOCATION_GRANULE = 512;
+
+static const Path *choose_path(const BpnPlan *plan, const Gpu *gpu)
+{
+    if (!plan->members || !plan->allow_fused)
+        return &general_path;
+    if (one_row_suits(plan, gpu))
+        return &one_row_path;
+    if (online_suits(plan, gpu))
+        return &online_path;
+    return fused_suits(plan, gpu) ? &fused_path : &general_path;
+}
+
+/* Decides everything and lists the buffers, without touching the device. */
+static bool lay_out(BpnSession *session)
+{
+    const BpnPlan *plan = session->plan;
+    int64_t members = plan->member_count;
+
+    session->path = choose_path(plan, &session->gpu);
+    session->precision = (BpnPrecision)greatest(plan->precision, session->path->least_precision);
+    arrange_parameters(&session->parameters, &plan->network, session->path->arrangement);
+    if (!session->path->lay_out(session))
+        return false;
+    reserve_parameters(session);
+    reserve_stage(session);
+    reserve(session, &session->rows, plan->row_capacity * plan->row.width * real_bytes(session));
+    reserve(session, &session->inputs, plan->network.layers[0].inputs * sizeof(BpnInput));
+    if (plan->members) {
+        reserve(session, &session->lists, members * plan->row_capacity * sizeof(uint32_t));
+        reserve(session, &session->members, members * sizeof(BpnMember));
+        reserve(session, &session->training_losses,
+                members * session->stage.training_rows * sizeof(double), true);
+        reserve(session, &session->validation_losses,
+                members * session->stage.evaluation_rows * sizeof(double), true);
+    }
+    return true;
+}
+
+static bool allocate(BpnSession *session)
+{
+    cudaStream_t stream = session->channel->stream;
+
+    for (int i = 0; i < session->buffer_count; i++) {
+        const Buffer *buffer = &session->buffers[i];
+        void *memory;
+
+        if (!cuda_ok(cudaMallocAsync(&memory, buffer->bytes, stream), session->error))
+            return false;
+        *buffer->address = memory;
+        if (buffer->zeroed &&
+            !cuda_ok(cudaMemsetAsync(memory, 0, buffer->bytes, stream), session->error))
+            return false;
+    }
+    return true;
+}
+
+/* Failures here have no one to go to. A lost context shows again in the next session. */
+static void release_device(BpnSession *session)
+{
+    Channel *channel = session->channel;
+    BpnError ignored;
+
+    for (int i = 0; i < session->buffer_count; i++)
+        if (*session->buffers[i].address)
+            (void)cudaFreeAsync(*session->buffers[i].address, channel->stream);
+    /* Polling spares a core, but only a synchronisation makes the pool give memory back. */
+    if (drain(channel, &ignored))
+        (void)cudaStreamSynchronize(channel->stream);
+    for (Replay &replay : session->replays)
+        if (replay.graph)
+            (void)cudaGraphExecDestroy(replay.graph);
+    return_channel(channel);
+}
+
+static void close_session(BpnSession *session)
+{
+    if (!session)
+        return;
+    if (session->channel)
+        release_device(session);
+    free_general(session->general);
+    free(session->fused);
+    free(session->online);
+    free(session->one_row);
+    free(session);
+}
+
+static BpnSession *new_session(const BpnPlan *plan, BpnError *error)
+{
+    BpnSession *session = (BpnSession *)calloc(1, sizeof *session);
+
+    if (!session) {
+        bpn_out_of_memory(error);
+        return NULL;
+    }
+    session->plan = plan;
+    session->error = error;
+    return session;
+}
+
+static int64_t memory_needed(const BpnPlan *plan)
+{
+    BpnError error;
+    BpnSession *session = new_session(plan, &error);
+    int64_t bytes = 0;
+
+    if (!session)
+        return INT64_MAX;
+    /* Without a usable GPU this counts the general path, and open gives the reason. */
+    if (!inspect_gpu(plan->gpu, &session->gpu, &error))
+        session->gpu = {};
+    if (lay_out(session))
+        for (int i = 0; i < session->buffer_count; i++)
+            bytes += round_up(session->buffers[i].bytes, ALLOCATION_GRANULE);
+    else
+        bytes = INT64_MAX;
+    close_session(session);
+    return bytes;
+}
+
+static bool send(BpnSession *session, void *to, const void *from, int64_t bytes)
+{
+    return upload(session->channel, to, from, bytes, session->error);
+}
+
+static bool start(BpnSession *session)
+{
+    const BpnPlan *plan = session->plan;
+
+    if (!inspect_gpu(plan->gpu, &session->gpu, session->error) || !lay_out(session))
+        return false;
+    session->channel = take_channel(plan->gpu, session->error);
+    return session->channel && allocate(session) &&
+           send(session, session->inputs, plan->inputs,
+                plan->network.layers[0].inputs * sizeof(BpnInput)) &&
+           (!plan->members || send(session, session->members, plan->members,
+                                   plan->member_count * sizeof(BpnMember))) &&
+           session->path->prepare(session);
+}
+
+static BpnSession *open_session(const BpnPlan *plan, BpnError *error)
+{
+    BpnSession *session = new_session(plan, error);
+
+    if (session && start(session))
+        return session;
+    close_session(session);
+    return NULL;
+}
+
+static const char *path_name(const BpnSession *session)
+{
+    return session->path->name;
+}
+
+static bool write_rows(BpnSession *session, int64_t first, int64_t count, const void *rows)
+{
+    int64_t row_bytes = session->plan->row.width * real_bytes(session);
+
+    return send(session, (char *)session->rows + first * row_bytes, rows, count * row_bytes);
+}
+
+static bool write_list(BpnSession *session, int member, const uint32_t *list, int64_t count)
+{
+    return send(session, session->lists + member * session->plan->row_capacity, list,
+                count * sizeof *list);
+}
+
+static bool capture(BpnSession *session, int batches, cudaGraphExec_t *executable)
+{
+    cudaStream_t stream = session->channel->stream;
+    cudaGraph_t graph = NULL;
+
+    if (!cuda_ok(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), session->error))
+        return false;
+    bool ok = session->path->train(session, batches, {true, true});
+    cudaError_t ended = cudaStreamEndCapture(stream, &graph);
+
+    ok = ok && cuda_ok(ended, session->error) &&
+         cuda_ok(cudaGraphInstantiateWithFlags(executable, graph, 0), session->error);
+    cudaError_t destroyed = graph ? cudaGraphDestroy(graph) : cudaSuccess;
+
+    return ok && cuda_ok(destroyed, session->error);
+}
+
+/* A graph holds the very launches that would be made directly, so the choice changes no result. */
+static bool take_staged_steps(BpnSession *session, int batches)
+{
+    if (!session->path->replayed)
+        return session->path->train(session, batches, {true, true});
+
+    Replay *replay = &session->replays[batches];
+
+    if (!replay->graph && replay->uses++ < USES_BEFORE_CAPTURE)
+        return session->path->train(session, batches, {true, true});
+    return (replay->graph || capture(session, batches, &replay->graph)) &&
+           cuda_ok(cudaGraphLaunch(replay->graph, session->channel->stream), session->error);
+}
+
+static bool take_step_in_parts(BpnSession *session, const BpnSteps *steps, int64_t first,
+                               int64_t end)
+{
+    int64_t rows = session->stage.training_rows;
+
+    for (int64_t position = first; position < end; position += rows)
+        if (!stage_training(session, steps, position, 1) ||
+            !session->path->train(session, 1, {position == first, position + rows >= end}))
+            return false;
+    return true;
+}
+
+#ifdef BPN_FAULTS
+static __global__ void write_to(int *address)
+{
+    *address = 1;
+}
+#endif
+
+static bool train(BpnSession *session, const BpnSteps *steps)
+{
+    int64_t batch_size = session->plan->batch_size;
+    int64_t end = steps->first_position + steps->rows;
+
+#ifdef BPN_FAULTS
+    if (session->plan->members[0].learning_rate == 0.000666 &&
+        !launch(session, write_to, {1, 1}, (int *)NULL))
+        return false;
+#endif
+    for (int64_t position = steps->first_position; position < end;) {
+        int batches = (int)least(session->stage.capacity, ceil_div(end - position, batch_size));
+        int64_t next = least(position + batches * batch_size, end);
+        bool ok = batch_size > session->stage.training_rows
+                      ? take_step_in_parts(session, steps, position, next)
+                      : stage_training(session, steps, position, batches) &&
+                            take_staged_steps(session, batches);
+
+        if (!ok)
+            return false;
+        position = next;
+    }
+    return true;
+}
+
+static bool validate(BpnSession *session, int64_t first_entry, int64_t count, uint64_t active)
+{
+    for (int64_t done = 0; done < count; done += session->stage.evaluation_rows) {
+        int rows = (int)least(count - done, session->stage.evaluation_rows);
+
+        if (!stage_validation(session, first_entry + done, rows, active) ||
+            !session->path->validate(session, rows))
+            return false;
+    }
+    return true;
+}
+
+static bool pace(BpnSession *session)
+{
+    Channel *channel = session->channel;
+    int turn = session->paces++ % 2;
+
+    return cuda_ok(cudaEventRecord(channel->paced[turn], channel->stream), session->error) &&
+           wait_for(channel->paced[turn ^ 1], session->error);
+}
+
+static bool predict(BpnSession *session, int64_t first, int64_t count, void *outputs)
+{
+    int64_t row_bytes = bpn_output_layer(&session->plan->network)->units * real_bytes(session);
+
+    for (int64_t done = 0; done < count; done += session->stage.evaluation_rows) {
+        int rows = (int)least(count - done, session->stage.evaluation_rows);
+
+        if (!stage_prediction(session, first + done, rows) ||
+            !general_predict(session, rows, (char *)outputs + done * row_bytes))
+            return false;
+    }
+    return true;
+}
+
+/* Predicts one row with a network of one weight, which starts the context and cuBLAS. */
+static bool warm_up(int gpu, BpnError *error)
+{
+    const BpnInput input = {0, BPN_INPUT_VALUE, 0, 0};
+    const float row = 1;
+    float output;
+    BpnPlan plan = {};
+
+    plan.network.layer_count = 1;
+    plan.network.layers[0] = {1, 1, 0, BPN_LINEAR};
+    plan.inputs = &input;
+    plan.row = {1, 1, false, false};
+    plan.row_capacity = 1;
+    plan.precision = BPN_FP32;
+    plan.member_count = 1;
+    plan.gpu = gpu;
+
+    BpnSession *session = open_session(&plan, error);
+    bool ok = session && write_rows(session, 0, 1, &row) && predict(session, 0, 1, &output);
+
+    close_session(session);
+    return ok;
+}
+
+extern "C" const BpnEngine bpn_cuda_engine = {
+    .abi = BPN_ENGINE_ABI,
+    .asynchronous = true,
+    .count_devices = count_devices,
+    .describe_device = describe_device,
+    .warm_up = warm_up,
+    .memory_needed = memory_needed,
+    .open = open_session,
+    .close = close_session,
+    .path = path_name,
+    .write_rows = write_rows,
+    .write_list = write_list,
+    .write_weights = write_weights,
+    .train = train,
+    .validate = validate,
+    .pace = pace,
+    .checkpoint = checkpoint,
+    .read_losses = read_losses,
+    .keep = keep,
+    .read_weights = read_weights,
+    .predict = predict,
+};

@@ -1,0 +1,224 @@
+/* Shapes the fused kernels' work for a network and a card. */
+#include "fused.cuh"
+
+#include <stdlib.h>
+
+#include "parameters.cuh"
+
+/* Every group of rows reads all the weights, so beyond these cuBLAS does better. */
+static const int64_t MAX_WEIGHTS = 1 << 22;
+static const int MAX_WIDTH = 4096;
+static const int64_t MAX_ROWS = 4096;
+static const int64_t MAX_VALIDATION_ROWS = 8192;
+static const int64_t VALIDATION_BYTES = 16 << 20;
+static const int MAX_CLUSTER_BITS = 3;
+static const int64_t LEAST_SPLIT_WEIGHTS = 16384;
+/* Rows are staged in multiples of the largest group. */
+static const int ROW_GRANULE = 2 * TILE;
+
+static int tiles(int64_t values)
+{
+    return (int)ceil_div(values, TILE);
+}
+
+static int training_rows(const BpnPlan *plan)
+{
+    return (int)round_up(part_rows(plan->batch_size, MAX_ROWS), ROW_GRANULE);
+}
+
+/* Places the rounded weights and the trace, and cuts the update into blocks. */
+static void place_layers(UpdatePass *update, const BpnNetwork *network)
+{
+    Parameters parameters;
+
+    arrange_parameters(&parameters, network, IN_TILES);
+    update->layer_count = network->layer_count;
+    update->parameter_stride = (uint32_t)parameters.size;
+    for (int l = 0; l < network->layer_count; l++) {
+        TiledLayer *layer = &update->layers[l];
+        int units = layer->unit_tiles = tiles(network->layers[l].units);
+        int inputs = layer->input_tiles = tiles(network->layers[l].inputs);
+
+        layer->weights = (int32_t)parameters.layers[l].weights;
+        layer->biases = (int32_t)parameters.layers[l].biases;
+        layer->forward = take(&update->rounded_stride, units * inputs);
+        layer->backward = l > 0 ? take(&update->rounded_stride, units * inputs) : -1;
+        layer->input_trace = l > 0 ? take(&update->trace_stride, inputs * update->row_tiles) : -1;
+        layer->delta_trace = take(&update->trace_stride, units * update->row_tiles);
+        layer->first_block = update->blocks;
+        update->blocks +=
+            ceil_div(units, update->patch_size) * ceil_div(inputs, 2 * update->patch_size);
+    }
+}
+
+/* Larger patches read less, smaller ones spread over more of the card. */
+static void shape_update(UpdatePass *update, const BpnPlan *plan, const Gpu *gpu)
+{
+    int64_t all_tiles = plan->member_count * bpn_parameter_count(&plan->network) / TILE_VALUES;
+
+    update->optimizer = plan->optimizer;
+    update->row_tiles = training_rows(plan) / TILE;
+    update->patch_size = all_tiles > 8 * gpu->multiprocessors ? 2 : 1;
+    place_layers(update, &plan->network);
+}
+
+/*
+ * A step is as slow as one block's stream of weights from L2. So while there are multiprocessors
+ * to spare, a cluster of them shares each group of rows, and each takes some of every layer's
+ * units.
+ */
+static int choose_cluster_bits(const BpnPlan *plan, const Gpu *gpu, int row_tiles)
+{
+    const BpnNetwork *network = &plan->network;
+    int64_t groups = plan->member_count * (training_rows(plan) / TILE / row_tiles);
+    int narrowest = network->layer_count > 1 ? MAX_WIDTH : 1;
+    int bits = 0;
+
+    for (int l = 0; l < network->layer_count - 1; l++)
+        narrowest = (int)least(narrowest, tiles(network->layers[l].units));
+    /* Clusters above two blocks leave some multiprocessors unreachable. */
+    while (gpu->clusters && bits < MAX_CLUSTER_BITS && 2 << bits <= narrowest &&
+           groups * (2 << bits) <=
+               (bits == 0 ? gpu->multiprocessors : gpu->multiprocessors * 3 / 4) &&
+           bpn_parameter_count(network) >> bits > LEAST_SPLIT_WEIGHTS)
+        bits++;
+    return bits;
+}
+
+/* Fills in all but the pointers. Fails if the network does not fit in shared memory. */
+static bool shape(Fused *fused, const BpnPlan *plan, const Gpu *gpu)
+{
+    int64_t small_groups = plan->member_count * (training_rows(plan) / TILE);
+
+    shape_update(&fused->update, plan, gpu);
+    /* Groups of two tiles halve the weights read, which counts once the card is full. */
+    for (fused->row_tiles = small_groups > gpu->multiprocessors ? 2 : 1; fused->row_tiles > 0;
+         fused->row_tiles--) {
+        fused->training.cluster_bits = choose_cluster_bits(plan, gpu, fused->row_tiles);
+        list_tasks(fused, plan, NULL);
+        if (fused->shared_bytes <= dynamic_shared_limit(gpu))
+            return true;
+    }
+    return false;
+}
+
+bool fused_suits(const BpnPlan *plan, const Gpu *gpu)
+{
+    const BpnNetwork *network = &plan->network;
+    Fused trial = {};
+
+    if (plan->precision != BPN_BF16 || gpu->multiprocessors == 0 ||
+        network->layer_count > MAX_FUSED_LAYERS || bpn_parameter_count(network) > MAX_WEIGHTS)
+        return false;
+    for (int l = 0; l < network->layer_count; l++) {
+        const BpnLayer *layer = &network->layers[l];
+
+        if (layer->window || layer->inputs > MAX_WIDTH || layer->units > MAX_WIDTH)
+            return false;
+    }
+    return shape(&trial, plan, gpu);
+}
+
+static size_t task_bytes(const RowPass *pass)
+{
+    return (ROW_WARPS * pass->tasks_a_warp << pass->cluster_bits) * sizeof(Task);
+}
+
+static bool lay_out(BpnSession *session)
+{
+    const BpnPlan *plan = session->plan;
+    Fused *fused = session->fused = (Fused *)calloc(1, sizeof(Fused));
+    Stage *stage = &session->stage;
+    int64_t members = plan->member_count;
+    int64_t row_bytes = members * session->parameters.layers[0].inputs * sizeof(bf16);
+
+    if (!fused)
+        return bpn_out_of_memory(session->error);
+    shape(fused, plan, &session->gpu);
+    stage->training_rows = training_rows(plan);
+    stage->evaluation_rows = (int32_t)round_up(
+        least(least(plan->row_capacity, MAX_VALIDATION_ROWS), VALIDATION_BYTES / row_bytes),
+        ROW_GRANULE);
+    stage->capacity = stage_capacity(session, MAX_REPLAYED_STEPS);
+
+    UpdatePass *update = &fused->update;
+
+    reserve(session, &update->rounded, members * update->rounded_stride * TILE_BYTES, true);
+    reserve(session, &fused->training.trace, members * update->trace_stride * TILE_BYTES);
+    reserve(session, &fused->training.tasks, task_bytes(&fused->training));
+    if (plan->batch_size > stage->training_rows)
+        reserve(session, &update->partial, members * update->parameter_stride * sizeof(float));
+    return true;
+}
+
+static bool upload_tasks(BpnSession *session)
+{
+    const RowPass *pass = &session->fused->training;
+    Task *tasks = (Task *)calloc(1, task_bytes(pass));
+
+    if (!tasks)
+        return bpn_out_of_memory(session->error);
+    list_tasks(session->fused, session->plan, tasks);
+    bool ok =
+        upload(session->channel, (void *)pass->tasks, tasks, task_bytes(pass), session->error);
+
+    free(tasks);
+    return ok;
+}
+
+static bool prepare(BpnSession *session)
+{
+    Fused *fused = session->fused;
+    UpdatePass *update = &fused->update;
+    RowPass *training = &fused->training;
+    RowPass *validation = &fused->validation;
+
+    update->weights = (float *)session->parameters.weights;
+    update->first = (float *)session->parameters.first;
+    update->second = (float *)session->parameters.second;
+    update->trace = training->trace;
+
+    training->parameters = update->weights;
+    training->rounded = update->rounded;
+    training->parameter_stride = update->parameter_stride;
+    training->rounded_stride = update->rounded_stride;
+    training->trace_stride = update->trace_stride;
+    training->losses = session->training_losses;
+    training->room = session->stage.training_rows;
+    training->training = true;
+
+    *validation = *training;
+    validation->losses = session->validation_losses;
+    validation->room = session->stage.evaluation_rows;
+    validation->training = false;
+    return upload_tasks(session) && prepare_row_kernel(session) && prepare_update_kernel(session);
+}
+
+static bool train(BpnSession *session, int batches, Part part)
+{
+    const RowPass *pass = &session->fused->training;
+
+    /* Kernels read the stage before they wait, so the first must not overtake the gather. */
+    for (int batch = 0; batch < batches; batch++)
+        if (!launch_row_kernel(session, pass, batch, pass->room, batch > 0) ||
+            !launch_update_kernel(session, batch, part))
+            return false;
+    return true;
+}
+
+static bool validate(BpnSession *session, int rows)
+{
+    return launch_row_kernel(session, &session->fused->validation, 0, rows, false);
+}
+
+const Path fused_path = {
+    .name = "fused",
+    .arrangement = IN_TILES,
+    .least_precision = BPN_BF16,
+    .replayed = true,
+    .lay_out = lay_out,
+    .prepare = prepare,
+    .round_weights = round_tiles,
+    .train = train,
+    .validate = validate,
+};

@@ -1,0 +1,151 @@
+/*
+ * The fused path takes a step in two launches. In the first, groups of rows go forward and back
+ * through every layer. In the second, each warp sums one tile of a gradient and updates it.
+ *
+ * All matrices are in tiles (fragment.cuh), and offsets into them count tiles. Pointers are member
+ * 0's; blockIdx.y is the member.
+ */
+#ifndef BPN_FUSED_CUH
+#define BPN_FUSED_CUH
+
+#include "fragment.cuh"
+#include "row_math.cuh"
+
+constexpr int MAX_FUSED_LAYERS = 8;
+constexpr int ROW_WARPS = 16;
+/* For each hidden layer's values and deltas, the logits and the output's deltas. */
+constexpr int MAX_MAILBOXES = 2 * MAX_FUSED_LAYERS;
+/* The lanes that share a row's loss. */
+constexpr int LOSS_LANES = 8;
+
+enum TaskKind : uint8_t {
+    NO_TASK, /* ends a warp's list */
+    HIDDEN,  /* from a layer's inputs to its values */
+    OUTPUT,  /* from the last layer's inputs to its logits */
+    BACKWARD /* from a layer's deltas to those of the hidden layer below */
+};
+
+/*
+ * A warp's work on one tile of units, for all of its block's rows. The host lists every warp's
+ * tasks, because a lone warp runs index arithmetic no faster than it runs products.
+ */
+struct alignas(16) Task {
+    uint32_t weights; /* `depth` tiles of `rounded` */
+    uint32_t biases;  /* in a member's parameters, in floats */
+    uint32_t trace;   /* where the result goes for the update */
+    uint16_t depth;
+    TaskKind kind;
+    uint8_t activation;
+    uint16_t from;   /* in shared memory, as are the next two */
+    uint16_t to;     /* unless no mailbox is `filled` */
+    uint16_t slopes; /* a tile's way forward and its way back fall to the same warp */
+    uint16_t first_unit;
+    uint16_t units; /* of the whole layer */
+    uint8_t layer;
+    int8_t awaited; /* the mailbox of the inputs, or -1 */
+    int8_t filled;  /* the mailbox of the result, or -1 */
+};
+
+struct RowPass {
+    const Task *tasks; /* [block of a cluster][warp][tasks_a_warp] */
+    const float *parameters;
+    const Fragment *rounded;
+    /* Each layer's deltas and hidden values, transposed: [tile of units][tile of rows]. */
+    Fragment *trace;
+    double *losses;
+    uint32_t parameter_stride;
+    uint32_t rounded_stride;
+    uint32_t trace_stride;
+    OutputLayer output;
+    int32_t tasks_a_warp;
+    int32_t cluster_bits; /* log2 of the blocks that share a group of rows */
+    int32_t room;         /* staged rows a member */
+    int32_t input_tiles;
+    int32_t output_tiles;
+    int32_t output_trace;
+    int32_t output_layer; /* the logits' mailbox has this number, and the deltas' the next */
+    int32_t first_loss_warp;
+    /* In shared memory, which starts with the inputs. */
+    int32_t output_deltas;
+    int32_t logits; /* float[row][logit_pitch] */
+    int32_t tails;
+    int32_t task_lists;
+    int32_t logit_pitch;
+    uint16_t senders[MAX_MAILBOXES]; /* the tasks or warps that fill each mailbox */
+    bool training;
+};
+
+/* A layer as the update sees it. */
+struct TiledLayer {
+    int32_t weights; /* in a member's parameters, in floats, as are the biases */
+    int32_t biases;
+    int32_t forward;     /* in `rounded`: [unit_tiles][input_tiles] */
+    int32_t backward;    /* the transpose; -1 for the first layer */
+    int32_t input_trace; /* -1 for the first layer, whose inputs are staged */
+    int32_t delta_trace;
+    int32_t unit_tiles;
+    int32_t input_tiles;
+    int32_t first_block;
+};
+
+struct UpdatePass {
+    TiledLayer layers[MAX_FUSED_LAYERS];
+    int32_t layer_count;
+    BpnOptimizer optimizer;
+    float *weights;
+    float *first;
+    float *second;
+    float *partial; /* the gradient over a batch's parts so far */
+    Fragment *rounded;
+    const Fragment *trace;
+    uint32_t parameter_stride;
+    uint32_t rounded_stride;
+    uint32_t trace_stride;
+    int32_t row_tiles;  /* of the trace */
+    int32_t patch_size; /* a block takes this many tiles of units, by twice as many of inputs */
+    int32_t blocks;     /* for one member */
+};
+
+struct Fused {
+    RowPass training;
+    RowPass validation;
+    UpdatePass update;
+    int32_t row_tiles; /* in a group of rows: 1 or 2 */
+    int32_t shared_bytes;
+};
+
+/* Shapes the row kernel for `cluster_bits` and `row_tiles`. Fills `tasks` unless that is null. */
+void list_tasks(Fused *fused, const BpnPlan *plan, Task *tasks);
+
+/* Hands out consecutive stretches of an array. */
+static inline int take(uint32_t *used, int64_t count)
+{
+    *used += (uint32_t)count;
+    return (int)(*used - count);
+}
+
+bool prepare_row_kernel(BpnSession *session);
+bool launch_row_kernel(BpnSession *session, const RowPass *pass, int batch, int rows, bool early);
+bool prepare_update_kernel(BpnSession *session);
+bool launch_update_kernel(BpnSession *session, int batch, Part part);
+bool round_tiles(BpnSession *session, int member);
+
+/*
+ * Where the card allows, a kernel starts while the one before it runs, and does what it can without
+ * that one's results. It reads those past L1, which could hold what they were a step ago.
+ */
+static __device__ __forceinline__ void await_previous_kernel()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+static __device__ __forceinline__ void admit_next_kernel()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+#endif

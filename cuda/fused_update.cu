@@ -1,0 +1,294 @@
+/*
+ * The fused path's second kernel: a warp sums tiles of a weight gradient over the batch's rows,
+ * in order, applies the optimiser to them, and rounds the new weights for the next step.
+ */
+#include "fused.cuh"
+
+#include "copy.cuh"
+
+/* The tiles of rows that are in shared memory at once. */
+constexpr int SPAN = 16;
+
+/* A lane's share of some parameters and of their moments. */
+template <int COUNT> struct State {
+    float values[COUNT];
+    float first[COUNT];
+    float second[COUNT];
+};
+
+static __device__ __forceinline__ void store_rounded(Fragment *rounded, const TiledLayer &layer,
+                                                     int unit_tile, int input_tile,
+                                                     const float *weights)
+{
+    Fragment tile = pack(weights);
+
+    rounded += threadIdx.x % WARP;
+    rounded[(layer.forward + unit_tile * layer.input_tiles + input_tile) * WARP] = as_right(tile);
+    if (layer.backward >= 0)
+        rounded[(layer.backward + input_tile * layer.unit_tiles + unit_tile) * WARP] =
+            as_right(transpose(tile));
+}
+
+template <BpnOptimizer OPTIMIZER, int COUNT>
+static __device__ __forceinline__ void apply(const float *rule, bool is_bias, State<COUNT> *state,
+                                             const float *gradients)
+{
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        state->values[i] = bpn_update(OPTIMIZER, rule, is_bias, state->values[i], gradients[i],
+                                      &state->first[i], &state->second[i]);
+}
+
+/* Starts to copy every STRIDE-th of `count` tiles, from number `first` on. */
+template <int STRIDE>
+static __device__ __forceinline__ void copy_tiles(Fragment *to, const Fragment *from, int first,
+                                                  int count)
+{
+#pragma unroll
+    for (int i = 0; i < SPAN; i += STRIDE)
+        if (first + i < count)
+            copy_async(to + (first + i) * WARP, from + (first + i) * WARP);
+}
+
+/* Adds `count` tiles of rows to a warp's gradients, and to its units' biases' if BIASES. */
+template <int REACH, bool BIASES>
+static __device__ __forceinline__ void sum_span(float gradients[REACH][LANE_VALUES],
+                                                float *bias_sums, const Fragment *deltas,
+                                                const Fragment *inputs, int count)
+{
+    const uint32_t TWO_ONES = 0x3f803f80;
+    auto add = [&](int r) {
+        Fragment delta = deltas[r * WARP];
+
+#pragma unroll
+        for (int t = 0; t < REACH; t++)
+            multiply(gradients[t], delta, inputs[(t * SPAN + r) * WARP]);
+        if (BIASES)
+            multiply_half(bias_sums, delta, TWO_ONES, TWO_ONES);
+    };
+
+    if (count == SPAN) {
+#pragma unroll
+        for (int r = 0; r < SPAN; r++)
+            add(r);
+    } else {
+#pragma unroll 2
+        for (int r = 0; r < count; r++)
+            add(r);
+    }
+}
+
+template <BpnOptimizer OPTIMIZER>
+static __device__ __forceinline__ void load_tile(const UpdatePass &pass, uint32_t at,
+                                                 State<LANE_VALUES> *tile)
+{
+    load_fp32_tile(tile->values, pass.weights + at, threadIdx.x);
+    load_fp32_tile(tile->first, pass.first + at, threadIdx.x);
+    if (OPTIMIZER != BPN_SGD)
+        load_fp32_tile(tile->second, pass.second + at, threadIdx.x);
+}
+
+/* Adds the earlier parts' gradient. Returns whether it is complete, and if not stores it. */
+static __device__ __forceinline__ bool complete_tile(const UpdatePass &pass, uint32_t at, Part part,
+                                                     float *gradients)
+{
+    if (!part.first) {
+        float earlier[LANE_VALUES];
+
+        load_fp32_tile(earlier, pass.partial + at, threadIdx.x);
+#pragma unroll
+        for (int i = 0; i < LANE_VALUES; i++)
+            gradients[i] += earlier[i];
+    }
+    if (!part.last)
+        store_fp32_tile(pass.partial + at, gradients, threadIdx.x);
+    return part.last;
+}
+
+template <BpnOptimizer OPTIMIZER>
+static __device__ __forceinline__ void store_tile(const UpdatePass &pass, uint32_t at,
+                                                  const State<LANE_VALUES> &tile)
+{
+    store_fp32_tile(pass.weights + at, tile.values, threadIdx.x);
+    store_fp32_tile(pass.first + at, tile.first, threadIdx.x);
+    if (OPTIMIZER != BPN_SGD)
+        store_fp32_tile(pass.second + at, tile.second, threadIdx.x);
+}
+
+template <BpnOptimizer OPTIMIZER>
+static __device__ __forceinline__ State<1> load_bias(const UpdatePass &pass, uint32_t at)
+{
+    return {{__ldcg(pass.weights + at)},
+            {__ldcg(pass.first + at)},
+            {OPTIMIZER == BPN_SGD ? 0 : __ldcg(pass.second + at)}};
+}
+
+template <BpnOptimizer OPTIMIZER>
+static __device__ __forceinline__ void update_bias(const UpdatePass &pass, uint32_t at, Part part,
+                                                   const float *rule, State<1> bias, float gradient)
+{
+    if (!part.first)
+        gradient += __ldcg(pass.partial + at);
+    if (!part.last) {
+        pass.partial[at] = gradient;
+        return;
+    }
+    apply<OPTIMIZER>(rule, true, &bias, &gradient);
+    pass.weights[at] = bias.values[0];
+    pass.first[at] = bias.first[0];
+    if (OPTIMIZER != BPN_SGD)
+        pass.second[at] = bias.second[0];
+}
+
+/*
+ * A block takes a patch of SIZE tiles of units by 2 * SIZE of inputs, and a warp half a row of it.
+ * The grid is (patches of all layers, members), and a block is (lanes, 2, SIZE).
+ */
+template <BpnOptimizer OPTIMIZER, int SIZE>
+static __global__ void __launch_bounds__(2 * SIZE * WARP, 4)
+    update_tiles(const __grid_constant__ UpdatePass pass, Staged<float, bf16> staged, Part part)
+{
+    const int UNITS = SIZE, INPUTS = 2 * SIZE, REACH = SIZE;
+    extern __shared__ Fragment shared[]; /* [the patch's deltas, then its inputs][SPAN] */
+    __shared__ Batch<float> batch;
+    int l = 0;
+
+    while (l + 1 < pass.layer_count && (int)blockIdx.x >= pass.layers[l + 1].first_block)
+        l++;
+
+    const TiledLayer &layer = pass.layers[l];
+    uint32_t patch = blockIdx.x - layer.first_block;
+    uint32_t across = (layer.input_tiles + INPUTS - 1) / INPUTS;
+    int unit_tile = patch / across * UNITS + threadIdx.z;
+    int input_tile = patch % across * INPUTS + threadIdx.y * REACH;
+    int lane = threadIdx.x;
+    int reach = unit_tile < layer.unit_tiles ? layer.input_tiles - input_tile : 0;
+    bool sums_biases = reach > 0 && input_tile == 0;
+    /* Lanes 4 r and 4 r + 1 have the sums of rows r and r + 8. */
+    bool owns_bias = sums_biases && lane % 4 < 2;
+    uint32_t member = blockIdx.y * pass.parameter_stride;
+    uint32_t tile_at =
+        member + layer.weights + (unit_tile * layer.input_tiles + input_tile) * TILE_VALUES;
+    uint32_t bias_at = member + layer.biases + unit_tile * TILE + tile_row(lane, lane % 2 * 2);
+    State<LANE_VALUES> tiles[REACH] = {};
+    State<1> bias = {};
+
+    /* The row kernel only reads these, so they can be fetched while it runs. */
+    if (threadIdx.y + threadIdx.z == 0 && lane < (int)(sizeof batch / sizeof(uint4)))
+        copy_async((uint4 *)&batch + lane, (const uint4 *)&staged.batch[blockIdx.y] + lane);
+#pragma unroll
+    for (int t = 0; t < REACH; t++)
+        if (t < reach)
+            load_tile<OPTIMIZER>(pass, tile_at + t * TILE_VALUES, &tiles[t]);
+    if (owns_bias)
+        bias = load_bias<OPTIMIZER>(pass, bias_at);
+
+    Fragment *deltas = shared + threadIdx.z * SPAN * WARP + lane;
+    Fragment *inputs = shared + (UNITS + threadIdx.y * REACH) * SPAN * WARP + lane;
+    const Fragment *trace = pass.trace + blockIdx.y * pass.trace_stride * WARP;
+    const Fragment *all_deltas = trace + layer.delta_trace * WARP;
+    const Fragment *all_inputs = l > 0 ? trace + layer.input_trace * WARP
+                                       : (const Fragment *)staged.columns +
+                                             blockIdx.y * layer.input_tiles * pass.row_tiles * WARP;
+    float gradients[REACH][LANE_VALUES] = {};
+    float bias_sums[4] = {};
+
+    all_deltas += unit_tile * pass.row_tiles * WARP + lane;
+    all_inputs += input_tile * pass.row_tiles * WARP + lane;
+    await_previous_kernel();
+    admit_next_kernel();
+#pragma unroll 1
+    for (int first = 0;; first += SPAN) {
+        /* Not waiting to learn the batch's rows, it copies all that there is room for. */
+        if (unit_tile < layer.unit_tiles)
+            copy_tiles<INPUTS / REACH>(deltas, all_deltas + first * WARP, threadIdx.y,
+                                       pass.row_tiles - first);
+#pragma unroll
+        for (int t = 0; t < REACH; t++)
+            if (input_tile + t < layer.input_tiles)
+                copy_tiles<UNITS>(inputs + t * SPAN * WARP,
+                                  all_inputs + (t * pass.row_tiles + first) * WARP, threadIdx.z,
+                                  pass.row_tiles - first);
+        await_copies();
+        __syncthreads();
+
+        int left = (batch.rows + TILE - 1) / TILE - first;
+
+        /* Sums beyond `reach` are of whatever shared memory holds, and are dropped. */
+        if (sums_biases)
+            sum_span<REACH, true>(gradients, bias_sums, deltas, inputs, min(left, SPAN));
+        else if (reach > 0)
+            sum_span<REACH, false>(gradients, bias_sums, deltas, inputs, min(left, SPAN));
+        if (left <= SPAN)
+            break;
+        __syncthreads();
+    }
+    if (batch.rows == 0)
+        return;
+#pragma unroll
+    for (int t = 0; t < REACH; t++)
+        if (t < reach && complete_tile(pass, tile_at + t * TILE_VALUES, part, gradients[t])) {
+            apply<OPTIMIZER>(batch.rule, false, &tiles[t], gradients[t]);
+            store_rounded(pass.rounded + blockIdx.y * pass.rounded_stride * WARP, layer, unit_tile,
+                          input_tile + t, tiles[t].values);
+            store_tile<OPTIMIZER>(pass, tile_at + t * TILE_VALUES, tiles[t]);
+        }
+    if (owns_bias)
+        update_bias<OPTIMIZER>(pass, bias_at, part, batch.rule, bias,
+                               lane % 2 ? bias_sums[2] : bias_sums[0]);
+}
+
+/* A warp for each tile of a layer: the grid is (input tiles, unit tiles). */
+static __global__ void round_layer(TiledLayer layer, const float *parameters, Fragment *rounded)
+{
+    float weights[LANE_VALUES];
+
+    load_fp32_tile(weights,
+                   parameters + layer.weights + (blockIdx.y * gridDim.x + blockIdx.x) * TILE_VALUES,
+                   threadIdx.x);
+    store_rounded(rounded, layer, blockIdx.y, blockIdx.x, weights);
+}
+
+bool round_tiles(BpnSession *session, int member)
+{
+    const UpdatePass *pass = &session->fused->update;
+
+    for (int l = 0; l < pass->layer_count; l++) {
+        const TiledLayer *layer = &pass->layers[l];
+
+        if (!launch(session, round_layer, {dim3(layer->input_tiles, layer->unit_tiles), WARP},
+                    *layer, pass->weights + member * pass->parameter_stride,
+                    pass->rounded + member * pass->rounded_stride * WARP))
+            return false;
+    }
+    return true;
+}
+
+template <int SIZE> static auto kernel_for_patch(BpnOptimizer optimizer)
+{
+    return optimizer == BPN_ADAM  ? update_tiles<BPN_ADAM, SIZE>
+           : optimizer == BPN_SGD ? update_tiles<BPN_SGD, SIZE>
+                                  : update_tiles<BPN_RMSPROP, SIZE>;
+}
+
+static auto update_kernel(const UpdatePass *pass)
+{
+    return pass->patch_size == 2 ? kernel_for_patch<2>(pass->optimizer)
+                                 : kernel_for_patch<1>(pass->optimizer);
+}
+
+bool prepare_update_kernel(BpnSession *session)
+{
+    return allow_all_shared_memory(session, update_kernel(&session->fused->update));
+}
+
+bool launch_update_kernel(BpnSession *session, int batch, Part part)
+{
+    const UpdatePass *pass = &session->fused->update;
+    Launch shape = {dim3(pass->blocks, session->plan->member_count),
+                    dim3(WARP, 2, pass->patch_size), 3 * pass->patch_size * SPAN * TILE_BYTES};
+
+    shape.early = true;
+    return launch(session, update_kernel(pass), shape, *pass,
+                  staged_batch<float, bf16>(session, batch), part);
+}

@@ -1,0 +1,218 @@
+/* What the general path does between its matrix products, from the loss to the update. */
+#ifndef BPN_GENERAL_BACKWARD_CUH
+#define BPN_GENERAL_BACKWARD_CUH
+
+#include "general_forward.cuh"
+
+/*
+ * Kernels that sum over rows give a block a strip of columns and a chunk of rows. Their grid is
+ * (strips, members, chunks).
+ */
+constexpr int CHUNK_ROWS = 512;
+
+template <typename real> struct ColumnSums {
+    real *totals;    /* in member 0's gradient */
+    real *of_chunks; /* [member][strip][chunk][column of the strip] */
+    uint32_t *done;  /* [member][strip]: chunks that have stored theirs; zero between launches */
+    int32_t width;
+    bool accumulate;
+};
+
+/* Whether this block is the last of its strip to get here, and so sees the others' stores. */
+static __device__ bool finishes_strip(uint32_t *done)
+{
+    __threadfence();
+    __syncthreads();
+    bool last =
+        __syncthreads_or(threadIdx.x == 0 && atomicInc(done, gridDim.z - 1) == gridDim.z - 1);
+
+    __threadfence();
+    return last;
+}
+
+/* Each thread has COUNT neighbouring columns' sums over some rows. They are added in order. */
+template <int STRIP, int COUNT, typename real>
+static __device__ void add_up_strip(real *sums, ColumnSums<real> out, int64_t member_stride)
+{
+    __shared__ real of_warp[THREADS / WARP][STRIP];
+    const int ACROSS = STRIP / COUNT;
+    int column = blockIdx.x * STRIP + threadIdx.x;
+    bool owns_column = threadIdx.x < STRIP && column < out.width;
+    int64_t strip = blockIdx.y * gridDim.x + blockIdx.x;
+    real *total = out.totals + blockIdx.y * member_stride + column;
+    real sum = 0;
+
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+#pragma unroll
+        for (int distance = ACROSS; distance < WARP; distance *= 2)
+            sums[i] += __shfl_xor_sync(ALL_LANES, sums[i], distance);
+        if (threadIdx.x % WARP < ACROSS)
+            of_warp[threadIdx.x / WARP][threadIdx.x % WARP * COUNT + i] = sums[i];
+    }
+    __syncthreads();
+    for (int warp = 0; owns_column && warp < THREADS / WARP; warp++)
+        sum += of_warp[warp][threadIdx.x];
+    if (gridDim.z > 1) {
+        real *of_chunks = out.of_chunks + strip * gridDim.z * STRIP + threadIdx.x;
+
+        if (owns_column)
+            of_chunks[blockIdx.z * STRIP] = sum;
+        if (!finishes_strip(&out.done[strip]) || !owns_column)
+            return;
+        sum = 0;
+#pragma unroll 8
+        for (unsigned chunk = 0; chunk < gridDim.z; chunk++)
+            sum += __ldcg(of_chunks + chunk * STRIP);
+    }
+    if (owns_column)
+        *total = out.accumulate ? *total + sum : sum;
+}
+
+/* A cache line of a row. */
+template <typename Operand> constexpr int DELTA_STRIP = 128 / sizeof(Operand);
+
+/* What a layer's deltas have yet to be multiplied by. */
+template <typename Operand> struct Slopes {
+    const Operand *values; /* null for the output layer */
+    bool signs;            /* they are a ReLU's activations, whose signs give its slopes */
+
+    template <typename real> __device__ real apply(real delta, Operand value) const
+    {
+        return delta * (signs ? bpn_slope<real>(BPN_RELU, 0, (real)value) : (real)value);
+    }
+};
+
+/* Multiplies `deltas` by their slopes, and sums them into the biases' gradient. */
+template <typename real, typename Operand>
+static __global__ void __launch_bounds__(THREADS, 3)
+    finish_deltas(LayerShape shape, Operand *deltas, Slopes<Operand> slopes, ColumnSums<real> out)
+{
+    typedef Vector<Operand> Values;
+    const int ACROSS = DELTA_STRIP<Operand> / Values::SIZE;
+    const int DOWN = THREADS / ACROSS;
+    const int IN_FLIGHT = 4;
+    int column = blockIdx.x * DELTA_STRIP<Operand> + threadIdx.x % ACROSS * Values::SIZE;
+    int chunk = gridDim.z - 1 - blockIdx.z; /* the rows written last may still be in L2 */
+    int end = column < shape.place.units ? min(shape.rows, (chunk + 1) * CHUNK_ROWS) : 0;
+    real sums[Values::SIZE] = {};
+
+    for (int first = chunk * CHUNK_ROWS + threadIdx.x / ACROSS; first < end;
+         first += IN_FLIGHT * DOWN) {
+        uint4 raw_deltas[IN_FLIGHT] = {}, raw_slopes[IN_FLIGHT] = {};
+
+#pragma unroll
+        for (int r = 0; r < IN_FLIGHT; r++) {
+            int64_t at = shape.unit_row(first + r * DOWN) + column;
+
+            if (first + r * DOWN < end)
+                raw_deltas[r] = *(const uint4 *)(deltas + at);
+            if (first + r * DOWN < end && slopes.values)
+                raw_slopes[r] = *(const uint4 *)(slopes.values + at);
+        }
+#pragma unroll
+        for (int r = 0; r < IN_FLIGHT; r++) {
+            Values delta, slope;
+
+            memcpy(&delta, &raw_deltas[r], sizeof delta);
+            memcpy(&slope, &raw_slopes[r], sizeof slope);
+#pragma unroll
+            for (int i = 0; i < Values::SIZE; i++) {
+                real value = (real)delta.at[i];
+
+                value = slopes.values ? slopes.apply(value, slope.at[i]) : value;
+                delta.at[i] = (Operand)value;
+                sums[i] += value;
+            }
+            if (first + r * DOWN < end && slopes.values)
+                *(Values *)(deltas + shape.unit_row(first + r * DOWN) + column) = delta;
+        }
+    }
+    add_up_strip<DELTA_STRIP<Operand>, Values::SIZE>(sums, out, shape.member_stride);
+}
+
+/* Makes the weights' gradient and, if they are wanted, the deltas of the layer's inputs. */
+template <typename real, typename Operand>
+static __global__ void window_backward(LayerShape shape, const real *parameters,
+                                       const Operand *inputs, const Operand *deltas,
+                                       Operand *input_deltas, ColumnSums<real> out)
+{
+    int input = blockIdx.x * WARP + threadIdx.x % WARP;
+    bool padding = input >= shape.layer.inputs;
+    int end = input < shape.place.inputs ? min(shape.rows, (blockIdx.z + 1) * CHUNK_ROWS) : 0;
+    int unit = input / shape.layer.window;
+    real weight = padding ? 0 : parameters[shape.weights() + input];
+    real sum = 0;
+
+    for (int row = blockIdx.z * CHUNK_ROWS + threadIdx.x / WARP; row < end; row += THREADS / WARP) {
+        real delta = padding ? 0 : (real)deltas[shape.unit_row(row) + unit];
+
+        sum += delta * (real)inputs[shape.input_row(row) + input];
+        if (input_deltas)
+            input_deltas[shape.input_row(row) + input] = (Operand)(delta * weight);
+    }
+    add_up_strip<WARP, 1>(&sum, out, shape.member_stride);
+}
+
+template <typename real> struct Update {
+    const Batch<real> *batches;
+    const real *gradients;
+    real *weights;
+    real *first;
+    real *second;  /* null for SGD */
+    bf16 *rounded; /* null unless products are in bf16 */
+    double *losses;
+    int64_t size;
+    int32_t loss_pitch;
+    BpnOptimizer optimizer;
+    int64_t biases[BPN_MAX_LAYERS]; /* each layer's biases lie from here */
+    int64_t ends[BPN_MAX_LAYERS];   /* to here */
+};
+
+/* A thread takes a Vector of parameters, of any layer. */
+template <typename real>
+static __global__ void update_parameters(const __grid_constant__ Update<real> update)
+{
+    typedef Vector<real> Values;
+    int64_t offset = first_item() * Values::SIZE;
+    int64_t at = blockIdx.y * update.size + offset;
+
+    if (offset >= update.size)
+        return;
+
+    Values gradient = *(const Values *)(update.gradients + at);
+    Values weight = *(const Values *)(update.weights + at);
+    Values first = *(const Values *)(update.first + at);
+    Values second = update.second ? *(const Values *)(update.second + at) : Values();
+    Batch<real> batch = update.batches[blockIdx.y];
+    Vector<bf16, Values::SIZE> rounded;
+    bool finite = true;
+    int layer = 0;
+
+    while (offset >= update.ends[layer])
+        layer++;
+#pragma unroll
+    for (int i = 0; i < Values::SIZE; i++) {
+        weight.at[i] = bpn_update(update.optimizer, batch.rule, offset >= update.biases[layer],
+                                  weight.at[i], gradient.at[i], &first.at[i], &second.at[i]);
+        rounded.at[i] = (bf16)(float)weight.at[i];
+        finite &= isfinite(weight.at[i]);
+    }
+    *(Values *)(update.weights + at) = weight;
+    *(Values *)(update.first + at) = first;
+    if (update.second)
+        *(Values *)(update.second + at) = second;
+    if (update.rounded)
+        *(decltype(rounded) *)(update.rounded + at) = rounded;
+    /* cuBLAS's ReLU may turn NaN into 0, and so hide a divergence from the loss. */
+    if (!finite)
+        update.losses[blockIdx.y * update.loss_pitch] = NAN;
+}
+
+static __global__ void round_to_bf16(const float *values, bf16 *rounded, int64_t count)
+{
+    for (int64_t i = first_item(); i < count; i += item_stride())
+        rounded[i] = (bf16)values[i];
+}
+
+#endif

@@ -1,0 +1,175 @@
+/*
+ * What the general path does between its matrix products, on the way to the loss.
+ *
+ * Activations are Operand[member][row][padded width], and blockIdx.y is the member. Padding units
+ * are written as zero, so that they add nothing to any product.
+ */
+#ifndef BPN_GENERAL_FORWARD_CUH
+#define BPN_GENERAL_FORWARD_CUH
+
+#include "row_math.cuh"
+
+constexpr int THREADS = 256;
+
+/* Neighbours that move in one access. Widths are padded to a multiple of every COUNT used. */
+template <typename T, int COUNT = 16 / sizeof(T)>
+struct alignas(sizeof(T) * COUNT < 16 ? sizeof(T) * COUNT : 16) Vector {
+    static constexpr int SIZE = COUNT;
+    T at[COUNT];
+};
+
+/* One layer, for one number of rows. */
+struct LayerShape {
+    BpnLayer layer;
+    LayerPlace place;
+    int64_t member_stride; /* of parameters */
+    int32_t index;
+    int32_t rows;
+
+    __device__ int64_t input_row(int64_t row) const
+    {
+        return ((int64_t)blockIdx.y * rows + row) * place.inputs;
+    }
+
+    __device__ int64_t unit_row(int64_t row) const
+    {
+        return ((int64_t)blockIdx.y * rows + row) * place.units;
+    }
+
+    __device__ int64_t weights() const
+    {
+        return blockIdx.y * member_stride + place.weights;
+    }
+
+    __device__ int64_t biases() const
+    {
+        return blockIdx.y * member_stride + place.biases;
+    }
+};
+
+/* Turns W x into activations in place. `slopes`, if wanted, gets their derivatives at z. */
+template <typename real, typename Operand>
+static __global__ void activate(LayerShape shape, const Batch<real> *batches,
+                                const real *parameters, Operand *values, Operand *slopes)
+{
+    typedef Vector<Operand> Values;
+    const Batch<real> &batch = batches[blockIdx.y];
+    uint32_t vectors = shape.place.units / Values::SIZE;
+    uint32_t item = (uint32_t)first_item();
+    int row = item / vectors;
+    int first = item % vectors * Values::SIZE;
+
+    if (row >= shape.rows)
+        return;
+
+    int64_t at = shape.unit_row(row) + first;
+    Values value = *(const Values *)(values + at);
+    auto bias = *(const Vector<real, Values::SIZE> *)(parameters + shape.biases() + first);
+    Values slope;
+    auto apply = [&](BpnActivation activation) {
+#pragma unroll
+        for (int i = 0; i < Values::SIZE; i++) {
+            real z = (real)value.at[i] + bias.at[i];
+            real a = bpn_activate_unit(activation, z);
+            real factor = dropout_factor(batch, shape.index, row, first + i);
+
+            factor = first + i < shape.layer.units ? factor : 0;
+            value.at[i] = (Operand)(a * factor);
+            slope.at[i] = (Operand)(bpn_slope(activation, z, a) * factor);
+        }
+    };
+
+    if (shape.layer.activation == BPN_RELU)
+        apply(BPN_RELU);
+    else
+        apply(shape.layer.activation);
+    *(Values *)(values + at) = value;
+    if (slopes)
+        *(Values *)(slopes + at) = slope;
+}
+
+/* A warp takes a row of W x. Without `deltas` it validates. */
+template <typename real, typename Operand>
+static __global__ void measure_loss(LayerShape shape, OutputLayer output,
+                                    Staged<real, Operand> staged, const real *parameters,
+                                    const real *logits, Operand *deltas, double *losses)
+{
+    const Batch<real> &batch = staged.batch[blockIdx.y];
+    int row = (int)(first_item() / WARP);
+    int lane = threadIdx.x % WARP;
+
+    if (row >= shape.rows)
+        return;
+
+    bool present = row < batch.rows;
+    int64_t at = shape.unit_row(row);
+    int64_t member_row = (int64_t)blockIdx.y * shape.rows;
+    real loss = row_loss(
+        output, WARP, present, staged.tails + (member_row + row) * output.tail.width,
+        batch.gradient_scale,
+        [&](int unit) { return logits[at + unit] + parameters[shape.biases() + unit]; },
+        [&](int unit, real gradient) {
+            if (deltas)
+                deltas[at + unit] = (Operand)gradient;
+        });
+
+    loss = group_sum(loss, WARP);
+    if (deltas)
+        for (int unit = (present ? output.units : 0) + lane; unit < shape.place.units; unit += WARP)
+            deltas[at + unit] = (Operand)0.0f;
+    if (present && lane == 0)
+        losses[member_row + loss_slot(batch, row, shape.rows, deltas != NULL)] += loss;
+}
+
+/* A warp takes a row through every member, into outputs[row][unit]. */
+template <typename real>
+static __global__ void average_outputs(LayerShape shape, int members, int rows,
+                                       const real *parameters, const real *logits, real *outputs)
+{
+    int row = (int)(first_item() / WARP);
+    int units = shape.layer.units;
+    bool softmax = shape.layer.activation == BPN_SOFTMAX;
+
+    if (row >= rows)
+        return;
+    outputs += (int64_t)row * units;
+    for (int64_t member = 0; member < members; member++) {
+        auto logit = [&](int unit) {
+            return logits[shape.unit_row(member * shape.rows + row) + unit] +
+                   parameters[member * shape.member_stride + shape.place.biases + unit];
+        };
+        Normaliser<real> normaliser = {};
+
+        if (softmax)
+            normaliser = softmax_normaliser<real>(units, WARP, logit);
+        for (int unit = threadIdx.x % WARP; unit < units; unit += WARP) {
+            real sum = softmax ? exp(logit(unit) - normaliser.max - normaliser.log_sum)
+                               : bpn_activate_unit(shape.layer.activation, logit(unit));
+
+            sum += member > 0 ? outputs[unit] : 0;
+            outputs[unit] = member == members - 1 ? sum / members : sum;
+        }
+    }
+}
+
+/* A window layer has one weight for each input. A group of `lanes` makes one unit's W x. */
+template <typename real, typename Operand>
+static __global__ void window_forward(LayerShape shape, int lanes, const real *parameters,
+                                      const Operand *inputs, Operand *values)
+{
+    int64_t item = first_item() / lanes;
+    int64_t row = item / shape.place.units;
+    int unit = (int)(item % shape.place.units);
+    int lane = threadIdx.x % lanes;
+    int window = shape.layer.window;
+    real sum = 0;
+
+    if (row < shape.rows && unit < shape.layer.units)
+        for (int i = unit * window + lane; i < (unit + 1) * window; i += lanes)
+            sum += parameters[shape.weights() + i] * (real)inputs[shape.input_row(row) + i];
+    sum = group_sum(sum, lanes);
+    if (row < shape.rows && lane == 0)
+        values[shape.unit_row(row) + unit] = (Operand)sum;
+}
+
+#endif

@@ -1,0 +1,263 @@
+/* A session's state, and what the paths that train it have in common. */
+#ifndef BPN_SESSION_CUH
+#define BPN_SESSION_CUH
+
+#include <cuda_bf16.h>
+
+#include "device.cuh"
+
+typedef __nv_bfloat16 bf16;
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffff;
+constexpr int MAX_REPLAYED_STEPS = 64;
+constexpr int MAX_BUFFERS = 2 * BPN_MAX_LAYERS + 32;
+
+BPN_SHARED int64_t ceil_div(int64_t value, int64_t divisor)
+{
+    return (value + divisor - 1) / divisor;
+}
+
+BPN_SHARED int64_t round_up(int64_t value, int64_t multiple)
+{
+    return ceil_div(value, multiple) * multiple;
+}
+
+BPN_SHARED int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+BPN_SHARED int64_t greatest(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+BPN_SHARED int ceil_log2(int64_t value)
+{
+    int bits = 0;
+
+    while ((int64_t)1 << bits < value)
+        bits++;
+    return bits;
+}
+
+/* Where a layer lies among a member's parameters. Padding is zero, and training keeps it so. */
+struct LayerPlace {
+    int64_t weights;
+    int64_t biases;
+    int32_t inputs; /* padded */
+    int32_t units;  /* padded */
+    int32_t pitch;  /* from one unit's weights to the next's, unless they are in tiles */
+};
+
+enum Arrangement {
+    IN_ROWS,        /* weights[unit][pitch] */
+    IN_SKEWED_ROWS, /* the same, with a pitch that spreads units over shared memory's banks */
+    IN_TILES        /* 16 x 16 tiles in the order of tensor-core registers: see fragment.cuh */
+};
+
+struct Parameters {
+    Arrangement arrangement;
+    LayerPlace layers[BPN_MAX_LAYERS];
+    int64_t size; /* of one member, padded */
+    /* Each is real[member][size]. */
+    void *weights;
+    void *first;
+    void *second;
+    void *checkpoints[2];
+    void *kept;
+    void *flat; /* one member in engine.h's order, on its way in or out */
+};
+
+/* Batches that are gathered and expanded, and wait for their steps: see stage.cuh. */
+struct Stage {
+    int32_t capacity;        /* in batches */
+    int32_t training_rows;   /* room for a batch, or for one part of a large one */
+    int32_t evaluation_rows; /* room for the rows that are validated or predicted at once */
+    void *batches;           /* Batch<real>[batch][member] */
+    void *inputs;            /* [batch][member][row][padded inputs], bf16 or real */
+    void *columns;           /* the fused path only: the inputs of training again, transposed */
+    void *tails;             /* real[batch][member][row][targets and weight] */
+};
+
+/* Which part of a large batch is staged. A batch that fits is both. */
+struct Part {
+    bool first;
+    bool last;
+};
+
+struct Path {
+    const char *name;
+    Arrangement arrangement;
+    BpnPrecision least_precision;
+    bool replayed; /* whether a run of steps takes enough launches to be worth a graph */
+    /* Sets the stage's sizes and reserves the path's own memory. Makes no CUDA call. */
+    bool (*lay_out)(BpnSession *session);
+    bool (*prepare)(BpnSession *session);
+    /* Derives the bf16 copies of a member's weights. */
+    bool (*round_weights)(BpnSession *session, int member);
+    /* Takes a step for each staged batch. */
+    bool (*train)(BpnSession *session, int batches, Part part);
+    /* Adds the staged rows' losses to validation_losses. */
+    bool (*validate)(BpnSession *session, int rows);
+};
+
+struct Replay {
+    cudaGraphExec_t graph;
+    int uses;
+};
+
+/* Device memory that open will allocate, and the pointer that is to receive it. */
+struct Buffer {
+    void **address;
+    int64_t bytes;
+    bool zeroed;
+};
+
+struct BpnSession {
+    const BpnPlan *plan;
+    BpnError *error;
+    Gpu gpu;
+    Channel *channel;
+    const Path *path;
+    BpnPrecision precision; /* of products: the plan's, or better */
+
+    void *rows;      /* real[row_capacity][row.width] */
+    uint32_t *lists; /* [member][row_capacity] */
+    BpnInput *inputs;
+    BpnMember *members;
+    Parameters parameters;
+    Stage stage;
+
+    /* [member][staged row]. A sum for each place in a batch needs no atomics. */
+    double *training_losses;
+    double *validation_losses;
+
+    struct General *general;
+    struct Fused *fused;
+    struct Online *online;
+    struct OneRow *one_row;
+
+    Replay replays[MAX_REPLAYED_STEPS + 1]; /* by number of steps */
+    int64_t paces;
+    Buffer buffers[MAX_BUFFERS];
+    int buffer_count;
+};
+
+extern const Path general_path;
+extern const Path fused_path;
+extern const Path online_path;
+extern const Path one_row_path;
+
+bool fused_suits(const BpnPlan *plan, const Gpu *gpu);
+bool online_suits(const BpnPlan *plan, const Gpu *gpu);
+bool one_row_suits(const BpnPlan *plan, const Gpu *gpu);
+
+static inline int64_t real_bytes(const BpnSession *session)
+{
+    return session->precision == BPN_FP64 ? 8 : 4;
+}
+
+/* Of an activation, or any other operand of a product. */
+static inline int64_t operand_bytes(const BpnSession *session)
+{
+    return session->precision == BPN_BF16 ? 2 : real_bytes(session);
+}
+
+/* How many of the optimiser's two moments matter: plain SGD has no use for either. */
+static inline int count_moments(const BpnPlan *plan)
+{
+    if (plan->optimizer != BPN_SGD)
+        return 2;
+    for (int m = 0; m < plan->member_count; m++)
+        if (plan->members[m].momentum != 0)
+            return 1;
+    return 0;
+}
+
+/* Calls a generic lambda with a value of the session's `real`, for its type. */
+template <typename Call> static bool with_real(const BpnSession *session, Call call)
+{
+    return session->precision == BPN_FP64 ? call(double()) : call(float());
+}
+
+/* The same, with values of `real` and of the operands' type. */
+template <typename Call> static bool with_types(const BpnSession *session, Call call)
+{
+    if (session->precision == BPN_BF16)
+        return call(float(), bf16());
+    return with_real(session, [&](auto real) { return call(real, real); });
+}
+
+template <typename T>
+static void reserve(BpnSession *session, T **address, int64_t bytes, bool zeroed = false)
+{
+    if (bytes > 0)
+        session->buffers[session->buffer_count++] = {(void **)address, bytes, zeroed};
+}
+
+struct Launch {
+    dim3 grid;
+    dim3 block;
+    int shared_bytes = 0;
+    int cluster = 1;
+    bool early = false; /* may start before the kernel ahead ends, and waits for it itself */
+};
+
+template <typename... Formal, typename... Actual>
+static bool launch(BpnSession *session, void (*kernel)(Formal...), Launch shape,
+                   Actual... arguments)
+{
+    cudaLaunchAttribute attributes[2] = {};
+    cudaLaunchConfig_t config = {};
+
+    config.gridDim = shape.grid;
+    config.blockDim = shape.block;
+    config.dynamicSmemBytes = shape.shared_bytes;
+    config.stream = session->channel->stream;
+    config.attrs = attributes;
+    if (shape.cluster > 1) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
+        attributes[config.numAttrs++].val.clusterDim = {(unsigned)shape.cluster, 1, 1};
+    }
+    if (shape.early && session->gpu.clusters) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    return cuda_ok(cudaLaunchKernelEx(&config, kernel, (Formal)arguments...), session->error);
+}
+
+/* Shared memory that kernels may declare besides their dynamic share. */
+constexpr int STATIC_SHARED_BYTES = 2048;
+
+static inline int dynamic_shared_limit(const Gpu *gpu)
+{
+    return gpu->shared_bytes - STATIC_SHARED_BYTES;
+}
+
+/* The limit belongs to the kernel, not the session, so all sessions set the same one. */
+template <typename Kernel> static bool allow_all_shared_memory(BpnSession *session, Kernel kernel)
+{
+    return cuda_ok(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                        dynamic_shared_limit(&session->gpu)),
+                   session->error);
+}
+
+/* For kernels that stride over `count` items. */
+static inline unsigned blocks_for(int64_t count, int threads)
+{
+    return (unsigned)least(ceil_div(count, threads), 1 << 20);
+}
+
+static __device__ __forceinline__ int64_t first_item()
+{
+    return (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+static __device__ __forceinline__ int64_t item_stride()
+{
+    return (int64_t)gridDim.x * blockDim.x;
+}
+
+#endif

@@ -1,0 +1,276 @@
+#include "stage.cuh"
+
+#include "fragment.cuh"
+
+/* Staged inputs should still be in the L2 cache when their step comes. */
+static const int64_t STAGE_BYTES = 16 << 20;
+
+struct Gather {
+    BpnSteps steps;
+    int64_t position;
+    int64_t batch_size;
+    int64_t total_steps;
+    int64_t list_pitch;
+    const void *rows;
+    const uint32_t *lists;    /* null in prediction, where a position is a row number */
+    const BpnMember *members; /* null unless training */
+    const BpnInput *inputs;
+    Stage stage;
+    BpnRowLayout layout;
+    BpnOptimizer optimizer;
+    BpnSchedule schedule;
+    int32_t input_count;
+    int32_t padded_inputs;
+    int32_t room; /* rows from one staged batch to the next */
+    bool tiled;
+};
+
+/* The rows of a block's batch. */
+struct Extent {
+    int64_t position;
+    int64_t step;
+    int64_t first_row;
+    int64_t batch_rows;
+    int32_t rows;
+};
+
+static __device__ Extent find_extent(const Gather &gather)
+{
+    Extent extent;
+
+    extent.position = gather.position + blockIdx.z * gather.batch_size;
+    uint32_t offset = (uint32_t)(extent.position - gather.steps.first_position);
+
+    extent.step = gather.steps.first_step + offset / (uint32_t)gather.batch_size;
+    extent.first_row = offset % (uint32_t)gather.batch_size;
+    extent.batch_rows = least(gather.batch_size, gather.steps.rows - offset + extent.first_row);
+    extent.rows = (int32_t)least(gather.room, extent.batch_rows - extent.first_row);
+    if (!(gather.steps.active >> blockIdx.y & 1))
+        extent.rows = 0;
+    return extent;
+}
+
+template <typename real>
+static __device__ void describe_batch(const Gather &gather, Extent extent, Batch<real> *batch)
+{
+    BpnMember member = {};
+
+    if (gather.members) {
+        member = gather.members[blockIdx.y];
+        bpn_step_rule(&member, gather.optimizer, gather.schedule, extent.step, gather.total_steps,
+                      batch->rule);
+    }
+    batch->gradient_scale = (real)(1.0 / (double)extent.batch_rows);
+    batch->dropout_scale = (real)(1 / (1 - member.dropout));
+    batch->dropout_key = bpn_dropout_step_key(member.seed, extent.step);
+    batch->dropout_threshold = bpn_dropout_threshold(member.dropout);
+    batch->first_row = (uint32_t)(gather.members ? extent.first_row : extent.position);
+    batch->rows = extent.rows;
+}
+
+template <typename real> static __device__ const real *find_row(const Gather &gather, int64_t at)
+{
+    if (gather.lists) {
+        uint64_t seed = gather.members ? gather.members[blockIdx.y].seed : 0;
+
+        at = gather.lists[blockIdx.y * gather.list_pitch + bpn_list_entry(&gather.steps, seed, at)];
+    }
+    return (const real *)gather.rows + at * gather.layout.width;
+}
+
+/* Expands COUNT values. All their loads are issued before the first is needed. */
+template <int COUNT, typename real, typename Row, typename Column>
+static __device__ void expand(const Gather &gather, real *values, Row row, Column column)
+{
+    BpnInput inputs[COUNT];
+
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        inputs[i] = gather.inputs[min(column(i), gather.input_count - 1)];
+        values[i] = row(i) ? row(i)[inputs[i].slot] : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        values[i] = row(i) && column(i) < gather.input_count ? bpn_expand(inputs[i], values[i]) : 0;
+}
+
+template <typename real, typename Operand>
+static __device__ void expand_rows(const Gather &gather, const real *const *rows, int count,
+                                   Operand *out)
+{
+    const int ROWS = 8;
+
+    for (int column = threadIdx.x; column < gather.padded_inputs; column += blockDim.x)
+        for (int first = 0; first < count; first += ROWS) {
+            real values[ROWS];
+
+            expand<ROWS>(
+                gather, values, [&](int i) { return rows[first + i]; },
+                [&](int) { return column; });
+#pragma unroll
+            for (int i = 0; i < ROWS; i++)
+                if (first + i < count)
+                    out[(int64_t)(first + i) * gather.padded_inputs + column] = (Operand)values[i];
+        }
+}
+
+/* A batch's inputs are [tile of rows][tile of inputs], and its columns the other way round. */
+static __device__ void expand_tiles(const Gather &gather, const float *const *rows, Fragment *out,
+                                    int64_t batch)
+{
+    int lane = threadIdx.x % WARP;
+    int row_tiles = gather.room / TILE;
+    int64_t first_column = batch * (gather.padded_inputs / TILE);
+
+    for (int tile = threadIdx.x / WARP; tile < gather.padded_inputs / TILE;
+         tile += blockDim.x / WARP) {
+        float values[LANE_VALUES];
+
+        expand<LANE_VALUES>(
+            gather, values, [&](int i) { return rows[tile_row(lane, i)]; },
+            [&](int i) { return tile * TILE + tile_column(lane, i); });
+        Fragment fragment = pack(values);
+
+        out[tile * WARP + lane] = fragment;
+        if (gather.members)
+            ((Fragment *)gather.stage
+                 .columns)[((first_column + tile) * row_tiles + blockIdx.x) * WARP + lane] =
+                as_right(transpose(fragment));
+    }
+}
+
+/* The grid is (groups of TILE rows, and one block more for the description; members; batches). */
+template <typename real, typename Operand>
+static __global__ void gather_batches(const __grid_constant__ Gather gather)
+{
+    __shared__ const real *rows[TILE];
+    Extent extent = find_extent(gather);
+    int64_t batch = (int64_t)blockIdx.z * gridDim.y + blockIdx.y;
+    int first = blockIdx.x * TILE;
+
+    if (first >= gather.room) {
+        if (threadIdx.x == 0)
+            describe_batch(gather, extent, (Batch<real> *)gather.stage.batches + batch);
+        return;
+    }
+    /* The fused kernels skip whole blocks of absent rows, which are at most two tiles high. */
+    if (gather.tiled && first >= round_up(extent.rows, 2 * TILE))
+        return;
+    if (threadIdx.x < TILE) {
+        int row = first + threadIdx.x;
+
+        rows[threadIdx.x] = row < extent.rows ? find_row<real>(gather, extent.position + row) : 0;
+    }
+    __syncthreads();
+
+    int count = min(TILE, gather.room - first);
+    int64_t staged_row = batch * gather.room + first;
+    int tail = gather.lists ? tail_layout(gather.layout).width : 0;
+    real *tails = (real *)gather.stage.tails + staged_row * tail;
+    Operand *inputs = (Operand *)gather.stage.inputs + staged_row * gather.padded_inputs;
+
+    /* The last threads take the tails, as narrow inputs leave them idle. */
+    for (int i = blockDim.x - 1 - threadIdx.x; i < count * tail; i += blockDim.x)
+        tails[i] = rows[i / tail] ? rows[i / tail][gather.layout.slots + i % tail] : 0;
+    if constexpr (sizeof(Operand) == sizeof(bf16))
+        if (gather.tiled)
+            return expand_tiles(gather, rows, (Fragment *)inputs, batch);
+    expand_rows(gather, rows, count, inputs);
+}
+
+static int64_t input_bytes(const BpnSession *session, int64_t rows)
+{
+    return session->plan->member_count * rows * session->parameters.layers[0].inputs *
+           operand_bytes(session);
+}
+
+static int64_t tail_bytes(const BpnSession *session, int64_t rows)
+{
+    const BpnPlan *plan = session->plan;
+
+    return plan->member_count * rows * tail_layout(plan->row).width * real_bytes(session);
+}
+
+int32_t stage_capacity(const BpnSession *session, int32_t limit)
+{
+    const BpnPlan *plan = session->plan;
+    int64_t rows = session->stage.training_rows;
+    int64_t fitting = STAGE_BYTES / (input_bytes(session, rows) + tail_bytes(session, rows));
+
+    if (rows < plan->batch_size)
+        return 1;
+    return (int32_t)least(least(limit, greatest(fitting, 1)),
+                          ceil_div(plan->row_capacity, plan->batch_size));
+}
+
+void reserve_stage(BpnSession *session)
+{
+    Stage *stage = &session->stage;
+    int64_t rows =
+        greatest((int64_t)stage->capacity * stage->training_rows, stage->evaluation_rows);
+
+    reserve(session, &stage->batches,
+            greatest(stage->capacity, 1) * session->plan->member_count * sizeof(Batch<double>));
+    reserve(session, &stage->inputs, input_bytes(session, rows));
+    if (session->parameters.arrangement == IN_TILES)
+        reserve(session, &stage->columns,
+                input_bytes(session, (int64_t)stage->capacity * stage->training_rows));
+    if (session->plan->members)
+        reserve(session, &stage->tails, tail_bytes(session, rows));
+}
+
+/* Completes `gather` with what all purposes share, and runs it. */
+static bool run_gather(BpnSession *session, Gather gather, int batches)
+{
+    const BpnPlan *plan = session->plan;
+
+    gather.total_steps = plan->total_steps;
+    gather.list_pitch = plan->row_capacity;
+    gather.rows = session->rows;
+    gather.lists = session->lists;
+    gather.inputs = session->inputs;
+    gather.stage = session->stage;
+    gather.layout = plan->row;
+    gather.optimizer = plan->optimizer;
+    gather.schedule = plan->schedule;
+    gather.input_count = plan->network.layers[0].inputs;
+    gather.padded_inputs = session->parameters.layers[0].inputs;
+    gather.tiled = session->parameters.arrangement == IN_TILES;
+
+    dim3 grid(ceil_div(gather.room, TILE) + 1, plan->member_count, batches);
+    int threads = gather.padded_inputs <= 32 ? 64 : gather.padded_inputs <= 128 ? 128 : 256;
+
+    return with_types(session, [&](auto real, auto operand) {
+        return launch(session, gather_batches<decltype(real), decltype(operand)>, {grid, threads},
+                      gather);
+    });
+}
+
+bool stage_training(BpnSession *session, const BpnSteps *steps, int64_t position, int batches)
+{
+    Gather gather = {};
+
+    gather.steps = *steps;
+    gather.position = position;
+    gather.batch_size = session->plan->batch_size;
+    gather.members = session->members;
+    gather.room = session->stage.training_rows;
+    return run_gather(session, gather, batches);
+}
+
+bool stage_validation(BpnSession *session, int64_t first_entry, int rows, uint64_t active)
+{
+    Gather gather = {};
+
+    gather.steps.first_position = gather.position = first_entry;
+    gather.steps.rows = gather.batch_size = rows;
+    gather.steps.active = active;
+    gather.room = session->stage.evaluation_rows;
+    return run_gather(session, gather, 1);
+}
+
+/* A session that predicts has no lists, so its entries are row numbers. */
+bool stage_prediction(BpnSession *session, int64_t first_row, int rows)
+{
+    return stage_validation(session, first_row, rows, UINT64_MAX);
+}
