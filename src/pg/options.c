@@ -261,6 +261,22 @@ static void check_loss(const BpnOptions *options)
             "Softmax goes only with cross_entropy, and that only with softmax or sigmoid.");
 }
 
+/* The weights between hidden layers are known before the rows are, and may be too many already. */
+static void check_size(const BpnOptions *options)
+{
+    int64 most = BPN_MAX_WEIGHT_BYTES / sizeof(float);
+    int64 parameters = 0;
+
+    for (int l = 1; l < options->values[BPN_OPT_HIDDEN]; l++)
+        parameters += (int64)options->hidden[l - 1].units * options->hidden[l].units;
+    parameters *= (int64)fmax(options->values[BPN_OPT_ENSEMBLE], 1);
+    if (parameters > most)
+        BPN_ERROR(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Lower \"hidden\" or \"ensemble\".",
+                  "the model would have over " INT64_FORMAT
+                  " parameters, but the model format allows " INT64_FORMAT,
+                  parameters, most);
+}
+
 /* The weights say what the hidden layers are, unless the option does. */
 static void take_initial_weights(BpnGivenOptions *given)
 {
@@ -304,6 +320,8 @@ BpnGivenOptions bpn_parse_options(Jsonb *options)
     if (given.json[BPN_OPT_SEARCH])
         expand_search(&given);
     refuse_idle_options(&given);
+    for (int c = 0; c < given.candidate_count; c++)
+        check_size(&given.candidates[c]);
     if (!given.json[BPN_OPT_WARM_START])
         check_loss(given.candidates);
     return given;
