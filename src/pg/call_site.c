@@ -38,6 +38,11 @@ BpnLoadedModel *bpn_call_model(FunctionCallInfo fcinfo, int first_feature)
                          : bpn_pin_model(site->lookup.pin, model);
 }
 
+bool bpn_call_is_by_name(FunctionCallInfo fcinfo)
+{
+    return ((CallSite *)fcinfo->flinfo->fn_extra)->by_name;
+}
+
 const double *bpn_call_features(FunctionCallInfo fcinfo)
 {
     CallSite *site = fcinfo->flinfo->fn_extra;

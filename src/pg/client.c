@@ -14,6 +14,7 @@
 #include "storage/lock.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
+#include "utils/timestamp.h"
 
 #include "pg/supervisor.h"
 
@@ -25,7 +26,8 @@
 struct BpnConnection {
     BpnChannel channel;
     dlist_node node;
-    ResourceOwner owner;
+    ResourceOwner owner;  /* NULL if its caller closes it */
+    TimestampTz deadline; /* of the present wait; 0 is none */
     char model[sizeof(((BpnJobOwner *)NULL)->model)];
 };
 
@@ -53,7 +55,7 @@ static void close_socket(BpnConnection *connection)
     connection->channel.socket = -1;
 }
 
-static void disconnect(BpnConnection *connection)
+void bpn_disconnect(BpnConnection *connection)
 {
     close_socket(connection);
     dlist_delete(&connection->node);
@@ -69,7 +71,7 @@ static void release_connections(ResourceReleasePhase phase, bool commit, bool to
         BpnConnection *connection = dlist_container(BpnConnection, node, iterator.cur);
 
         if (phase == RESOURCE_RELEASE_BEFORE_LOCKS && connection->owner == CurrentResourceOwner)
-            disconnect(connection);
+            bpn_disconnect(connection);
     }
 }
 
@@ -88,8 +90,13 @@ static void wait_for(int events, pgsocket socket, long milliseconds)
 
 static bool wait_for_socket(BpnChannel *channel, bool writing)
 {
-    wait_for(writing ? WL_SOCKET_WRITEABLE : WL_SOCKET_READABLE, channel->socket, -1);
-    return true;
+    TimestampTz deadline = ((BpnConnection *)channel)->deadline;
+    long left = deadline ? TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline) : -1;
+    int event = writing ? WL_SOCKET_WRITEABLE : WL_SOCKET_READABLE;
+
+    if (left != 0)
+        wait_for(event | (deadline ? WL_TIMEOUT : 0), channel->socket, left);
+    return left != 0;
 }
 
 static void pause_briefly(void)
@@ -130,14 +137,21 @@ static BackgroundWorkerHandle *launch(void)
 }
 
 /* One session at a time starts the worker, so that a crowd does not take every slot. */
+static LOCKTAG starter_lock(void)
+{
+    LOCKTAG tag;
+
+    SET_LOCKTAG_ADVISORY(tag, InvalidOid, 0, 0, 0xb9);
+    return tag;
+}
+
 static void start_and_open(BpnConnection *connection)
 {
     BackgroundWorkerHandle *handle = NULL;
     int launches = 0;
-    LOCKTAG tag;
+    LOCKTAG tag = starter_lock();
     pid_t pid;
 
-    SET_LOCKTAG_ADVISORY(tag, InvalidOid, 0, 0, 0xb9);
     LockAcquire(&tag, ExclusiveLock, false, false);
     while (!open_socket(connection)) {
         if (handle && GetBackgroundWorkerPid(handle, &pid) != BGWH_STOPPED)
@@ -172,19 +186,18 @@ static void decode(const BpnMessage *message, BpnMessageType type, BpnDescribe *
         bpn_raise(&error);
 }
 
-/* Returns false if the connection is lost. The worker's own errors are raised. */
+/* Fails with the worker's own error, or with BPN_ERR_CANCELLED if the connection is lost. */
 static bool receive(BpnConnection *connection, BpnMessage *message, BpnError *error)
 {
     BpnArena arena = bpn_context_arena(CurrentMemoryContext);
 
     if (!bpn_receive(&connection->channel, message, &arena, error))
         return false;
-    if (message->type == BPN_MSG_ERROR) {
-        *error = (BpnError){0};
-        decode(message, BPN_MSG_ERROR, bpn_code_error, error);
-        bpn_raise(error);
-    }
-    return true;
+    if (message->type != BPN_MSG_ERROR)
+        return true;
+    *error = (BpnError){0};
+    decode(message, BPN_MSG_ERROR, bpn_code_error, error);
+    return false;
 }
 
 static bool send_message(BpnConnection *connection, BpnMessageType type, BpnDescribe *describe,
@@ -200,45 +213,55 @@ static bool send_message(BpnConnection *connection, BpnMessageType type, BpnDesc
     return sent;
 }
 
-/* Returns false if the worker was on its way out. */
-static bool greet(BpnConnection *connection, BpnHello *hello)
+/* Fails with BPN_ERR_CANCELLED if the worker was on its way out. */
+static bool greet(BpnConnection *connection, BpnJobKind kind, BpnSettings settings, BpnError *error)
 {
-    BpnBuild build;
-    BpnMessage message;
-    BpnError error;
-
-    strlcpy(build.id, bpn_build_id, sizeof build.id);
-    return send_message(connection, BPN_MSG_BUILD, bpn_code_build, &build, NULL, 0, &error) &&
-           receive(connection, &message, &error) && message.type == BPN_MSG_READY &&
-           send_message(connection, BPN_MSG_HELLO, bpn_code_hello, hello, NULL, 0, &error);
-}
-
-BpnConnection *bpn_connect(BpnJobKind kind, const char *model, BpnSettings settings)
-{
-    BpnConnection *connection = MemoryContextAllocZero(TopMemoryContext, sizeof(BpnConnection));
     BpnHello hello = {
         kind, settings, {MyProcPid, GetUserId(), MyDatabaseId, GetCurrentTimestamp(), ""}};
-    int length = pg_mbcliplen(model, (int)strlen(model), sizeof connection->model - 1);
+    char *utf8 = bpn_string_to_utf8(connection->model);
+    BpnBuild build;
+    BpnMessage message;
+
+    memcpy(hello.owner.model, utf8,
+           pg_encoding_mbcliplen(PG_UTF8, utf8, (int)strlen(utf8), sizeof hello.owner.model - 1));
+    strlcpy(build.id, bpn_build_id, sizeof build.id);
+    if (!send_message(connection, BPN_MSG_BUILD, bpn_code_build, &build, NULL, 0, error) ||
+        !receive(connection, &message, error))
+        return false;
+    if (message.type != BPN_MSG_READY)
+        return BPN_FAIL(error, BPN_ERR_CANCELLED, "", "bpn_worker is exiting");
+    return send_message(connection, BPN_MSG_HELLO, bpn_code_hello, &hello, NULL, 0, error);
+}
+
+static BpnConnection *create_connection(const char *model)
+{
+    BpnConnection *connection = MemoryContextAllocZero(TopMemoryContext, sizeof(BpnConnection));
 
     connection->channel = (BpnChannel){.socket = -1, .wait = wait_for_socket};
     connection->owner = CurrentResourceOwner;
     dlist_push_head(&connections, &connection->node);
-    memcpy(connection->model, model, length);
+    memcpy(connection->model, model,
+           pg_mbcliplen(model, (int)strlen(model), sizeof connection->model - 1));
+    return connection;
+}
 
-    char *utf8 = bpn_string_to_utf8(connection->model);
+BpnConnection *bpn_connect(BpnJobKind kind, const char *model, BpnSettings settings)
+{
+    BpnConnection *connection = create_connection(model);
+    BpnError error;
 
-    memcpy(hello.owner.model, utf8,
-           pg_encoding_mbcliplen(PG_UTF8, utf8, (int)strlen(utf8), sizeof hello.owner.model - 1));
     for (int refusals = 0; refusals < MOST_REFUSALS; refusals++) {
         if (!open_socket(connection)) {
             if (kind == BPN_JOB_LIST) {
-                disconnect(connection);
+                bpn_disconnect(connection);
                 return NULL;
             }
             start_and_open(connection);
         }
-        if (greet(connection, &hello))
+        if (greet(connection, kind, settings, &error))
             return connection;
+        if (error.code != BPN_ERR_CANCELLED)
+            bpn_raise(&error);
         close_socket(connection);
         pause_briefly();
     }
@@ -301,5 +324,88 @@ void bpn_await_result(BpnConnection *connection, BpnDescribe *describe, void *re
     MemoryContextSwitchTo(before);
     decode(&message, BPN_MSG_RESULT, describe, result);
     MemoryContextDelete(scratch);
-    disconnect(connection);
+    bpn_disconnect(connection);
+}
+
+static void allow_time(BpnConnection *connection, int milliseconds)
+{
+    connection->deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
+}
+
+static bool is_overdue(const BpnConnection *connection)
+{
+    return GetCurrentTimestamp() >= connection->deadline;
+}
+
+/* To the channel, a worker that is silent and one that has hung up look the same. */
+static bool explain_loss(const BpnConnection *connection, BpnError *error)
+{
+    if (error->code != BPN_ERR_CANCELLED)
+        return false;
+    if (is_overdue(connection))
+        return BPN_FAIL(error, BPN_ERR_SYSTEM, "", "bpn_worker did not answer in time");
+    return BPN_FAIL(error, BPN_ERR_CANCELLED, "", "bpn_worker closed the connection");
+}
+
+/* Launches the worker at most once, and waits for no lock. */
+static bool try_to_open(BpnConnection *connection, BpnError *error)
+{
+    BackgroundWorkerHandle *handle = NULL;
+    LOCKTAG tag = starter_lock();
+    bool locked = false;
+    bool opened;
+    pid_t pid;
+
+    while (!(opened = open_socket(connection)) && !is_overdue(connection)) {
+        if (!locked && LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL) {
+            locked = true;
+            continue;
+        }
+        if (locked && !handle && access(psprintf("%s/bpn_worker", pkglib_path), X_OK) == 0)
+            handle = bpn_launch_supervisor();
+        if (locked && (!handle || GetBackgroundWorkerPid(handle, &pid) == BGWH_STOPPED))
+            break;
+        pause_briefly();
+    }
+    if (locked)
+        LockRelease(&tag, ExclusiveLock, false);
+    /* The processes of a parallel query share their locks, so another's launch may have won. */
+    return opened || open_socket(connection) ||
+           BPN_FAIL(error, BPN_ERR_CANCELLED, "", "bpn_worker could not be started");
+}
+
+BpnConnection *bpn_try_connect(BpnJobKind kind, const char *model, BpnSettings settings,
+                               int patience_ms, BpnError *error)
+{
+    BpnConnection *connection = create_connection(model);
+
+    allow_time(connection, patience_ms);
+    if (try_to_open(connection, error) &&
+        (greet(connection, kind, settings, error) || explain_loss(connection, error))) {
+        connection->owner = NULL;
+        return connection;
+    }
+    bpn_disconnect(connection);
+    return NULL;
+}
+
+bool bpn_try_send(BpnConnection *connection, BpnMessageType type, BpnDescribe *describe,
+                  void *structure, const int *files, int file_count, int patience_ms,
+                  BpnError *error)
+{
+    allow_time(connection, patience_ms);
+    return send_message(connection, type, describe, structure, files, file_count, error) ||
+           explain_loss(connection, error);
+}
+
+bool bpn_try_receive(BpnConnection *connection, BpnMessageType type, BpnDescribe *describe,
+                     void *structure, int patience_ms, BpnError *error)
+{
+    BpnMessage message;
+
+    allow_time(connection, patience_ms);
+    if (!receive(connection, &message, error))
+        return explain_loss(connection, error);
+    decode(&message, type, describe, structure);
+    return true;
 }

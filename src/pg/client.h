@@ -22,6 +22,20 @@ void bpn_send_request(BpnConnection *connection, BpnDescribe *describe, void *re
 /* Waits for the result, with a NOTICE for each report of progress, and closes the connection. */
 void bpn_await_result(BpnConnection *connection, BpnDescribe *describe, void *result);
 
+/*
+ * For a job that the backend can do without. These return the worker's failures instead of raising
+ * them, and give up with BPN_ERR_SYSTEM after `patience_ms`. Such a connection is the caller's to
+ * close, after an error too.
+ */
+BpnConnection *bpn_try_connect(BpnJobKind kind, const char *model, BpnSettings settings,
+                               int patience_ms, BpnError *error);
+bool bpn_try_send(BpnConnection *connection, BpnMessageType type, BpnDescribe *describe,
+                  void *structure, const int *files, int file_count, int patience_ms,
+                  BpnError *error);
+bool bpn_try_receive(BpnConnection *connection, BpnMessageType type, BpnDescribe *describe,
+                     void *structure, int patience_ms, BpnError *error);
+void bpn_disconnect(BpnConnection *connection);
+
 const char *bpn_phase_name(BpnPhase phase);
 const char *bpn_device_name(BpnDevice device);
 

@@ -14,6 +14,7 @@
 typedef enum Form {
     FORM_VALUES,
     FORM_ROW,
+    FORM_COLUMNS, /* a row, taken apart into an argument for each column */
     FORM_JSONB,
     FORM_JSON
 } Form;
@@ -22,7 +23,9 @@ typedef enum Form {
 typedef struct Source {
     int position; /* of its argument or attribute; -1 if it needs none */
     bool literal;
-    bool in_array; /* that argument stands for all the numeric columns */
+    bool in_array;  /* that argument stands for all the numeric columns */
+    Oid plain_type; /* set if the value is one number, which goes to `first_value` as it is */
+    int first_value;
     BpnReader reader;
 } Source;
 
@@ -30,6 +33,7 @@ struct BpnFeatures {
     Form form;
     int count;
     Oid *types;
+    TupleDesc columns; /* for FORM_COLUMNS */
 
     /* Made for one model and one layout of row. */
     MemoryContext context;
@@ -47,13 +51,29 @@ struct BpnFeatures {
     double *raw;
 };
 
-BpnFeatures *bpn_plan_features(FmgrInfo *flinfo, int first, int count, MemoryContext context)
+static BpnFeatures *create_features(int count, MemoryContext context)
 {
     BpnFeatures *features = MemoryContextAllocZero(context, sizeof(BpnFeatures));
 
     features->count = count;
-    features->types = MemoryContextAlloc(context, count * sizeof(Oid));
     features->context = AllocSetContextCreate(context, "bpn features", ALLOCSET_START_SMALL_SIZES);
+    return features;
+}
+
+BpnFeatures *bpn_plan_columns(TupleDesc columns, MemoryContext context)
+{
+    BpnFeatures *features = create_features(columns->natts, context);
+
+    features->form = FORM_COLUMNS;
+    features->columns = columns;
+    return features;
+}
+
+BpnFeatures *bpn_plan_features(FmgrInfo *flinfo, int first, int count, MemoryContext context)
+{
+    BpnFeatures *features = create_features(count, context);
+
+    features->types = MemoryContextAlloc(context, count * sizeof(Oid));
     for (int a = 0; a < count; a++)
         features->types[a] = get_fn_expr_argtype(flinfo, first + a);
     if (count == 1) {
@@ -116,19 +136,12 @@ static void map_source(BpnFeatures *features, const BpnLoadedModel *loaded, int 
     /* The name is copied, since the model may be evicted and loaded again. */
     source->reader = bpn_reader(type, MemoryContextStrdup(features->context, column->name));
     bpn_check_reader(&source->reader, column->column);
+    source->plain_type = column->column->categorical ? InvalidOid : source->reader.base;
+    source->first_value = column->column->first_value;
 }
 
-static void map_row(BpnFeatures *features, const BpnLoadedModel *loaded, Oid type, int32 typmod)
+static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, TupleDesc columns)
 {
-    start_mapping(features, loaded);
-
-    MemoryContext before = MemoryContextSwitchTo(features->context);
-    TupleDesc columns = lookup_rowtype_tupdesc_copy(type, typmod);
-
-    features->row_columns = columns;
-    features->row_values = palloc(columns->natts * sizeof(Datum));
-    features->row_nulls = palloc(columns->natts * sizeof(bool));
-    MemoryContextSwitchTo(before);
     for (int f = 0; f < loaded->model.feature_count; f++) {
         const char *name = loaded->features[f].name;
         int position =
@@ -144,6 +157,20 @@ static void map_row(BpnFeatures *features, const BpnLoadedModel *loaded, Oid typ
                    position < 0 ? InvalidOid : TupleDescAttr(columns, position)->atttypid);
     }
     features->mapped = true;
+}
+
+static void map_row(BpnFeatures *features, const BpnLoadedModel *loaded, Oid type, int32 typmod)
+{
+    start_mapping(features, loaded);
+
+    MemoryContext before = MemoryContextSwitchTo(features->context);
+    TupleDesc columns = lookup_rowtype_tupdesc_copy(type, typmod);
+
+    features->row_columns = columns;
+    features->row_values = palloc(columns->natts * sizeof(Datum));
+    features->row_nulls = palloc(columns->natts * sizeof(bool));
+    MemoryContextSwitchTo(before);
+    map_columns(features, loaded, columns);
 }
 
 static bool is_numeric_column(const BpnColumn *column)
@@ -199,8 +226,11 @@ static void map_values(BpnFeatures *features, const BpnLoadedModel *loaded)
     features->array_length = 0;
     for (int f = 0; f < model->feature_count; f++) {
         if (array >= 0 && is_numeric_column(&model->features[f])) {
-            features->sources[f] = (Source){array, features->types[array] == UNKNOWNOID, true,
-                                            bpn_reader(features->types[array], "features")};
+            features->sources[f] =
+                (Source){.position = array,
+                         .literal = features->types[array] == UNKNOWNOID,
+                         .in_array = true,
+                         .reader = bpn_reader(features->types[array], "features")};
             features->array_length += model->features[f].length;
             continue;
         }
@@ -237,8 +267,8 @@ static void fill_missing(double *values, int count)
         values[v] = NAN;
 }
 
-static inline void read_source(const Source *source, const BpnLoadedColumn *loaded, Datum value,
-                               bool null, double *raw)
+static void read_any_source(const Source *source, const BpnLoadedColumn *loaded, Datum value,
+                            bool null, double *raw)
 {
     const BpnColumn *column = loaded->column;
     double *values = raw + column->first_value;
@@ -256,6 +286,23 @@ static inline void read_source(const Source *source, const BpnLoadedColumn *load
         bpn_read_array(&source->reader, value, column->length, true, values);
     else
         *values = bpn_read_number(&source->reader, value);
+}
+
+/* Most features are finite numbers of three types. Reading those in line keeps up with a scan. */
+static pg_attribute_always_inline void read_source(const Source *source,
+                                                   const BpnLoadedColumn *loaded, Datum value,
+                                                   bool null, double *raw)
+{
+    double number = null                              ? NAN
+                    : source->plain_type == FLOAT4OID ? DatumGetFloat4(value)
+                    : source->plain_type == FLOAT8OID ? DatumGetFloat8(value)
+                    : source->plain_type == INT4OID   ? (double)DatumGetInt32(value)
+                                                      : NAN;
+
+    if (likely(isfinite(number)))
+        raw[source->first_value] = number;
+    else
+        read_any_source(source, loaded, value, null, raw);
 }
 
 static void read_row(BpnFeatures *features, const BpnLoadedModel *loaded, Datum row)
@@ -383,8 +430,9 @@ static void refuse_missing_values(const BpnLoadedModel *loaded, const double *ra
     }
 }
 
-const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loaded,
-                                const NullableDatum *arguments)
+/* Returns false for a NULL row or object. */
+static bool read_arguments(BpnFeatures *features, const BpnLoadedModel *loaded,
+                           const NullableDatum *arguments)
 {
     /* A bare NULL could be any form. It is a missing value only for a model of one feature. */
     bool whole = features->form != FORM_VALUES ||
@@ -392,7 +440,7 @@ const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loa
                   loaded->model.feature_count > 1);
 
     if (whole && arguments[0].isnull)
-        return NULL;
+        return false;
 
     Jsonb *object = arguments[0].isnull ? NULL : object_argument(features, arguments[0].value);
 
@@ -407,6 +455,21 @@ const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loa
         if (!is_mapped(features, loaded))
             map_values(features, loaded);
         read_values(features, loaded, arguments);
+    }
+    return true;
+}
+
+const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loaded,
+                                const NullableDatum *arguments)
+{
+    if (features->form == FORM_COLUMNS) {
+        if (!is_mapped(features, loaded)) {
+            start_mapping(features, loaded);
+            map_columns(features, loaded, features->columns);
+        }
+        read_values(features, loaded, arguments);
+    } else if (!read_arguments(features, loaded, arguments)) {
+        return NULL;
     }
     if (loaded->model.predictor.encoder.rejects_missing)
         refuse_missing_values(loaded, features->raw);

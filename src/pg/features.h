@@ -8,6 +8,8 @@ typedef struct BpnFeatures BpnFeatures;
 
 /* For the arguments from `first` on, of the call that `flinfo` describes. */
 BpnFeatures *bpn_plan_features(FmgrInfo *flinfo, int first, int count, MemoryContext context);
+/* For a row that is never put together: each of its columns comes as an argument. */
+BpnFeatures *bpn_plan_columns(TupleDesc columns, MemoryContext context);
 
 /* Returns the raw row, valid until the next call, or NULL for a NULL row or object. */
 const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loaded,

@@ -5,6 +5,7 @@
 
 #include "utils/guc.h"
 
+#include "pg/batch.h"
 #include "pg/catalog.h"
 #include "pg/client.h"
 
@@ -92,4 +93,6 @@ void _PG_init(void)
 
     bpn_init_catalog();
     bpn_init_client();
+    bpn_init_batch_paths();
+    bpn_init_batch_scan();
 }

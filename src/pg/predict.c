@@ -1,18 +1,23 @@
 /* The functions that predict one row, in the calling backend. Each serves a name and its twin. */
-#include "pg/answers.h"
-#include "pg/call_site.h"
+#include "pg/predict.h"
 
 #include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+
+#include "pg/call_site.h"
+
+int bpn_check_call(FunctionCallInfo fcinfo, BpnAnswer answer, const BpnLoadedModel *loaded)
+{
+    bpn_check_answer(answer, loaded);
+    if (answer != BPN_ANSWER_PROBABILITY)
+        return 0;
+    return bpn_find_class(loaded->targets, bpn_text_argument(fcinfo, 1, "class"));
+}
 
 static Datum predict(FunctionCallInfo fcinfo, BpnAnswer answer)
 {
-    bool takes_class = answer == BPN_ANSWER_PROBABILITY;
-    BpnLoadedModel *loaded = bpn_call_model(fcinfo, 1 + takes_class);
-
-    bpn_check_answer(answer, loaded);
-
-    int class =
-        takes_class ? bpn_find_class(loaded->targets, bpn_text_argument(fcinfo, 1, "class")) : 0;
+    BpnLoadedModel *loaded = bpn_call_model(fcinfo, bpn_first_feature(answer));
+    int class = bpn_check_call(fcinfo, answer, loaded);
     const double *raw = bpn_call_features(fcinfo);
 
     if (!raw)
@@ -48,6 +53,25 @@ PG_FUNCTION_INFO_V1(bpn_outputs);
 Datum bpn_outputs(PG_FUNCTION_ARGS)
 {
     return predict(fcinfo, BPN_ANSWER_OUTPUTS);
+}
+
+bool bpn_is_prediction(Oid function, BpnAnswer *answer)
+{
+    static const PGFunction functions[] = {[BPN_ANSWER_PREDICT] = bpn_predict,
+                                           [BPN_ANSWER_CLASSIFY] = bpn_classify,
+                                           [BPN_ANSWER_PROBABILITY] = bpn_probability,
+                                           [BPN_ANSWER_PROBABILITIES] = bpn_probabilities,
+                                           [BPN_ANSWER_OUTPUTS] = bpn_outputs};
+    FmgrInfo info;
+
+    if (!OidIsValid(get_func_support(function)))
+        return false;
+    /* By its code, since the extension can be in any schema. */
+    fmgr_info(function, &info);
+    for (*answer = 0; *answer < lengthof(functions); (*answer)++)
+        if (info.fn_addr == functions[*answer])
+            return true;
+    return false;
 }
 
 PG_FUNCTION_INFO_V1(bpn_activations);

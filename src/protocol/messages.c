@@ -294,3 +294,27 @@ void bpn_code_evaluate_result(BpnCodec *codec, void *structure)
     result->importances =
         bpn_code_numbers(codec, result->importances, result->importance_count, sizeof(double));
 }
+
+void bpn_code_predict_request(BpnCodec *codec, void *structure)
+{
+    BpnPredictRequest *request = structure;
+
+    bpn_code_predictor(codec, &request->predictor);
+    request->block_rows = bpn_code_int(codec, request->block_rows, 1, BPN_MAX_BLOCK_ROWS);
+    request->expected_rows = bpn_code_int64(codec, request->expected_rows, 1, INT64_MAX);
+}
+
+void bpn_code_predict_result(BpnCodec *codec, void *structure)
+{
+    BpnPredictResult *result = structure;
+
+    result->device = bpn_code_int(codec, result->device, BPN_DEVICE_CPU, BPN_DEVICE_CUDA);
+}
+
+void bpn_code_block(BpnCodec *codec, void *structure)
+{
+    BpnBlock *block = structure;
+
+    block->number = bpn_code_int(codec, block->number, 0, BPN_RING_BLOCKS - 1);
+    block->rows = bpn_code_int(codec, block->rows, 1, BPN_MAX_BLOCK_ROWS);
+}

@@ -5,7 +5,8 @@
  *   BUILD                        READY, or RETRY from one that is leaving, or ERROR
  *   HELLO                        (devices and jobs: RESULT)
  *   REQUEST, with its files      any number of PROGRESS, then RESULT or ERROR
- *   BLOCK (prediction only)      BLOCK
+ *
+ * A prediction's RESULT only says that it is ready. Then each BLOCK is answered by one, in order.
  *
  * Closing the socket cancels the job. The header, BUILD, READY, RETRY and ERROR must never change,
  * since they are how different builds tell each other apart.
@@ -207,6 +208,38 @@ typedef struct BpnEvaluateResult {
     double *importances; /* one a feature */
 } BpnEvaluateResult;
 
+#define BPN_RING_BLOCKS 4
+#define BPN_MAX_BLOCK_ROWS 4096
+
+/*
+ * Comes with two files, which both sides map. Each is BPN_RING_BLOCKS blocks of `block_rows` rows:
+ * the first holds raw rows, and the second receives the members' mean outputs, as real[].
+ */
+typedef struct BpnPredictRequest {
+    BpnPredictor predictor;
+    int32_t block_rows;
+    int64_t expected_rows;
+} BpnPredictRequest;
+
+typedef struct BpnPredictResult {
+    BpnDevice device;
+} BpnPredictResult;
+
+typedef struct BpnBlock {
+    int32_t number; /* its place in the ring */
+    int32_t rows;
+} BpnBlock;
+
+static inline size_t bpn_raw_row_bytes(const BpnPredictor *predictor)
+{
+    return predictor->encoder.value_count * sizeof(double);
+}
+
+static inline size_t bpn_output_row_bytes(const BpnPredictor *predictor)
+{
+    return bpn_output_count(predictor) * bpn_real_size(predictor->fp64);
+}
+
 BpnDescribe bpn_code_build;
 BpnDescribe bpn_code_error;
 BpnDescribe bpn_code_hello;
@@ -217,5 +250,8 @@ BpnDescribe bpn_code_train_request;
 BpnDescribe bpn_code_train_result;
 BpnDescribe bpn_code_evaluate_request;
 BpnDescribe bpn_code_evaluate_result;
+BpnDescribe bpn_code_predict_request;
+BpnDescribe bpn_code_predict_result;
+BpnDescribe bpn_code_block;
 
 #endif

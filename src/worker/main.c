@@ -86,6 +86,8 @@ static bool serve_job(BpnJob *job)
         return bpn_list_jobs(job, &jobs) && bpn_finish_job(job, bpn_code_job_list, &jobs);
     if (!bpn_begin_job(job))
         return false;
+    if (job->hello.kind == BPN_JOB_PREDICT)
+        return bpn_serve_prediction(job);
     bpn_warm_up_gpu(&job->hello.settings);
     return job->hello.kind == BPN_JOB_TRAIN ? bpn_serve_training(job) : bpn_serve_evaluation(job);
 }

@@ -1,0 +1,253 @@
+/*
+ * Puts the batch node into the planner's finished paths. It changes no cost, so a query keeps the
+ * plan, and the order of rows, that it has without batching.
+ *
+ * The node reads ahead, which shows if a row that nobody asks for fails or has a side effect. So it
+ * goes only where every row will be read, and into no statement that calls a volatile function.
+ */
+#include "pg/batch.h"
+
+#include "foreign/fdwapi.h"
+#include "miscadmin.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/planmain.h"
+#include "optimizer/planner.h"
+#include "optimizer/tlist.h"
+
+#define MANY_ROWS 1000
+
+/* How many of a path's rows are read. */
+typedef enum Demand {
+    DEMAND_SOME,
+    DEMAND_AS_CLIENT, /* all, unless the client fetches a few at a time */
+    DEMAND_ALL,
+    DEMAND_AS_PARENT
+} Demand;
+
+/* A kind of path that the search passes through. */
+typedef struct Passage {
+    NodeTag tag;
+    Size size;
+    Size child; /* the offset of its subpath, or of its list of them */
+    Demand demand;
+} Passage;
+
+#define PASSAGE(type, child, demand)                                                               \
+    {                                                                                              \
+        T_##type, sizeof(type), offsetof(type, child), demand                                      \
+    }
+
+static const Passage passages[] = {
+    PASSAGE(AggPath, subpath, DEMAND_AS_PARENT),
+    PASSAGE(AppendPath, subpaths, DEMAND_AS_PARENT),
+    PASSAGE(GatherMergePath, subpath, DEMAND_AS_PARENT),
+    PASSAGE(GatherPath, subpath, DEMAND_AS_PARENT),
+    PASSAGE(GroupPath, subpath, DEMAND_AS_PARENT),
+    PASSAGE(GroupingSetsPath, subpath, DEMAND_AS_PARENT),
+    PASSAGE(IncrementalSortPath, spath.subpath, DEMAND_AS_PARENT),
+    PASSAGE(LimitPath, subpath, DEMAND_SOME),
+    PASSAGE(MergeAppendPath, subpaths, DEMAND_AS_PARENT),
+    PASSAGE(ModifyTablePath, subpath, DEMAND_AS_PARENT),
+    PASSAGE(ProjectSetPath, subpath, DEMAND_AS_PARENT),
+    PASSAGE(ProjectionPath, subpath, DEMAND_AS_PARENT),
+    PASSAGE(SortPath, subpath, DEMAND_ALL),
+    PASSAGE(SubqueryScanPath, subpath, DEMAND_AS_PARENT),
+    PASSAGE(UpperUniquePath, subpath, DEMAND_AS_PARENT),
+    PASSAGE(WindowAggPath, subpath, DEMAND_SOME),
+};
+
+static const CustomPathMethods methods = {.CustomName = BPN_BATCH_NAME,
+                                          .PlanCustomPath = bpn_plan_batch};
+
+static create_upper_paths_hook_type next_hook;
+
+static Path *add_batching(Path *path, Demand demand);
+
+/* postgres_fdw's shards are scanned side by side only if nothing comes between them and Append. */
+static bool runs_asynchronously(Path *path)
+{
+    FdwRoutine *wrapper = path->parent->fdwroutine;
+
+    return IsA(path, ForeignPath) && IS_OTHER_REL(path->parent) &&
+           wrapper->IsForeignPathAsyncCapable &&
+           wrapper->IsForeignPathAsyncCapable((ForeignPath *)path);
+}
+
+static bool is_worth_batching(Path *input, Demand demand)
+{
+    return demand != DEMAND_SOME && input->rows >= MANY_ROWS && !input->param_info &&
+           !runs_asynchronously(input);
+}
+
+/* A path like `model` that makes `target` from `input`, or NULL if that predicts nothing. */
+static Path *create_batch_path(const Path *model, PathTarget *target, Path *input, Demand demand)
+{
+    List *calls = bpn_find_calls(target->exprs, input->pathtarget, false);
+
+    if (!calls)
+        return NULL;
+
+    CustomPath *batch = palloc0(sizeof(CustomPath));
+
+    batch->path = *model;
+    batch->path.type = T_CustomPath;
+    batch->path.pathtype = T_CustomScan;
+    batch->path.pathtarget = target;
+    batch->path.parallel_aware = false;
+    batch->custom_paths = list_make1(add_batching(input, demand));
+    batch->custom_private = list_make2(calls, makeInteger(demand == DEMAND_ALL));
+    batch->methods = &methods;
+    return &batch->path;
+}
+
+/* A new input for an aggregate, with its calls in place of the columns that only they read. */
+static Path *batch_for_aggregate(const AggPath *aggregate, Demand demand)
+{
+    Path *input = aggregate->subpath;
+    const PathTarget *columns = input->pathtarget;
+
+    if (DO_AGGSPLIT_COMBINE(aggregate->aggsplit) || !is_worth_batching(input, demand))
+        return NULL;
+
+    List *expressions = list_concat_copy(aggregate->path.pathtarget->exprs, aggregate->qual);
+    List *calls = bpn_find_calls(expressions, columns, true);
+
+    if (!calls)
+        return NULL;
+
+    List *vars = bpn_vars_outside(expressions, calls);
+    PathTarget *target = create_empty_pathtarget();
+
+    for (int c = 0; c < list_length(columns->exprs); c++) {
+        Expr *column = list_nth(columns->exprs, c);
+        Index group = get_pathtarget_sortgroupref(columns, c);
+
+        if (group || !IsA(column, Var) || list_member(vars, column))
+            add_column_to_pathtarget(target, column, group);
+    }
+    add_new_columns_to_pathtarget(target, calls);
+    target->width = columns->width;
+    return create_batch_path(
+        input, target, IsA(input, ProjectionPath) ? ((ProjectionPath *)input)->subpath : input,
+        demand);
+}
+
+static List *add_batching_to_each(List *paths, Demand demand)
+{
+    List *result = paths;
+    ListCell *cell;
+
+    foreach (cell, paths) {
+        Path *path = add_batching(lfirst(cell), demand);
+
+        if (path != lfirst(cell) && result == paths)
+            result = list_copy(paths);
+        lfirst(list_nth_cell(result, foreach_current_index(cell))) = path;
+    }
+    return result;
+}
+
+static void *add_batching_below(Path *path, void *child, Demand demand)
+{
+    if (!child || IsA(child, List))
+        return add_batching_to_each(child, demand);
+    if (IsA(path, AggPath)) {
+        AggPath *aggregate = (AggPath *)path;
+
+        demand = aggregate->aggstrategy == AGG_SORTED ? demand : DEMAND_ALL;
+
+        Path *batch = batch_for_aggregate(aggregate, demand);
+
+        if (batch)
+            return batch;
+    }
+    return add_batching(child, demand);
+}
+
+/* Paths are shared among alternatives that may read them differently, so it changes only copies. */
+static Path *add_batching(Path *path, Demand demand)
+{
+    check_stack_depth();
+    if (IsA(path, ProjectionPath) && is_worth_batching(((ProjectionPath *)path)->subpath, demand)) {
+        Path *batch =
+            create_batch_path(path, path->pathtarget, ((ProjectionPath *)path)->subpath, demand);
+
+        if (batch)
+            return batch;
+    }
+    for (const Passage *passage = passages; passage < passages + lengthof(passages); passage++) {
+        if (passage->tag != nodeTag(path))
+            continue;
+
+        void *child = *(void **)((char *)path + passage->child);
+        void *changed = add_batching_below(
+            path, child, passage->demand == DEMAND_AS_PARENT ? demand : passage->demand);
+
+        if (changed != child) {
+            path = memcpy(palloc(passage->size), path, passage->size);
+            *(void **)((char *)path + passage->child) = changed;
+        }
+        break;
+    }
+    return path;
+}
+
+/* The values for an INSERT's serial columns are drawn above the node, in the usual order. */
+static bool is_volatile(const Query *query)
+{
+    Query rest = *query;
+
+    if (query->commandType == CMD_INSERT) {
+        if (contain_volatile_functions_not_nextval((Node *)query->targetList))
+            return true;
+        rest.targetList = NIL;
+    }
+    return contain_volatile_functions((Node *)&rest);
+}
+
+static bool statement_is_volatile(const PlannerInfo *root)
+{
+    ListCell *cell;
+
+    /* A subquery in an expression leaves its query once it is planned. */
+    foreach (cell, root->glob->subroots)
+        if (lfirst(cell) && is_volatile(lfirst_node(PlannerInfo, cell)->parse))
+            return true;
+    for (; root; root = root->parent_root)
+        if (is_volatile(root->parse))
+            return true;
+    return false;
+}
+
+/* A cursor's plan is told by the share of rows that it expects to give, unless that is set to 1. */
+static Demand demand_on_result(const PlannerInfo *root)
+{
+    return root->parent_root || root->tuple_fraction > 0 || cursor_tuple_fraction >= 1
+               ? DEMAND_SOME
+               : DEMAND_AS_CLIENT;
+}
+
+static void batch_final_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+                              RelOptInfo *output, void *extra)
+{
+    CmdType command = root->parse->commandType;
+
+    if (next_hook)
+        next_hook(root, stage, input, output, extra);
+    /* A row that is locked or updated may be fetched again, and must then be predicted again. */
+    if (stage != UPPERREL_FINAL || !bpn_enable_batch || root->rowMarks ||
+        (command != CMD_SELECT && command != CMD_INSERT))
+        return;
+
+    List *paths = add_batching_to_each(output->pathlist, demand_on_result(root));
+
+    if (paths != output->pathlist && !statement_is_volatile(root))
+        output->pathlist = paths;
+}
+
+void bpn_init_batch_paths(void)
+{
+    next_hook = create_upper_paths_hook;
+    create_upper_paths_hook = batch_final_paths;
+}

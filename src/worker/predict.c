@@ -1,0 +1,152 @@
+/* A prediction job: the backend fills blocks of raw rows in shared memory while it scans on. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "worker/scorer.h"
+#include "worker/serve.h"
+
+#define TASK_ROWS 512
+/* A backend that is held up, by its client or by a lock, must not keep other jobs waiting. */
+#define IDLE_MS 3000
+/* Rows come no faster than a scan brings them, so the GPU gains only on this much more work. */
+#define GPU_HANDICAP 10
+
+typedef struct Mapping {
+    char *bytes;
+    size_t size;
+} Mapping;
+
+typedef struct Prediction {
+    BpnJob *job;
+    BpnPredictRequest request;
+    BpnScorer scorer;
+    Mapping raw;
+    Mapping outputs;
+    size_t slot_bytes;
+    char *slots;
+
+    /* The rows that are being prepared. */
+    int64_t first_row;
+    int64_t row_count;
+} Prediction;
+
+static bool malformed(BpnJob *job)
+{
+    return BPN_FAIL(&job->error, BPN_ERR_PROTOCOL, "Install bpn again, and reconnect.",
+                    "the backend's blocks of rows are not as it described them");
+}
+
+static bool map_ring(Prediction *prediction, int number, size_t row_bytes, int protection,
+                     Mapping *mapping)
+{
+    BpnJob *job = prediction->job;
+    size_t size = row_bytes * prediction->request.block_rows * BPN_RING_BLOCKS;
+    struct stat status;
+
+    if (number >= job->channel.file_count || fstat(job->channel.files[number], &status) != 0 ||
+        (size_t)status.st_size < size)
+        return malformed(job);
+
+    void *bytes = mmap(NULL, size, protection, MAP_SHARED, job->channel.files[number], 0);
+
+    *mapping = (Mapping){bytes, bytes == MAP_FAILED ? 0 : size};
+    return mapping->size > 0 || bpn_out_of_memory(&job->error);
+}
+
+static void unmap(Mapping mapping)
+{
+    if (mapping.size > 0)
+        munmap(mapping.bytes, mapping.size);
+}
+
+static bool start(Prediction *prediction)
+{
+    BpnJob *job = prediction->job;
+    const BpnPredictRequest *request = &prediction->request;
+    const BpnPredictor *predictor = &request->predictor;
+    double row_work = (double)bpn_parameter_count(&predictor->network) * predictor->member_count;
+    BpnChosenDevice device;
+
+    if (!bpn_try_for_slot(job))
+        return BPN_FAIL(&job->error, BPN_ERR_LIMIT, "", "bpn_worker is busy");
+    if (!map_ring(prediction, 0, bpn_raw_row_bytes(predictor), PROT_READ, &prediction->raw) ||
+        !map_ring(prediction, 1, bpn_output_row_bytes(predictor), PROT_READ | PROT_WRITE,
+                  &prediction->outputs) ||
+        !bpn_choose_device(job, job->hello.settings.device, row_work * request->block_rows,
+                           row_work * (double)request->expected_rows / GPU_HANDICAP, &device) ||
+        !bpn_open_scorer(job, &device, predictor, request->block_rows, &prediction->scorer))
+        return false;
+    prediction->slot_bytes = predictor->encoder.slot_count * bpn_real_size(predictor->fp64);
+    prediction->slots =
+        bpn_job_allocate(job, prediction->scorer.plan.row_capacity, prediction->slot_bytes);
+    job->progress.rows = 0;
+    return prediction->slots && bpn_enter_phase(job, BPN_PHASE_PREDICTING) &&
+           bpn_send_to_backend(job, BPN_MSG_RESULT, bpn_code_predict_result,
+                               &(BpnPredictResult){device.device});
+}
+
+static void prepare_rows(void *context, int task, int thread)
+{
+    const Prediction *prediction = context;
+    const BpnPredictor *predictor = &prediction->request.predictor;
+    const double *raw = (const double *)prediction->raw.bytes;
+    int64_t end = BPN_MIN((task + 1) * (int64_t)TASK_ROWS, prediction->row_count);
+
+    (void)thread;
+    for (int64_t r = task * (int64_t)TASK_ROWS; r < end; r++)
+        bpn_prepare_slots(&predictor->encoder,
+                          raw + (prediction->first_row + r) * predictor->encoder.value_count,
+                          predictor->fp64, prediction->slots + r * prediction->slot_bytes);
+}
+
+static bool predict_block(Prediction *prediction, BpnBlock block)
+{
+    BpnJob *job = prediction->job;
+    size_t output_bytes = bpn_output_row_bytes(&prediction->request.predictor);
+
+    if (block.rows > prediction->request.block_rows)
+        return malformed(job);
+    for (int64_t done = 0; done < block.rows; done += prediction->row_count) {
+        prediction->first_row = (int64_t)block.number * prediction->request.block_rows + done;
+        prediction->row_count = BPN_MIN(block.rows - done, prediction->scorer.plan.row_capacity);
+        bpn_pool_run(job->pool, (int)bpn_divide_up(prediction->row_count, TASK_ROWS), prepare_rows,
+                     prediction);
+        if (!bpn_predict_rows(&prediction->scorer, prediction->slots, prediction->row_count,
+                              prediction->outputs.bytes + prediction->first_row * output_bytes))
+            return false;
+        job->progress.rows += prediction->row_count;
+    }
+    return true;
+}
+
+static bool wait_unless_idle(BpnChannel *channel, bool writing)
+{
+    struct pollfd ready = {.fd = channel->socket, .events = writing ? POLLOUT : POLLIN};
+    int count = poll(&ready, 1, IDLE_MS);
+
+    return count > 0 || (count < 0 && errno == EINTR);
+}
+
+/* The job has no end of its own: the backend hangs up when it has no more rows. */
+bool bpn_serve_prediction(BpnJob *job)
+{
+    Prediction prediction = {.job = job};
+    BpnBlock block = {0};
+
+    job->channel.wait = wait_unless_idle;
+    if (bpn_receive_from_backend(job, BPN_MSG_REQUEST, bpn_code_predict_request,
+                                 &prediction.request) &&
+        start(&prediction))
+        while (bpn_receive_from_backend(job, BPN_MSG_BLOCK, bpn_code_block, &block) &&
+               predict_block(&prediction, block) &&
+               bpn_send_to_backend(job, BPN_MSG_BLOCK, bpn_code_block, &block))
+            continue;
+    /* The slot goes first, since the backend's next query may already be asking for it. */
+    bpn_end_job(job);
+    bpn_close_scorer(&prediction.scorer);
+    unmap(prediction.raw);
+    unmap(prediction.outputs);
+    return false;
+}
