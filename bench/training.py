@@ -1,0 +1,181 @@
+"""Training on the GPU through SQL, beside PyTorch: a step, and a whole call."""
+
+# needs: numpy torch
+
+import multiprocessing
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from chart import speedup_chart
+from database import gpu_name, print_table, sql, train
+from datasets import public_sets
+from torch_peer import Result, serve
+from workloads import IMAGE, ONLINE, TABULAR, TINY, WIDE, Workload
+
+WORKLOADS = [TINY, TABULAR, IMAGE, WIDE, ONLINE]
+RUNS = 3
+LIKE_LOSS = 0.15
+ADAM_BYTES = 30  # a weight: gradient, value and moments read; value, moments and bf16 copy written
+
+
+class Peer:
+    def __init__(self, workload: Workload, mode: str) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.mode = mode
+        self.pipe, other_end = context.Pipe()
+        self.process = context.Process(target=serve, args=(workload, mode, other_end), daemon=True)
+        self.process.start()
+        other_end.close()
+
+    def ask(self, action: str) -> Any:
+        self.pipe.send(action)
+        return self.pipe.recv()
+
+    def median(self, action: str) -> Result:
+        results: list[Result] = [self.ask(action) for _ in range(RUNS)]
+        return sorted(results, key=lambda result: result.seconds)[RUNS // 2]
+
+
+def run_bpn(workload: Workload, fused: bool = True, **changes: object) -> dict[str, Any]:
+    """The summary of the median run, with "step" and the last epoch's "loss"."""
+    runs = [
+        train(
+            "bench",
+            f"TABLE {workload.name}",
+            workload.options(device="cuda", **changes),
+            task="classification" if workload.classifies else "regression",
+            settings=f"SET bpn.enable_fused = {fused}",
+        )
+        for _ in range(RUNS)
+    ]
+    summary = sorted(runs, key=lambda run: run["timings"]["train"])[RUNS // 2]
+    summary["step"] = summary["timings"]["train"] / summary["steps"]
+    summary["wall"] = sorted(run["wall"] for run in runs)[RUNS // 2]
+    summary["loss"] = float(
+        sql("SELECT train_loss FROM bpn_history('bench') ORDER BY epoch DESC, member LIMIT 1")
+    )
+    return summary
+
+
+def micros(seconds: float) -> str:
+    return f"{seconds * 1e6:,.1f} µs"
+
+
+def compare_steps(peers: dict[str, list[Peer]], gpu: str) -> tuple[Peer, bool]:
+    """Returns PyTorch's best for TABULAR, and whether all losses were alike."""
+    flop_rate, byte_rate, launch = peers[TINY.name][0].ask("ceilings")
+    rows, bars, best_peers, alike = [], [], {}, True
+    for workload in WORKLOADS:
+        eager, *compiled = peers[workload.name]
+        eager_step = eager.median("train").seconds
+        best, peer = min(((p.median("train"), p) for p in compiled), key=lambda r: r[0].seconds)
+        best_peers[workload.name] = peer
+        work = workload.flops / flop_rate + ADAM_BYTES * workload.weights / byte_rate
+        floor = max(work, 2 * launch)
+        for run in {r["path"]: r for r in (run_bpn(workload, False), run_bpn(workload))}.values():
+            alike &= abs(run["loss"] / best.loss - 1) < LIKE_LOSS
+            ratio = best.seconds / run["step"]
+            rows.append(
+                [
+                    workload.name,
+                    run["path"],
+                    micros(run["step"]),
+                    f"{micros(best.seconds)} ({peer.mode})",
+                    f"{ratio:.2f}×",
+                    micros(eager_step),
+                    "" if workload.classic else f"{run['step'] / floor:.1f}×",
+                    f"{run['loss']:.4f} / {best.loss:.4f}",
+                    f"{run['device_bytes'] >> 20} / {best.peak_bytes >> 20}",
+                ]
+            )
+            bars.append((f"{workload.name}, {run['path']}", ratio, f"{micros(run['step'])} a step"))
+    print_table(
+        f"A step on {gpu} ({flop_rate / 1e12:.0f} TFLOP/s, {byte_rate / 1e12:.2f} TB/s, "
+        f"{micros(launch)} a launch)",
+        [
+            "Workload",
+            "Path",
+            "bpn",
+            "Best PyTorch",
+            "Speed-up",
+            "Eager",
+            "Over floor",
+            "Loss, bpn / PyTorch",
+            "GPU MB, bpn / PyTorch",
+        ],
+        rows,
+    )
+    chart = speedup_chart(f"Training speed against PyTorch at its best, on {gpu}", bars)
+    (Path(os.environ["BPN_RESULTS"]) / "training.svg").write_text(chart)
+    return best_peers[TABULAR.name], alike
+
+
+def compare_calls(peer: Peer) -> None:
+    def row(name: str, run: dict[str, Any], against: str) -> list[str]:
+        phases = ", ".join(
+            f"{phase} {run['timings'][phase]:.3f}"
+            for phase in ("scan", "fit", "load", "train", "validate")
+        )
+        return [name, f"{run['wall']:.3f} s", against, phases]
+
+    one = run_bpn(TABULAR)
+    outside = peer.median("from_table").seconds
+    eight = run_bpn(TABULAR, ensemble=8)
+    single = run_bpn(TABULAR, validation=0.1)
+    rates = [0.0002 * 1.5**i for i in range(8)]
+    search = run_bpn(TABULAR, validation=0.1, learning_rate=None, search={"learning_rate": rates})
+    rows = [
+        row(
+            "1,000,000 rows, 5 epochs",
+            one,
+            f"{outside / one['wall']:.1f}× faster than the export pipeline, {outside:.2f} s",
+        ),
+        row(
+            "the same, 8 members",
+            eight,
+            f"a step takes {eight['step'] / one['step']:.2f}× one member's",
+        ),
+        row(
+            "search of 8 learning rates",
+            search,
+            f"{search['wall'] / single['wall']:.2f}× one run; "
+            f"its training {search['timings']['train'] / single['timings']['train']:.2f}×",
+        ),
+    ]
+    if adult := public_sets().get("adult"):
+        adult.load()
+        runs = sorted(
+            (train("adult", adult.query(test=False)) for _ in range(RUNS)), key=lambda r: r["wall"]
+        )
+        run = runs[RUNS // 2]
+        rows.append(row("Adult, no options", run, f"{run['device']}, {run['path']} path"))
+    print_table("A whole call, with a warm worker", ["Job", "Time", "", "Seconds by phase"], rows)
+
+
+def main() -> None:
+    gpu = gpu_name()
+    if not gpu:
+        print("Skipped: there is no usable GPU.")
+        return
+    peers = {
+        w.name: [
+            Peer(w, mode) for mode in ("eager", *(["fp64"] if w.classic else ["tf32", "bf16"]))
+        ]
+        for w in WORKLOADS
+    }
+    for workload in WORKLOADS:
+        workload.load()
+    for group in peers.values():
+        for peer in group:
+            peer.pipe.recv()
+    best, alike = compare_steps(peers, gpu)
+    compare_calls(best)
+    sql(f"DROP TABLE {', '.join(workload.name for workload in WORKLOADS)}")
+    if not alike:
+        sys.exit(f"A loss differs from PyTorch's by more than {LIKE_LOSS:.0%}.")
+
+
+if __name__ == "__main__":
+    main()

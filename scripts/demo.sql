@@ -1,0 +1,46 @@
+-- What `make demo` runs.
+\echo
+\echo '== Devices'
+SELECT device, name, usable, detail FROM bpn_devices();
+
+\echo '== 20,000 customers with numbers, text and NULLs. They are made up: this script generates them.'
+SELECT setseed(0) \gset
+CREATE TABLE customers AS
+SELECT id, plan, joined, CASE WHEN random() > 0.1 THEN spend END AS spend, tickets,
+       random() < 1 / (1 + exp(3 - 2.5 * (plan = 'free')::int - 0.9 * tickets + spend / 40
+                               - 2 * (joined > '2025-06-01')::int)) AS churned
+FROM (SELECT id, (ARRAY['free', 'team', 'business'])[1 + floor(3 * random())] AS plan,
+             date '2023-01-01' + (1000 * random())::int AS joined,
+             round((20 * exp(2 * random()))::numeric, 2) AS spend,
+             floor(8 * random() ^ 2)::int AS tickets
+      FROM generate_series(1, 20000) id) drawn;
+SELECT * FROM customers WHERE id BETWEEN 3 AND 8;
+
+\set ECHO queries
+SELECT s->>'device' AS device, s->'rows' AS rows, s->'epochs' AS epochs, s->'seconds' AS seconds
+FROM bpn_train('churn', 'SELECT plan, joined, spend, tickets, churned FROM customers WHERE id <= 16000') s;
+
+SELECT key AS metric, round(value::numeric, 3) AS on_new_rows
+FROM jsonb_each_text(bpn_evaluate('churn', 'SELECT * FROM customers WHERE id > 16000'))
+WHERE key IN ('accuracy', 'roc_auc', 'log_loss');
+
+SELECT c.*, round(bpn_probability('churn', 'true', c)::numeric, 3) AS risk
+FROM customers c WHERE id BETWEEN 16001 AND 16006;
+\set ECHO none
+
+\echo '== Fashion-MNIST: 60,000 pictures of clothes, each a real[784], in 10 classes.'
+SELECT NOT bool_or(usable) AS cpu_only FROM bpn_devices() WHERE device = 'cuda' \gset
+\set options '{}'
+\if :cpu_only
+    \echo 'There is no GPU, so this trains one network for a few epochs instead of the default ensemble.'
+    \set options '{"ensemble": 1, "epochs": 12}'
+\endif
+
+\set ECHO queries
+SELECT s->>'device' AS device, s->'rows' AS rows, s->'epochs' AS epochs, s->'seconds' AS seconds
+FROM bpn_train('fashion', 'TABLE fashion_train', task => 'classification', options => :'options') s;
+
+SELECT bpn_evaluate('fashion', 'TABLE fashion_test')->'accuracy' AS test_accuracy;
+
+SELECT label, bpn_classify('fashion', pixels) AS predicted FROM fashion_test LIMIT 5;
+\set ECHO none
