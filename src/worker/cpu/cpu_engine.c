@@ -190,6 +190,11 @@ static void list_input_runs(BpnSession *session)
             *run = (CpuInputRun){input.kind, i, 1, input.slot};
         }
     }
+    /* Whole vectors are faster than a remainder, and the runs that follow overwrite the excess. */
+    for (run = session->runs; run < session->runs + session->run_count; run++)
+        if (run->kind != BPN_INPUT_VALUE && run->count > 1)
+            run->count = (int32_t)BPN_MIN(bpn_divide_up(run->count, 8) * 8,
+                                          plan->network.layers[0].inputs - run->first);
 }
 
 static void close_session(BpnSession *session)

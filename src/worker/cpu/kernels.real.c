@@ -86,10 +86,13 @@ BPN_SHARED void expand_run(const BpnSession *session, CpuInputRun run, BpnInputK
 {
     const float *starts = session->input_starts + run.first;
     const float *slopes = session->input_slopes + run.first;
+    const real *slots = row + run.slot;
+    real *inputs = x + run.first;
+    real shared = *slots;
 
     for (int32_t i = 0; i < run.count; i++)
-        x[run.first + i] = bpn_expand((BpnInput){0, kind, starts[i], slopes[i]},
-                                      row[run.slot + (kind == BPN_INPUT_VALUE ? i : 0)]);
+        inputs[i] = bpn_expand((BpnInput){0, kind, starts[i], slopes[i]},
+                               kind == BPN_INPUT_VALUE ? slots[i] : shared);
 }
 
 BPN_SIMD static void expand_rows(const Piece *piece)
@@ -134,17 +137,20 @@ BPN_SIMD static void forward(const Piece *piece, int l)
     bool hidden = l < piece->plan->network.layer_count - 1;
     bool needs_slopes = piece->part->mode == CPU_TRAIN && piece->member->slopes[l];
 
+    for (int64_t r = 0; r < piece->rows; r++)
+        memcpy(a + r * units, bias, units * sizeof(real));
     if (!layer->window)
         gemm(CblasRowMajor, CblasNoTrans, CblasTrans, piece->rows, units, layer->inputs, 1, x,
-             layer->inputs, weights, layer->inputs, 0, a, units);
+             layer->inputs, weights, layer->inputs, 1, a, units);
     for (int64_t r = 0; r < piece->rows; r++, a += units) {
         uint32_t row_key = bpn_dropout_row_key(
             piece->dropout_key, l, (uint32_t)(piece->part->rows_before + piece->first + r));
 
-        if (layer->window)
+        if (layer->window) {
             bpn_window_row(layer, weights, x + r * layer->inputs, a);
-        for (int32_t u = 0; u < units; u++)
-            a[u] += bias[u];
+            for (int32_t u = 0; u < units; u++)
+                a[u] += bias[u];
+        }
         if (needs_slopes) {
             real *slopes = rows_of(piece, piece->member->slopes[l], units) + r * units;
 
@@ -204,6 +210,8 @@ BPN_SIMD static void backward(const Piece *piece, int l)
     real *restrict before = rows_of(piece, piece->member->deltas[l - 1], layer->inputs);
     int64_t count = (int64_t)piece->rows * layer->inputs;
 
+    /* OpenBLAS clears its output more slowly than memset does. */
+    memset(before, 0, count * sizeof(real));
     if (layer->window)
         for (int64_t r = 0; r < piece->rows; r++)
             for (int32_t i = 0; i < layer->inputs; i++)
@@ -211,7 +219,7 @@ BPN_SIMD static void backward(const Piece *piece, int l)
                     delta[r * layer->units + i / layer->window] * weights[i];
     else
         gemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, piece->rows, layer->inputs, layer->units, 1,
-             delta, layer->units, weights, layer->inputs, 0, before, layer->inputs);
+             delta, layer->units, weights, layer->inputs, 1, before, layer->inputs);
 
     if (piece->member->slopes[l - 1]) {
         const real *slopes = rows_of(piece, piece->member->slopes[l - 1], layer->inputs);
@@ -271,11 +279,11 @@ BPN_SIMD static void sum_gradient(const CpuPart *part, const CpuMember *member, 
 
     if (part->rows_before == 0) {
         memset(bias, 0, tile.units * sizeof(real));
-        memset(weights, 0, (size_t)tile.units * window * sizeof(real));
+        memset(weights, 0, (size_t)tile.units * bpn_fan_in(layer) * sizeof(real));
     }
     if (!window)
         gemm(CblasRowMajor, CblasTrans, CblasNoTrans, tile.units, layer->inputs, part->rows, 1,
-             delta, layer->units, x, layer->inputs, part->rows_before > 0, weights, layer->inputs);
+             delta, layer->units, x, layer->inputs, 1, weights, layer->inputs);
     for (int32_t r = 0; r < part->rows; r++, delta += layer->units, x += layer->inputs) {
         for (int32_t u = 0; u < tile.units; u++)
             bias[u] += delta[u];
