@@ -15,9 +15,9 @@ static const Path *choose_path(const BpnPlan *plan, const Gpu *gpu)
         return &general_path;
     if (one_row_suits(plan, gpu))
         return &one_row_path;
-    if (online_suits(plan, gpu))
-        return &online_path;
-    return fused_suits(plan, gpu) ? &fused_path : &general_path;
+    if (fused_suits(plan, gpu))
+        return &fused_path;
+    return online_suits(plan, gpu) ? &online_path : &general_path;
 }
 
 /* Decides everything and lists the buffers, without touching the device. */

@@ -5,9 +5,12 @@
 
 #include "parameters.cuh"
 
-/* Every group of rows reads all the weights, so beyond these cuBLAS does better. */
+/* These keep offsets within the 16 and 32 bits that tasks have for them. */
 static const int64_t MAX_WEIGHTS = 1 << 22;
 static const int MAX_WIDTH = 4096;
+/* With a larger batch and more multiply-adds than these, latency matters less and cuBLAS wins. */
+static const int64_t SMALL_BATCH = 512;
+static const double SMALL_PASS = 2e9;
 static const int64_t MAX_ROWS = 4096;
 static const int64_t MAX_VALIDATION_ROWS = 8192;
 static const int64_t VALIDATION_BYTES = 16 << 20;
@@ -64,8 +67,7 @@ static void shape_update(UpdatePass *update, const BpnPlan *plan, const Gpu *gpu
 
 /*
  * A step is as slow as one block's stream of weights from L2. So while there are multiprocessors
- * to spare, a cluster of them shares each group of rows, and each takes some of every layer's
- * units.
+ * to spare, a cluster of them shares each group of rows, and divides every layer's units.
  */
 static int choose_cluster_bits(const BpnPlan *plan, const Gpu *gpu, int row_tiles)
 {
@@ -109,6 +111,9 @@ bool fused_suits(const BpnPlan *plan, const Gpu *gpu)
 
     if (plan->precision != BPN_BF16 || gpu->multiprocessors == 0 ||
         network->layer_count > MAX_FUSED_LAYERS || bpn_parameter_count(network) > MAX_WEIGHTS)
+        return false;
+    if (plan->batch_size > SMALL_BATCH &&
+        (double)plan->batch_size * plan->member_count * bpn_parameter_count(network) > SMALL_PASS)
         return false;
     for (int l = 0; l < network->layer_count; l++) {
         const BpnLayer *layer = &network->layers[l];

@@ -1,6 +1,6 @@
 /*
- * The fused path's second kernel: a warp sums tiles of a weight gradient over the batch's rows,
- * in order, applies the optimiser to them, and rounds the new weights for the next step.
+ * The fused path's second kernel: a warp sums one tile of a weight gradient over the batch's rows,
+ * in order, applies the optimiser to it, and rounds the new weights for the next step.
  */
 #include "fused.cuh"
 
@@ -51,18 +51,16 @@ static __device__ __forceinline__ void copy_tiles(Fragment *to, const Fragment *
 }
 
 /* Adds `count` tiles of rows to a warp's gradients, and to its units' biases' if BIASES. */
-template <int REACH, bool BIASES>
-static __device__ __forceinline__ void sum_span(float gradients[REACH][LANE_VALUES],
-                                                float *bias_sums, const Fragment *deltas,
-                                                const Fragment *inputs, int count)
+template <bool BIASES>
+static __device__ __forceinline__ void sum_span(float *gradients, float *bias_sums,
+                                                const Fragment *deltas, const Fragment *inputs,
+                                                int count)
 {
     const uint32_t TWO_ONES = 0x3f803f80;
     auto add = [&](int r) {
         Fragment delta = deltas[r * WARP];
 
-#pragma unroll
-        for (int t = 0; t < REACH; t++)
-            multiply(gradients[t], delta, inputs[(t * SPAN + r) * WARP]);
+        multiply(gradients, delta, inputs[r * WARP]);
         if (BIASES)
             multiply_half(bias_sums, delta, TWO_ONES, TWO_ONES);
     };
@@ -79,13 +77,15 @@ static __device__ __forceinline__ void sum_span(float gradients[REACH][LANE_VALU
 }
 
 template <BpnOptimizer OPTIMIZER>
-static __device__ __forceinline__ void load_tile(const UpdatePass &pass, uint32_t at,
-                                                 State<LANE_VALUES> *tile)
+static __device__ __forceinline__ State<LANE_VALUES> load_tile(const UpdatePass &pass, uint32_t at)
 {
-    load_fp32_tile(tile->values, pass.weights + at, threadIdx.x);
-    load_fp32_tile(tile->first, pass.first + at, threadIdx.x);
+    State<LANE_VALUES> tile = {};
+
+    load_fp32_tile(tile.values, pass.weights + at, threadIdx.x);
+    load_fp32_tile(tile.first, pass.first + at, threadIdx.x);
     if (OPTIMIZER != BPN_SGD)
-        load_fp32_tile(tile->second, pass.second + at, threadIdx.x);
+        load_fp32_tile(tile.second, pass.second + at, threadIdx.x);
+    return tile;
 }
 
 /* Adds the earlier parts' gradient. Returns whether it is complete, and if not stores it. */
@@ -141,14 +141,14 @@ static __device__ __forceinline__ void update_bias(const UpdatePass &pass, uint3
 }
 
 /*
- * A block takes a patch of SIZE tiles of units by 2 * SIZE of inputs, and a warp half a row of it.
- * The grid is (patches of all layers, members), and a block is (lanes, 2, SIZE).
+ * A block takes a patch of UNITS tiles of units by twice as many of inputs, and a warp one tile.
+ * The grid is (patches of all layers, members), and a block is (lanes, inputs, units).
  */
-template <BpnOptimizer OPTIMIZER, int SIZE>
-static __global__ void __launch_bounds__(2 * SIZE * WARP, 4)
+template <BpnOptimizer OPTIMIZER, int UNITS>
+static __global__ void __launch_bounds__(2 * UNITS * UNITS * WARP, 3)
     update_tiles(const __grid_constant__ UpdatePass pass, Staged<float, bf16> staged, Part part)
 {
-    const int UNITS = SIZE, INPUTS = 2 * SIZE, REACH = SIZE;
+    const int INPUTS = 2 * UNITS;
     extern __shared__ Fragment shared[]; /* [the patch's deltas, then its inputs][SPAN] */
     __shared__ Batch<float> batch;
     int l = 0;
@@ -160,37 +160,35 @@ static __global__ void __launch_bounds__(2 * SIZE * WARP, 4)
     uint32_t patch = blockIdx.x - layer.first_block;
     uint32_t across = (layer.input_tiles + INPUTS - 1) / INPUTS;
     int unit_tile = patch / across * UNITS + threadIdx.z;
-    int input_tile = patch % across * INPUTS + threadIdx.y * REACH;
+    int input_tile = patch % across * INPUTS + threadIdx.y;
     int lane = threadIdx.x;
-    int reach = unit_tile < layer.unit_tiles ? layer.input_tiles - input_tile : 0;
-    bool sums_biases = reach > 0 && input_tile == 0;
+    bool owns_tile = unit_tile < layer.unit_tiles && input_tile < layer.input_tiles;
+    bool sums_biases = owns_tile && input_tile == 0;
     /* Lanes 4 r and 4 r + 1 have the sums of rows r and r + 8. */
     bool owns_bias = sums_biases && lane % 4 < 2;
     uint32_t member = blockIdx.y * pass.parameter_stride;
     uint32_t tile_at =
         member + layer.weights + (unit_tile * layer.input_tiles + input_tile) * TILE_VALUES;
     uint32_t bias_at = member + layer.biases + unit_tile * TILE + tile_row(lane, lane % 2 * 2);
-    State<LANE_VALUES> tiles[REACH] = {};
+    State<LANE_VALUES> tile = {};
     State<1> bias = {};
 
     /* The row kernel only reads these, so they can be fetched while it runs. */
     if (threadIdx.y + threadIdx.z == 0 && lane < (int)(sizeof batch / sizeof(uint4)))
         copy_async((uint4 *)&batch + lane, (const uint4 *)&staged.batch[blockIdx.y] + lane);
-#pragma unroll
-    for (int t = 0; t < REACH; t++)
-        if (t < reach)
-            load_tile<OPTIMIZER>(pass, tile_at + t * TILE_VALUES, &tiles[t]);
+    if (owns_tile)
+        tile = load_tile<OPTIMIZER>(pass, tile_at);
     if (owns_bias)
         bias = load_bias<OPTIMIZER>(pass, bias_at);
 
     Fragment *deltas = shared + threadIdx.z * SPAN * WARP + lane;
-    Fragment *inputs = shared + (UNITS + threadIdx.y * REACH) * SPAN * WARP + lane;
+    Fragment *inputs = shared + (UNITS + threadIdx.y) * SPAN * WARP + lane;
     const Fragment *trace = pass.trace + blockIdx.y * pass.trace_stride * WARP;
     const Fragment *all_deltas = trace + layer.delta_trace * WARP;
     const Fragment *all_inputs = l > 0 ? trace + layer.input_trace * WARP
                                        : (const Fragment *)staged.columns +
                                              blockIdx.y * layer.input_tiles * pass.row_tiles * WARP;
-    float gradients[REACH][LANE_VALUES] = {};
+    float gradients[LANE_VALUES] = {};
     float bias_sums[4] = {};
 
     all_deltas += unit_tile * pass.row_tiles * WARP + lane;
@@ -199,40 +197,34 @@ static __global__ void __launch_bounds__(2 * SIZE * WARP, 4)
     admit_next_kernel();
 #pragma unroll 1
     for (int first = 0;; first += SPAN) {
-        /* Not waiting to learn the batch's rows, it copies all that there is room for. */
+        /* The batch's size may not have arrived yet, so this copies as if it were full. */
         if (unit_tile < layer.unit_tiles)
-            copy_tiles<INPUTS / REACH>(deltas, all_deltas + first * WARP, threadIdx.y,
-                                       pass.row_tiles - first);
-#pragma unroll
-        for (int t = 0; t < REACH; t++)
-            if (input_tile + t < layer.input_tiles)
-                copy_tiles<UNITS>(inputs + t * SPAN * WARP,
-                                  all_inputs + (t * pass.row_tiles + first) * WARP, threadIdx.z,
-                                  pass.row_tiles - first);
+            copy_tiles<INPUTS>(deltas, all_deltas + first * WARP, threadIdx.y,
+                               pass.row_tiles - first);
+        if (input_tile < layer.input_tiles)
+            copy_tiles<UNITS>(inputs, all_inputs + first * WARP, threadIdx.z,
+                              pass.row_tiles - first);
         await_copies();
         __syncthreads();
 
         int left = (batch.rows + TILE - 1) / TILE - first;
 
-        /* Sums beyond `reach` are of whatever shared memory holds, and are dropped. */
         if (sums_biases)
-            sum_span<REACH, true>(gradients, bias_sums, deltas, inputs, min(left, SPAN));
-        else if (reach > 0)
-            sum_span<REACH, false>(gradients, bias_sums, deltas, inputs, min(left, SPAN));
+            sum_span<true>(gradients, bias_sums, deltas, inputs, min(left, SPAN));
+        else if (owns_tile)
+            sum_span<false>(gradients, bias_sums, deltas, inputs, min(left, SPAN));
         if (left <= SPAN)
             break;
         __syncthreads();
     }
-    if (batch.rows == 0)
+    if (!owns_tile || batch.rows == 0)
         return;
-#pragma unroll
-    for (int t = 0; t < REACH; t++)
-        if (t < reach && complete_tile(pass, tile_at + t * TILE_VALUES, part, gradients[t])) {
-            apply<OPTIMIZER>(batch.rule, false, &tiles[t], gradients[t]);
-            store_rounded(pass.rounded + blockIdx.y * pass.rounded_stride * WARP, layer, unit_tile,
-                          input_tile + t, tiles[t].values);
-            store_tile<OPTIMIZER>(pass, tile_at + t * TILE_VALUES, tiles[t]);
-        }
+    if (complete_tile(pass, tile_at, part, gradients)) {
+        apply<OPTIMIZER>(batch.rule, false, &tile, gradients);
+        store_rounded(pass.rounded + blockIdx.y * pass.rounded_stride * WARP, layer, unit_tile,
+                      input_tile, tile.values);
+        store_tile<OPTIMIZER>(pass, tile_at, tile);
+    }
     if (owns_bias)
         update_bias<OPTIMIZER>(pass, bias_at, part, batch.rule, bias,
                                lane % 2 ? bias_sums[2] : bias_sums[0]);
@@ -264,11 +256,11 @@ bool round_tiles(BpnSession *session, int member)
     return true;
 }
 
-template <int SIZE> static auto kernel_for_patch(BpnOptimizer optimizer)
+template <int UNITS> static auto kernel_for_patch(BpnOptimizer optimizer)
 {
-    return optimizer == BPN_ADAM  ? update_tiles<BPN_ADAM, SIZE>
-           : optimizer == BPN_SGD ? update_tiles<BPN_SGD, SIZE>
-                                  : update_tiles<BPN_RMSPROP, SIZE>;
+    return optimizer == BPN_ADAM  ? update_tiles<BPN_ADAM, UNITS>
+           : optimizer == BPN_SGD ? update_tiles<BPN_SGD, UNITS>
+                                  : update_tiles<BPN_RMSPROP, UNITS>;
 }
 
 static auto update_kernel(const UpdatePass *pass)
@@ -286,7 +278,8 @@ bool launch_update_kernel(BpnSession *session, int batch, Part part)
 {
     const UpdatePass *pass = &session->fused->update;
     Launch shape = {dim3(pass->blocks, session->plan->member_count),
-                    dim3(WARP, 2, pass->patch_size), 3 * pass->patch_size * SPAN * TILE_BYTES};
+                    dim3(WARP, 2 * pass->patch_size, pass->patch_size),
+                    3 * pass->patch_size * SPAN * TILE_BYTES};
 
     shape.early = true;
     return launch(session, update_kernel(pass), shape, *pass,

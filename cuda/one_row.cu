@@ -205,8 +205,7 @@ static __device__ __forceinline__ void fetch_row(const OneRow &plan, Staged<real
 /* Holds up the block as __syncthreads does, but warps may come to it from different places. */
 static __device__ __forceinline__ void meet()
 {
-    __syncwarp();
-    asm volatile("bar.sync 1, %0;" ::"r"(blockDim.x) : "memory");
+    __barrier_sync(0);
 }
 
 /* In a step the block meets after each layer, after the loss, and after each layer back. */

@@ -14,9 +14,8 @@ constexpr int THREADS = 512;
 constexpr int MAX_ONLINE_LAYERS = 16;
 static const int64_t MAX_BATCH = 16;
 static const int STEPS_A_LAUNCH = 4096;
-/* Parameters times rows, beyond which a step is faster on the other paths. */
+/* Parameters times rows, beyond which a step is faster on the general path. */
 static const int64_t MAX_WORK = 1 << 16;
-static const int64_t MAX_WORK_BESIDE_FUSED = 1 << 14;
 
 /* Offsets count reals. A group of 2^bits lanes shares each sum. */
 struct alignas(16) OnlineLayer {
@@ -413,11 +412,10 @@ static bool shape(Online *online, const BpnPlan *plan, const Gpu *gpu)
 
 bool online_suits(const BpnPlan *plan, const Gpu *gpu)
 {
-    int64_t max_work = fused_suits(plan, gpu) ? MAX_WORK_BESIDE_FUSED : MAX_WORK;
     Online trial = {};
 
     return plan->batch_size <= MAX_BATCH && plan->network.layer_count <= MAX_ONLINE_LAYERS &&
-           plan->batch_size * bpn_parameter_count(&plan->network) <= max_work &&
+           plan->batch_size * bpn_parameter_count(&plan->network) <= MAX_WORK &&
            shape(&trial, plan, gpu);
 }
 
