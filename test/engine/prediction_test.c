@@ -62,7 +62,7 @@ static void test_extreme_softmax(Suite *suite, int classes)
 
 void test_prediction(Suite *suite)
 {
-    for (int i = 0; i < (suite->quick ? 2 : 30); i++) {
+    for (int i = 0; !suite->quick && i < 30; i++) {
         Recipe recipe = random_recipe(&suite->random, GENERAL);
 
         recipe.precision = i % 2 ? BPN_FP64 : BPN_FP32;

@@ -116,13 +116,17 @@ static Recipe draw_recipe(Random *random, Family family)
     draw_layers(&recipe.network, random, family);
     draw_output(&recipe, random);
     recipe.precision = family == FUSED ? BPN_BF16 : (BpnPrecision)random_below(random, 4);
+    if (family == ONLINE && recipe.precision == BPN_BF16)
+        recipe.precision = BPN_FP64;
     recipe.optimizer = (BpnOptimizer)random_below(random, 3);
     recipe.schedule = (BpnSchedule)random_below(random, 2);
     recipe.members = random_size(random, 5);
     recipe.passes = 2;
-    recipe.batch_size = family == ONLINE  ? random_size(random, 16)
-                        : family == FUSED ? 16 + random_size(random, 300)
-                                          : random_size(random, 300);
+    recipe.batch_size = family == FUSED && one_in(random, 2)
+                            ? 2 + random_below(random, 300)
+                            : random_size(random, family == ONLINE ? 16 : 300);
+    if (family == FUSED && recipe.batch_size == 1)
+        recipe.optimizer = BPN_ADAM; /* with SGD it would be online */
     recipe.training_rows = recipe.batch_size * (1 + random_below(random, 3));
     recipe.training_rows += one_in(random, 3) ? 1 : random_below(random, recipe.batch_size);
     recipe.validation_rows = random_size(random, 70);

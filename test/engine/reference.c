@@ -36,19 +36,22 @@ static double to_operand(double value, BpnPrecision precision)
     return ldexp(rint(fraction * scale) / scale, exponent);
 }
 
+static void allocate_level(Walk *walk, int level, int64_t width)
+{
+    walk->z[level] = allocate(4 * width, sizeof(double));
+    walk->a[level] = walk->z[level] + width;
+    walk->kept[level] = walk->a[level] + width;
+    walk->delta[level] = walk->kept[level] + width;
+}
+
 static Walk start_walk(const Problem *problem, BpnPrecision precision)
 {
     const BpnNetwork *network = &problem->plan.network;
     Walk walk = {.problem = problem, .precision = precision};
 
-    for (int level = 0; level <= network->layer_count; level++) {
-        int64_t width = level ? network->layers[level - 1].units : network->layers[0].inputs;
-
-        walk.z[level] = allocate(4 * width, sizeof(double));
-        walk.a[level] = walk.z[level] + width;
-        walk.kept[level] = walk.a[level] + width;
-        walk.delta[level] = walk.kept[level] + width;
-    }
+    allocate_level(&walk, 0, network->layers[0].inputs);
+    for (int l = 0; l < network->layer_count; l++)
+        allocate_level(&walk, l + 1, network->layers[l].units);
     return walk;
 }
 
@@ -225,6 +228,14 @@ static double measure(Walk *walk, const double *row)
     return weight * loss;
 }
 
+/* Rounding in fp32 rarely moves a unit across ReLU's kink, so this moves all that it might. */
+static double slope(const Walk *walk, BpnActivation activation, double z)
+{
+    bool uncertain = walk->precision == BPN_FP32 && activation == BPN_RELU && fabs(z) < 1e-6;
+
+    return derivative(activation, uncertain ? -z : z);
+}
+
 /* Adds `share` of the row's gradient. */
 static void backward(Walk *walk, double share, double *gradient)
 {
@@ -249,7 +260,8 @@ static void backward(Walk *walk, double share, double *gradient)
             }
         }
         for (int32_t i = 0; l > 0 && i < layer->inputs; i++)
-            walk->delta[l][i] *= derivative(layer[-1].activation, walk->z[l][i]) * walk->kept[l][i];
+            walk->delta[l][i] *=
+                slope(walk, layer[-1].activation, walk->z[l][i]) * walk->kept[l][i];
     }
 }
 

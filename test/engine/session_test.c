@@ -53,10 +53,11 @@ static Problem *long_problem(Suite *suite, Family family, int64_t batch_size)
 {
     int64_t steps = suite->quick ? 1 : family == ONLINE ? 4200 : 150;
     int width = family == ONLINE || (family == GENERAL && suite->quick) ? 12 : 144;
-    Recipe recipe = dense_recipe((int[]){21, width, width, 3, 0}, BPN_RELU, BPN_BF16, batch_size,
-                                 steps * batch_size + 1);
+    int widths[] = {21, width, suite->quick ? 3 : width, suite->quick ? 0 : 3, 0};
+    Recipe recipe = dense_recipe(widths, BPN_RELU, BPN_BF16, batch_size, steps * batch_size + 1);
 
     set_output(&recipe, BPN_SOFTMAX, BPN_CROSS_ENTROPY);
+    recipe.precision = family == ONLINE ? BPN_FP32 : BPN_BF16;
     recipe.optimizer = batch_size == 1 ? BPN_SGD : BPN_ADAM;
     recipe.schedule = BPN_COSINE;
     recipe.members = suite->quick ? 2 : 3;
@@ -255,10 +256,13 @@ void test_sessions(Suite *suite)
         if (suite->quick && family == GENERAL)
             continue;
         test_repeatability(suite, problems[family], outcomes[family], name);
+        if (suite->quick)
+            continue;
         test_divergence(suite, family, true);
         test_divergence(suite, family, false);
     }
-    test_classic_repeatability(suite);
+    if (!suite->quick)
+        test_classic_repeatability(suite);
     test_rivals(suite, problems, outcomes);
     /* Sanitizers report every CUDA call that fails, even on purpose. */
     if (suite->cuda && !suite->quick) {

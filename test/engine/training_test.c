@@ -5,6 +5,7 @@
  * How much rounding disturbs those depends on the problem, so the tolerance is a base for the
  * precision plus a multiple of what the reference itself loses when it rounds to that precision.
  */
+#include <float.h>
 #include <string.h>
 
 #include "drive.h"
@@ -32,6 +33,15 @@ static double distance(const double *a, const double *b, int64_t count)
     for (int64_t i = 0; i < count; i++)
         sum += (a[i] - b[i]) * (a[i] - b[i]);
     return sqrt(sum);
+}
+
+static double largest(const double *values, int64_t count)
+{
+    double most = 0;
+
+    for (int64_t i = 0; i < count; i++)
+        most = fmax(most, fabs(values[i]));
+    return most;
 }
 
 /* Of an array of `count` parameters. */
@@ -71,6 +81,11 @@ static double weight_error(Comparison comparison, const Outcome *a, const Outcom
         double move = fmax(distance(exact + at, problem->weights + at, count),
                            least_move * sqrt(fmax((double)count, 16)));
         double rounding = distance(exact + at, comparison.rounded->weights + at, count);
+
+        /* An array of a few weights may round exactly by luck, but each has a last place. */
+        if (problem->plan.precision != BPN_FP64)
+            rounding += FLT_EPSILON / 2 * largest(exact + at, count);
+
         double error = distance(a->weights + at, b->weights + at, count);
         double tolerance =
             move_tolerance(&problem->plan, count) * move + ROUNDING_MULTIPLE * rounding;
@@ -222,8 +237,8 @@ static void test_classic_networks(Suite *suite)
     Recipe recipe = dense_recipe((int[]){16, 64, 64, 1, 0}, BPN_SIGMOID, BPN_FP64, 1, 9);
 
     test_recipe(suite, recipe, ONLINE);
-    test_recipe(suite, dense_recipe((int[]){500, 16, 10, 0}, BPN_TANH, BPN_FP32, 1, 4), ONLINE);
-    for (int i = 0; i < (suite->quick ? 2 : 30); i++) {
+    test_recipe(suite, dense_recipe((int[]){500, 16, 10, 0}, BPN_TANH, BPN_BF16, 1, 4), ONLINE);
+    for (int i = 0; i < (suite->quick ? 1 : 30); i++) {
         recipe = random_recipe(&suite->random, ONLINE);
         recipe.batch_size = 1;
         recipe.optimizer = BPN_SGD;
@@ -322,15 +337,13 @@ static void test_block_beyond_32_bits(Suite *suite, Family family, BpnPrecision 
 void test_training(Suite *suite)
 {
     for (Family family = 0; family < FAMILIES; family++)
-        for (int i = 0; i < (!suite->quick ? 60 : family == GENERAL ? 0 : 3); i++)
+        for (int i = 0; i < (!suite->quick ? 60 : family == GENERAL ? 0 : 2); i++)
             test_recipe(suite, random_recipe(&suite->random, family), family);
     test_window_network(suite, BPN_BF16);
     test_window_network(suite, BPN_FP64);
     test_default_networks(suite);
     test_classic_networks(suite);
     test_batches_in_parts(suite);
-    test_softmax(suite, 2, BPN_BF16, FUSED);
-    test_softmax(suite, 2, BPN_FP32, ONLINE);
     if (suite->quick)
         return;
     test_extreme_widths(suite);
@@ -338,6 +351,8 @@ void test_training(Suite *suite)
     test_tanh_error_bound(suite, ONLINE);
     test_fallbacks(suite);
     test_softmax(suite, 2, BPN_FP32, GENERAL);
+    test_softmax(suite, 2, BPN_BF16, FUSED);
+    test_softmax(suite, 2, BPN_FP32, ONLINE);
     test_softmax(suite, 500, BPN_BF16, FUSED);
     test_softmax(suite, 1000, BPN_FP64, ONLINE);
     for (BpnPrecision precision = BPN_BF16; precision <= BPN_FP64; precision++)
