@@ -2,6 +2,13 @@
 
 #include <stdlib.h>
 
+/* AddressSanitizer would not notice an overrun into the bytes that alignment leaves over. */
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#endif
+
 #define CACHE_LINE 64
 
 void *bpn_allocate(BpnArena *arena, int64_t count, size_t item_size)
@@ -16,13 +23,19 @@ void *bpn_allocate(BpnArena *arena, int64_t count, size_t item_size)
     block = arena->allocate ? arena->allocate(arena->owner, bytes) : calloc(1, bytes);
     if (!block)
         return NULL;
+
+    char *after_link = block + sizeof(void *);
+    char *items = after_link + (CACHE_LINE - (uintptr_t)after_link % CACHE_LINE) % CACHE_LINE;
+    char *end = items + (size_t)count * item_size;
+
     if (!arena->allocate) {
         *(void **)block = arena->blocks;
         arena->blocks = block;
+        ASAN_POISON_MEMORY_REGION(after_link, (size_t)(items - after_link));
+        ASAN_POISON_MEMORY_REGION(end, (size_t)(block + bytes - end));
     }
     arena->bytes += bytes;
-    block += sizeof(void *);
-    return block + (CACHE_LINE - (uintptr_t)block % CACHE_LINE) % CACHE_LINE;
+    return items;
 }
 
 void bpn_arena_free(BpnArena *arena)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define EPOCH_BYTES 32
+
 static const uint8_t mark[4] = {0x89, 'b', 'p', 'n'};
 
 /* Returns the number of values in all the columns. */
@@ -17,20 +19,40 @@ static int64_t place(BpnColumn *columns, int32_t count)
     return values;
 }
 
-static bool slots_fit_columns(const BpnModel *model)
+/* Also marks the features that a slot reads. */
+static bool slots_fit_columns(BpnModel *model)
 {
     const BpnEncoder *encoder = &model->predictor.encoder;
-    const BpnColumn *column = model->features;
+    BpnColumn *column = model->features;
 
+    for (int32_t c = 0; c < model->feature_count; c++)
+        model->features[c].used = false;
     for (int32_t s = 0; s < encoder->slot_count; s++) {
         const BpnSlot *slot = &encoder->slots[s];
 
         while (slot->value >= column->first_value + column->length)
             column++;
+        column->used = true;
         if (column->categorical != (slot->transform == BPN_CATEGORY) ||
             (column->categorical && slot->count != column->label_count))
             return false;
     }
+    return true;
+}
+
+/* Its categories index the labels, as those of any raw row do. */
+static bool typical_row_is_raw(const BpnModel *model)
+{
+    const double *value = model->predictor.encoder.typical;
+
+    for (const BpnColumn *column = model->features; column < model->features + model->feature_count;
+         column++)
+        for (int32_t i = 0; i < column->length; i++, value++) {
+            bool label = *value >= 0 && *value <= column->label_count && *value == floor(*value);
+
+            if (!isnan(*value) && !(column->categorical ? label : isfinite(*value)))
+                return false;
+        }
     return true;
 }
 
@@ -51,16 +73,8 @@ static bool targets_fit_outputs(BpnModel *model)
 
 bool bpn_place_columns(BpnModel *model)
 {
-    const BpnEncoder *encoder = &model->predictor.encoder;
-
-    if (place(model->features, model->feature_count) != encoder->value_count)
-        return false;
-    for (int32_t c = 0; c < model->feature_count; c++) {
-        BpnColumn *column = &model->features[c];
-
-        column->used = bpn_encoder_reads(encoder, column->first_value, column->length);
-    }
-    return slots_fit_columns(model) && targets_fit_outputs(model);
+    return place(model->features, model->feature_count) == model->predictor.encoder.value_count &&
+           slots_fit_columns(model) && typical_row_is_raw(model) && targets_fit_outputs(model);
 }
 
 static void code_label(BpnCodec *codec, void *structure)
@@ -101,7 +115,10 @@ static void code_epoch(BpnCodec *codec, void *structure)
 
 void bpn_code_history(BpnCodec *codec, BpnHistory *history)
 {
-    history->count = bpn_code_int(codec, history->count, 0, INT32_MAX);
+    /* Without this, a forged count could claim eight times the memory of the bytes behind it. */
+    size_t most = codec->input ? codec->size / EPOCH_BYTES : INT32_MAX;
+
+    history->count = bpn_code_int(codec, history->count, 0, (int32_t)BPN_MIN(most, INT32_MAX));
     history->epochs =
         bpn_code_array(codec, history->epochs, history->count, sizeof(BpnEpoch), code_epoch);
 }

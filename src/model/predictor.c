@@ -46,6 +46,12 @@ bool bpn_not_finite(BpnError *error)
                     "a prediction is not finite");
 }
 
+static bool suits_output(BpnActivation activation)
+{
+    return activation == BPN_LINEAR || activation == BPN_SIGMOID || activation == BPN_TANH ||
+           activation == BPN_SOFTMAX;
+}
+
 void bpn_code_network(BpnCodec *codec, BpnNetwork *network)
 {
     network->loss = bpn_code_int(codec, network->loss, 0, BPN_LOSSES - 1);
@@ -59,6 +65,7 @@ void bpn_code_network(BpnCodec *codec, BpnNetwork *network)
         layer->window = bpn_code_int(codec, layer->window, 0, last ? 0 : BPN_MAX_WIDTH);
         layer->activation =
             bpn_code_int(codec, layer->activation, 0, last ? BPN_SOFTMAX : BPN_SOFTMAX - 1);
+        bpn_code_require(codec, !last || suits_output(layer->activation));
         bpn_code_require(codec, l == 0 || layer->inputs == layer[-1].units);
         bpn_code_require(codec,
                          !layer->window || (int64_t)layer->window * layer->units == layer->inputs);
