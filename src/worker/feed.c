@@ -63,7 +63,8 @@ static bool write_lists(BpnFeed *feed, int members, int ensemble)
     for (int member = 0; written && member < ensemble; member++) {
         fill_list(feed, member, list);
         for (int m = member; written && m < members; m += ensemble)
-            written = feed->engine->write_list(feed->session, m, list, feed->block_rows);
+            written = feed->engine->write_list(feed->session, m, list, feed->block_rows) &&
+                      bpn_poll_job(feed->rows->table.job);
     }
     bpn_arena_free(&arena);
     return written;

@@ -1,17 +1,17 @@
 /*
  * A training step hands out work every few hundred microseconds, sooner than a sleeping thread
- * wakes, so idle threads yield for a while before they sleep. The caller waits for tasks, not for
+ * wakes, so idle threads spin for a while before they sleep. The caller waits for tasks, not for
  * threads, so a thread that the system has not scheduled holds nobody up.
  */
 #include "worker/pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <time.h>
 
-#define YIELDS_BEFORE_SLEEP 2000
+#define SPIN_NANOSECONDS 200000
 
 struct BpnPool {
     int size;
@@ -42,13 +42,29 @@ static void wake_sleepers(BpnPool *pool)
     pthread_mutex_unlock(&pool->lock);
 }
 
+static int64_t nanoseconds_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Not sched_yield, which on a busy host gives a whole time slice away. */
+static void relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
 static void wait_until(BpnPool *pool, bool (*ready)(BpnPool *))
 {
-    for (int i = 0; i < YIELDS_BEFORE_SLEEP; i++) {
+    for (int64_t end = nanoseconds_now() + SPIN_NANOSECONDS; nanoseconds_now() < end; relax())
         if (ready(pool))
             return;
-        sched_yield();
-    }
     pthread_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
     while (!ready(pool))
