@@ -1,10 +1,18 @@
 #include "pg/query.h"
 
+#include "nodes/nodeFuncs.h"
 #include "utils/guc.h"
 #include "utils/plancache.h"
 #include "utils/varlena.h"
 
 #include "pg/features.h"
+
+static bool locks_rows(Node *node, void *context)
+{
+    if (node && IsA(node, Query))
+        return ((Query *)node)->rowMarks || query_tree_walker((Query *)node, locks_rows, NULL, 0);
+    return expression_tree_walker(node, locks_rows, NULL);
+}
 
 BpnQuery bpn_prepare_query(const char *sql, const char *role)
 {
@@ -14,7 +22,8 @@ BpnQuery bpn_prepare_query(const char *sql, const char *role)
     Query *parsed =
         source && list_length(source->query_list) == 1 ? linitial(source->query_list) : NULL;
 
-    if (!parsed || parsed->commandType != CMD_SELECT || parsed->hasModifyingCTE || parsed->rowMarks)
+    if (!parsed || parsed->commandType != CMD_SELECT || parsed->hasModifyingCTE ||
+        locks_rows((Node *)parsed, NULL))
         BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
                   "Give one SELECT, TABLE, VALUES or WITH that neither changes nor locks rows.",
                   "%s must be one read-only SELECT", role);

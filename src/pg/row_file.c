@@ -1,8 +1,12 @@
 #include "pg/row_file.h"
 
+#include <unistd.h>
+
 #include "commands/tablespace.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
 
 /* Small enough to stay in the processor's cache until the kernel has copied it. */
 #define BUFFER_BYTES (256 * 1024)
@@ -88,10 +92,55 @@ void bpn_add_field(BpnRowFile *file, BpnField *field)
         widen_rows(file, field, old_bytes);
 }
 
+/* A file whose descriptor the worker may hold. No two temporary files have the same path. */
+typedef struct Loan {
+    struct Loan *next;
+    ResourceOwner owner;
+    char path[FLEXIBLE_ARRAY_MEMBER];
+} Loan;
+
+static Loan *loans;
+
+/* Removing a file frees nothing while a stopped or stuck worker has it open. Emptying it does. */
+static void recall_loans(ResourceReleasePhase phase, bool commit, bool top_level, void *argument)
+{
+    for (Loan **link = &loans; phase == RESOURCE_RELEASE_BEFORE_LOCKS && *link;) {
+        Loan *loan = *link;
+
+        if (loan->owner != CurrentResourceOwner) {
+            link = &loan->next;
+            continue;
+        }
+        if (!commit && truncate(loan->path, 0) != 0 && errno != ENOENT)
+            ereport(LOG, errcode_for_file_access(),
+                    errmsg("could not truncate file \"%s\": %m", loan->path));
+        *link = loan->next;
+        pfree(loan);
+    }
+}
+
+static void note_loan(const char *path)
+{
+    static bool registered;
+    Size size = strlen(path) + 1;
+
+    if (!registered)
+        RegisterResourceReleaseCallback(recall_loans, NULL);
+    registered = true;
+
+    Loan *loan = MemoryContextAlloc(TopMemoryContext, offsetof(Loan, path) + size);
+
+    loan->next = loans;
+    loan->owner = CurrentResourceOwner;
+    memcpy(loan->path, path, size);
+    loans = loan;
+}
+
 int bpn_row_file_descriptor(const BpnRowFile *file)
 {
     /* PostgreSQL closes descriptors when it is short of them. This opens it again. */
     if (FileSize(file->file) < 0)
         ereport(ERROR, errcode_for_file_access(), errmsg("could not open a temporary file: %m"));
+    note_loan(FilePathName(file->file));
     return FileGetRawDesc(file->file);
 }

@@ -5,7 +5,9 @@
 #include "pg/supervisor.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -45,6 +47,18 @@ BackgroundWorkerHandle *bpn_launch_supervisor(void)
     return RegisterDynamicBackgroundWorker(&worker, &handle) ? handle : NULL;
 }
 
+/* It would trouble a copy of the stopped server's files. A newer worker's has the lock held. */
+static void remove_stale_socket(void)
+{
+    int lock = open(BPN_LOCK_NAME, O_RDWR);
+
+    if (lock < 0)
+        return;
+    if (flock(lock, LOCK_EX | LOCK_NB) == 0)
+        unlink(BPN_SOCKET_NAME);
+    close(lock);
+}
+
 /* An orphan would be adopted by a postmaster that is PID 1, which takes its death for a crash. */
 static void end_child(int code, Datum argument)
 {
@@ -54,6 +68,7 @@ static void end_child(int code, Datum argument)
     while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
         continue;
     child = 0;
+    remove_stale_socket();
 }
 
 static void quit_at_once(SIGNAL_ARGS)
@@ -70,6 +85,18 @@ static void close_other_descriptors(void)
 #endif
     for (long file = sysconf(_SC_OPEN_MAX); file > STDERR_FILENO; file--)
         close((int)file);
+}
+
+/* A backend keeps within the usual 1024, but the worker holds the files of every session's job. */
+static void allow_more_descriptors(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &limit) != 0)
+        perror("could not raise the limit of open files");
 }
 
 /* Runs in the forked child, and leaves nothing of the server to the program. */
@@ -94,6 +121,7 @@ __attribute__((noreturn)) static void become_worker(char *path, pid_t parent, in
     if (score >= 0 && write(score, "1000", 4) < 0)
         perror("could not set oom_score_adj");
     close_other_descriptors();
+    allow_more_descriptors();
     /* OpenBLAS would otherwise start a thread for each core as it loads. */
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
     execl(path, path, (char *)NULL);
@@ -160,6 +188,8 @@ void bpn_supervise(Datum argument)
     int status = 0;
 
     pqsignal(SIGHUP, SignalHandlerForConfigReload);
+    /* There is no statement here to cancel, and an error would end every session's job. */
+    pqsignal(SIGINT, SIG_IGN);
     pqsignal(SIGTERM, die);
     pqsignal(SIGQUIT, quit_at_once);
     BackgroundWorkerUnblockSignals();

@@ -71,6 +71,15 @@ static void require_table_right(Oid table, AclMode right)
                   "permission denied for table %s", bpn_models_table(get_rel_namespace(table)));
 }
 
+/* As CREATE TABLE does, so that the schema is still there when training ends. */
+static void keep_schema(Oid schema)
+{
+    LockDatabaseObject(NamespaceRelationId, schema, 0, AccessShareLock);
+    if (!get_namespace_name(schema))
+        BPN_ERROR(ERRCODE_UNDEFINED_SCHEMA, "Create it again, or name another.",
+                  "the model's schema has just been dropped");
+}
+
 BpnDestination bpn_plan_destination(const char *function, const char *model, bool activate)
 {
     BpnDestination destination = {bpn_parse_model_name(model), InvalidOid, activate};
@@ -86,6 +95,7 @@ BpnDestination bpn_plan_destination(const char *function, const char *model, boo
     if (isAnyTempNamespace(destination.schema) || destination.schema == PG_CATALOG_NAMESPACE)
         BPN_ERROR(ERRCODE_INVALID_SCHEMA_NAME, "Name an ordinary schema, as in public.model.",
                   "models cannot be kept in a temporary or system schema");
+    keep_schema(destination.schema);
 
     Oid table = get_relname_relid(BPN_MODELS_TABLE, destination.schema);
 
