@@ -11,10 +11,16 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/test/unit/%.o $(WORKER_LIBRARY)
 	$(LINK) $(WORKER_LIBS)
 
 # A CUDA engine that can be made to fault. It shares the real one's objects, so it comes second.
-.PHONY: test-programs faulty-engine
+.PHONY: c-tests test-programs faulty-engine
 faulty-engine: $(BUILD)/libbpn_cuda.so
 	@$(MAKE) --no-print-directory -C cuda BUILD=$(abspath $(BUILD)) NVCC=$(NVCC) FAULTS=1
 
-test-programs: $(BUILD)/engine_test $(UNIT_TESTS) $(if $(NVCC),faulty-engine)
+# The same faults, for a host without a GPU.
+$(BUILD)/faults/mock_gpu.so: $(BUILD)/test/faults/mock_gpu.o $(CPU_ENGINE_OBJECTS) $(MODEL_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) -shared $(WORKER_LIBS)
+
+c-tests: $(BUILD)/engine_test $(UNIT_TESTS)
+test-programs: c-tests $(BUILD)/faults/mock_gpu.so $(if $(NVCC),faulty-engine)
 
 -include test/fuzz/build.mk

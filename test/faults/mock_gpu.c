@@ -1,0 +1,46 @@
+/* The CPU engine in the place of libbpn_cuda.so, failing as a GPU does when a test asks it to. */
+#include <stdatomic.h>
+
+#include "worker/cpu/cpu_engine.h"
+
+/* Learning rates. The first is also that of the real engine's test build. */
+#define FAULT 0.000666
+#define OUT_OF_MEMORY 0.000777
+
+BpnEngine bpn_cuda_engine;
+
+static atomic_bool context_lost;
+static _Thread_local BpnError *session_error;
+static _Thread_local double session_rate;
+
+static bool has_context(BpnError *error)
+{
+    return !atomic_load(&context_lost) ||
+           BPN_FAIL(error, BPN_ERR_DEVICE_FAULT, "Run the statement again.",
+                    "the GPU failed: an illegal memory access was encountered");
+}
+
+static BpnSession *open_session(const BpnPlan *plan, BpnError *error)
+{
+    session_error = error;
+    session_rate = plan->members ? plan->members[0].learning_rate : 0;
+    if (session_rate == OUT_OF_MEMORY) {
+        bpn_set_error(error, BPN_ERR_MEMORY, "Use a smaller network.", "out of GPU memory");
+        return NULL;
+    }
+    return has_context(error) ? bpn_cpu_engine.open(plan, error) : NULL;
+}
+
+static bool train(BpnSession *session, const BpnSteps *steps)
+{
+    if (session_rate == FAULT)
+        atomic_store(&context_lost, true);
+    return has_context(session_error) && bpn_cpu_engine.train(session, steps);
+}
+
+__attribute__((constructor)) static void fill_engine(void)
+{
+    bpn_cuda_engine = bpn_cpu_engine;
+    bpn_cuda_engine.open = open_session;
+    bpn_cuda_engine.train = train;
+}

@@ -1,0 +1,139 @@
+/* The stored fixtures, and the decoder on every prefix and changed byte of them. */
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/infer.h"
+#include "model/model.h"
+
+/* A bit for each value of an enumeration that some fixture has. */
+typedef struct Coverage {
+    uint32_t types;
+    uint32_t transforms;
+    uint32_t activations;
+    uint32_t losses;
+} Coverage;
+
+static int checks;
+static int failures;
+
+static void check(bool passed, const char *subject, const char *claim)
+{
+    failures += !passed;
+    printf("%sok %d - %s: %s\n", passed ? "" : "not ", ++checks, subject, claim);
+}
+
+static void cover(const BpnModel *model, Coverage *coverage)
+{
+    const BpnPredictor *predictor = &model->predictor;
+
+    for (int32_t f = 0; f < model->feature_count; f++)
+        coverage->types |= (uint32_t)model->features[f].used << model->features[f].type;
+    for (int32_t s = 0; s < predictor->encoder.slot_count; s++)
+        coverage->transforms |= 1U << predictor->encoder.slots[s].transform;
+    for (int l = 0; l < predictor->network.layer_count; l++)
+        coverage->activations |= 1U << predictor->network.layers[l].activation;
+    coverage->losses |= 1U << predictor->network.loss;
+}
+
+/* The bytes are copied, so that a sanitizer sees a read past their end. What passes predicts. */
+static BpnErrorCode try_model(const uint8_t *bytes, size_t size)
+{
+    BpnArena arena = {0};
+    BpnError error = {0};
+    BpnInference inference;
+    BpnModel model;
+
+    if (bpn_read_model(memcpy(BPN_NEW(&arena, uint8_t, (int64_t)size), bytes, size), size, &arena,
+                       &model, &error) &&
+        bpn_start_inference(&inference, &model.predictor, &arena))
+        bpn_infer(&inference, model.predictor.encoder.typical,
+                  BPN_NEW(&arena, double, bpn_output_count(&model.predictor)));
+    bpn_arena_free(&arena);
+    return error.code;
+}
+
+static void test_damage(const char *path, uint8_t *bytes, size_t size)
+{
+    size_t refused = 0;
+    size_t judged = 0;
+
+    for (size_t at = 0; at < size; at++) {
+        refused += try_model(bytes, at) == BPN_ERR_DAMAGED;
+        bytes[at] ^= 0x41;
+        BpnErrorCode code = try_model(bytes, size);
+
+        judged += code == BPN_OK || code == BPN_ERR_DAMAGED || code == BPN_ERR_NEWER;
+        bytes[at] ^= 0x41;
+    }
+    check(refused == size, path, "every prefix is refused");
+    check(judged == size, path, "with any byte changed it predicts or is refused");
+}
+
+/* Writing checks what reading does. */
+static void test_forgeries(const char *path, BpnModel *model)
+{
+    BpnNetwork *network = &model->predictor.network;
+    BpnLayer *output = &network->layers[network->layer_count - 1];
+    BpnActivation activation = output->activation;
+    size_t accepted = 0;
+
+    for (int32_t f = 0; f < model->feature_count; f++) {
+        const BpnColumn *column = &model->features[f];
+        double *typical = &model->predictor.encoder.typical[column->first_value];
+        double value = *typical;
+
+        *typical = column->categorical ? (double)column->label_count + 1 : INFINITY;
+        accepted += bpn_write_model(model, NULL, 0);
+        *typical = value;
+    }
+    check(accepted == 0, path, "a typical row that no row could be is refused");
+    output->activation = BPN_GELU;
+    check(bpn_write_model(model, NULL, 0) == 0, path, "a hidden activation as output is refused");
+    output->activation = activation;
+}
+
+static void test_fixture(const char *path, Coverage *coverage)
+{
+    static uint8_t bytes[1 << 16];
+    static uint8_t written[sizeof bytes];
+    FILE *file = fopen(path, "rb");
+    size_t size = file ? fread(bytes, 1, sizeof bytes, file) : 0;
+    BpnArena arena = {0};
+    BpnError error;
+    BpnModel model;
+    bool read = bpn_read_model(bytes, size, &arena, &model, &error);
+
+    check(read, path, "it is read");
+    if (read) {
+        cover(&model, coverage);
+        check(
+            bpn_write_model(&model, written, sizeof written) == size &&
+                !memcmp(written + BPN_HEADER_SIZE, bytes + BPN_HEADER_SIZE, size - BPN_HEADER_SIZE),
+            path, "it is written as the same bytes");
+        test_forgeries(path, &model);
+        test_damage(path, bytes, size);
+    }
+    if (file)
+        fclose(file);
+    bpn_arena_free(&arena);
+}
+
+int main(void)
+{
+    Coverage coverage = {0};
+    char pattern[64];
+    glob_t paths = {0};
+
+    snprintf(pattern, sizeof pattern, "test/data/format_%d/*.bpn", BPN_FORMAT_VERSION);
+    check(glob(pattern, 0, NULL, &paths) == 0, pattern, "the newest format has fixtures");
+    for (size_t p = 0; p < paths.gl_pathc; p++)
+        test_fixture(paths.gl_pathv[p], &coverage);
+    globfree(&paths);
+    check(coverage.types == (1U << BPN_TYPES) - 1, pattern, "they have every column type");
+    check(coverage.transforms == (1U << BPN_TRANSFORMS) - 1, pattern, "every transform");
+    check(coverage.activations == (1U << BPN_ACTIVATIONS) - 1, pattern, "every activation");
+    check(coverage.losses == (1U << BPN_LOSSES) - 1, pattern, "every loss");
+    printf("1..%d\n", checks);
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
