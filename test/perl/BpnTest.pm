@@ -9,7 +9,7 @@ use JSON::PP;
 use PostgreSQL::Test::Cluster;
 use Test::More;
 
-our @EXPORT = qw($device only_once start_node query query_json literal sql_error);
+our @EXPORT = qw($device only_once only_on_request start_node query query_json literal sql_error);
 
 our $device = $ENV{BPN_TEST_DEVICE} // 'cpu';
 
@@ -17,6 +17,15 @@ our $device = $ENV{BPN_TEST_DEVICE} // 'cpu';
 sub only_once
 {
 	plan skip_all => 'it does not depend on the device' if $device ne 'cpu';
+	return;
+}
+
+# For a test that needs the host to itself.
+sub only_on_request
+{
+	my ($name, $reason) = @_;
+
+	plan skip_all => "$reason: set BPN_TEST_EXTRA=$name" unless ($ENV{BPN_TEST_EXTRA} // '') =~ /\b$name\b/;
 	return;
 }
 

@@ -1,0 +1,94 @@
+# Stored models of every format predict what they always did, and forged ones do no harm.
+use strict;
+use warnings;
+
+use BpnTest;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+only_once();
+
+my $node = start_node('formats');
+my @folders = glob 'test/data/format_*';
+my $has_citext = query($node, "SELECT count(*) FROM pg_available_extensions WHERE name = 'citext'");
+
+query($node, ($has_citext ? 'CREATE EXTENSION citext' : 'CREATE DOMAIN citext AS text') . q{;
+	CREATE TYPE mood AS ENUM ('low', 'even', 'high');
+	CREATE TYPE features AS (
+	    whole int, single real, twice float8, "decimal" numeric, flag boolean, price money, span interval,
+	    day date, moment timestamp, instant timestamptz, clock time, word text, padded char(4), caseless citext,
+	    feeling mood, id uuid, numbers real[], address inet, code int, constant int);
+
+	-- The last digits of a sine or a logarithm depend on the C library.
+	CREATE FUNCTION near(got float8, expected text) RETURNS boolean
+	RETURN coalesce(abs(got - expected::float8) <= 1e-6 * greatest(abs(expected::float8), 1), false);
+
+	CREATE FUNCTION signed(model bytea) RETURNS bytea
+	RETURN overlay(model PLACING sha256(substr(model, 41)) FROM 9)});
+
+ok(scalar @folders, 'there are fixtures');
+for my $folder (@folders)
+{
+	my ($schema) = $folder =~ /(\w+)$/;
+
+	query($node, qq{CREATE SCHEMA $schema;
+		CREATE VIEW $schema.cases AS
+		SELECT c, jsonb_populate_record(NULL::features, c->'row') AS typed
+		FROM jsonb_array_elements(@{[ literal(slurp_file("$folder/predictions.json")) ]}) c});
+	for my $path (glob "$folder/*.bpn")
+	{
+		my ($name) = $path =~ /(\w+)\.bpn$/;
+
+		query($node, "SELECT bpn_import('$schema.$name', pg_read_binary_file('$ENV{SANDBOX}/$path'))");
+		is( query($node, qq{
+				SELECT bool_and(near(got, expected))
+				FROM $schema.cases, ROWS FROM (
+				    unnest(bpn_outputs('$schema.$name', $_)),
+				    jsonb_array_elements_text(c->'outputs'->'$name')) o(got, expected)}),
+			't', "$schema: the outputs of $name for $_")
+		  for 'typed', "c->'row'";
+	}
+	is( query($node, qq{
+			SELECT bool_and(near(bpn_probability('$schema.classifier', key, typed), value)
+			                AND bpn_classify('$schema.classifier', typed) = c->>'class')
+			FROM $schema.cases, jsonb_each_text(c->'probabilities')}),
+		't', "$schema: classes and probabilities");
+}
+
+sub import_error
+{
+	return sql_error($node, "SELECT bpn_import('bad', $_[0]) FROM format_1.bpn_models WHERE name = 'linear'");
+}
+
+like(import_error('set_byte(model, 4, 200)'),
+	qr/ERROR:  0A000: model was made by a newer bpn.*\nHINT:  Upgrade/, 'a newer format');
+like(import_error($_), qr/ERROR:  22P03: model is damaged.*\nHINT/, "damage: $_")
+  for "''", 'substr(model, 1, 39)', 'substr(model, 1, 200)', 'set_byte(model, 100, get_byte(model, 100) # 1)',
+  'signed(substr(model, 1, 200))', "signed(model || 'x')", 'set_byte(model, 4, 0)';
+
+# The fuzzer covers the decoder. This covers what the backend and the worker do with what it accepts.
+query($node, q{
+	CREATE VIEW labelled AS
+	SELECT (typed).*, c->>'class' AS kind, ARRAY[1, 2] AS pair, 3 AS total, true AS large, 1 AS y FROM format_1.cases;
+
+	CREATE FUNCTION outcome(model bytea) RETURNS text LANGUAGE plpgsql AS $$
+	BEGIN
+	    PERFORM bpn_outputs(model, typed), bpn_outputs(model, c->'row'), bpn_activations(model, 0, typed)
+	    FROM format_1.cases;
+	    PERFORM bpn_import('forged', model);
+	    PERFORM bpn_weights('forged'), bpn_history('forged'), bpn_evaluate('forged', 'TABLE labelled');
+	    RAISE SQLSTATE 'UNDO0';
+	EXCEPTION WHEN OTHERS THEN
+	    RETURN CASE WHEN SQLSTATE = 'UNDO0' THEN 'accepted' WHEN SQLSTATE ~ '^(22|42|54)' THEN 'refused'
+	                ELSE SQLSTATE || ' ' || SQLERRM END;
+	END $$});
+query($node, "SELECT bpn_import('first', model) FROM format_1.bpn_models LIMIT 1");
+is( query($node, q{SET client_min_messages = warning;
+		SELECT DISTINCT outcome(signed(set_byte(model, at, (get_byte(model, at) + step) % 256)))
+		FROM format_1.bpn_models, generate_series(40, least(length(model) - 1, 1500), 9) at,
+		     LATERAL (SELECT (ARRAY[1, 2, 128, 255])[at / 36 % 4 + 1] AS step) s
+		ORDER BY 1}),
+	"accepted\nrefused",
+	'a model with a changed byte and a right digest works, or gets an ordinary error');
+
+done_testing();
