@@ -4,7 +4,7 @@
  * A session holds one job's networks (its members, all of one shape) and a block of prepared rows.
  * One thread uses it; other sessions run on other threads meanwhile. Calls take effect in order,
  * but an engine may return before the work is done, except where a call says that it waits. Arrays
- * passed in may be reused once the call returns. Results never depend on how the work is divided
+ * passed in may be reused once the call returns. Weights never depend on how the steps are divided
  * among calls, nor on what else runs.
  *
  * Arrays called `real` hold doubles if the precision is fp64, else floats. After a call has
