@@ -1,5 +1,5 @@
 EXTENSION = bpn
-VERSION = 0.1.0
+BPN_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" bpn.control)
 DATA = $(wildcard sql/bpn--*.sql)
 REGRESS = $(sort $(basename $(notdir $(wildcard expected/*.out))))
 REGRESS_OPTS = --load-extension=bpn --encoding=UTF8 --no-locale
@@ -10,10 +10,10 @@ NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc
 PYTHON ?= python3
 
 # These goals install PostgreSQL if need be, so they must start without it.
-SELF_CONTAINED = demo test bench lint fuzz
+SELF_CONTAINED = demo test bench lint fuzz matrix dist deb distcheck
 ifneq ($(filter $(SELF_CONTAINED),$(MAKECMDGOALS)),)
 
-export PG_CONFIG BUILD NVCC PYTHON
+export PG_CONFIG BUILD NVCC PYTHON BPN_VERSION
 .PHONY: $(SELF_CONTAINED)
 $(SELF_CONTAINED):
 	@MAKE='$(MAKE)' scripts/$@

@@ -1,5 +1,12 @@
 # bpn.so, bpn_worker and, where there is an nvcc, libbpn_cuda.so. All three install into pkglibdir.
 
+# PostgreSQL's flags are for the compiler that built it, which conda's packages do not bring along.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+CFLAGS = -g -fno-strict-aliasing -fexcess-precision=standard
+LDFLAGS =
+endif
+
 BLAS_CFLAGS ?= $(patsubst -I%,-isystem %,$(shell pkg-config --cflags openblas 2>/dev/null))
 BLAS_LIBS ?= $(or $(shell pkg-config --libs openblas 2>/dev/null),-lopenblas)
 
@@ -7,7 +14,9 @@ WARNINGS = -Wall -Wextra -Wshadow -Wno-declaration-after-statement $(if $(WERROR
 # No fused multiply-adds and no reordering, so that every host computes the same bits. The other
 # two flags change no result, and let loops with roots and comparisons vectorise.
 ARITHMETIC = -ffp-contract=off -fno-math-errno -fno-trapping-math
-HOST_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Isrc $(CFLAGS) -O3 -fPIC $(WARNINGS) $(ARITHMETIC) $(SANITIZE)
+# PostgreSQL's headers need -fwrapv. Elsewhere it only keeps loops over a[first + i] from vectorising.
+HOST_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Isrc $(filter-out -fwrapv,$(CFLAGS)) -O3 -fPIC $(WARNINGS) \
+	$(ARITHMETIC) $(SANITIZE)
 PG_INCLUDES = $(patsubst -I/%,-isystem /%,$(CPPFLAGS))
 
 # A file named *.real.c is compiled twice, for fp32 and fp64 (see model/generic.h).
@@ -23,8 +32,14 @@ WORKER_LIBS = $(BLAS_LIBS) -pthread -ldl -lm
 COMPILE = @mkdir -p $(@D); echo CC $@; $(CC) $(HOST_CFLAGS) $(MODULE_CFLAGS) -MMD -MP -c $< -o $@
 LINK = @echo LD $@; $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) -o $@ $(filter %.o,$^)
 
-$(PG_OBJECTS): MODULE_CFLAGS = $(PG_INCLUDES) -Wno-unused-parameter
+$(PG_OBJECTS): MODULE_CFLAGS = $(PG_INCLUDES) -fwrapv -Wno-unused-parameter
 $(WORKER_OBJECTS): MODULE_CFLAGS = $(BLAS_CFLAGS)
+
+# With another PG_CONFIG, what was compiled against the last one's headers is stale.
+.PHONY: always
+$(PG_OBJECTS): $(BUILD)/headers
+$(BUILD)/headers: always
+	@mkdir -p $(@D); echo '$(includedir_server)' | cmp -s - $@ || echo '$(includedir_server)' >$@
 
 $(BUILD)/%.fp64.o: %.c
 	$(COMPILE) -DBPN_DOUBLE
@@ -33,9 +48,9 @@ $(BUILD)/%.o: %.c
 
 # A backend talks only to a worker made from the same sources.
 SOURCES = $(sort $(wildcard src/*/*.[ch] src/worker/cpu/*.[ch]))
-$(BUILD)/src/protocol/build_id.o: $(SOURCES)
+$(BUILD)/src/protocol/build_id.o: $(SOURCES) bpn.control
 $(BUILD)/src/protocol/build_id.o: MODULE_CFLAGS = \
-	-DBPN_BUILD_ID='"$(VERSION)+$(shell cat $(SOURCES) | cksum | cut -d' ' -f1)"'
+	-DBPN_BUILD_ID='"$(BPN_VERSION)+$(shell cat $(SOURCES) | cksum | cut -d' ' -f1)"'
 
 $(BUILD)/bpn.so: $(PG_OBJECTS) $(SHARED_OBJECTS)
 	$(LINK) -shared -Wl,-Bsymbolic -lm

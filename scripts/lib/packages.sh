@@ -54,6 +54,22 @@ need_build_tools() {
     fi
 }
 
+# Sets TAP_MODULES to the folder of PostgreSQL::Test::Cluster. Those of one release drive the
+# others' servers too, which serves builds that lack their own, as conda's do.
+need_tap_modules() {
+    local own
+
+    own=$(dirname "$("$PG_CONFIG" --pgxs)")/../test/perl
+    find_tap_modules() {
+        for TAP_MODULES in "$own" /usr/lib/postgresql/*/lib/pgxs/src/test/perl; do
+            [ ! -f "$TAP_MODULES/PostgreSQL/Test/Cluster.pm" ] || return 0
+        done
+        return 1
+    }
+    find_tap_modules || { install_packages postgresql-server-dev-all && find_tap_modules; } ||
+        die "PostgreSQL's Perl test modules were not found: build it with --enable-tap-tests"
+}
+
 # Sets PYTHON to an interpreter that has these modules, each written as module or module:package.
 # If the present one lacks any, they go into a virtual environment under the build folder.
 need_python() {

@@ -7,6 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 
 # shellcheck source=scripts/lib/packages.sh
 . scripts/lib/packages.sh
+# shellcheck source=scripts/lib/tools.sh
+. scripts/lib/tools.sh
 
 build() {
     "$MAKE" -s --no-print-directory -j"$(nproc)" PG_CONFIG="$PG_CONFIG" BUILD="$BUILD" "$@" | sed '/^\(CC\|LD\) /d'
@@ -14,11 +16,13 @@ build() {
 
 # PostgreSQL refuses to run as root.
 as_server_user() {
+    local home=${SANDBOX:-/}
+
     if [ "$(id -u)" = 0 ]; then
-        (cd "$SANDBOX" && setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups \
-            env HOME="$SANDBOX" USER=nobody LOGNAME=nobody "$@")
+        (cd "$home" && setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups \
+            env HOME="$home" USER=nobody LOGNAME=nobody "$@")
     else
-        (cd "$SANDBOX" && "$@")
+        (cd "$home" && "$@")
     fi
 }
 
@@ -32,7 +36,7 @@ remove_sandbox() {
 }
 
 # The server finds its folders relative to its own program, so that is copied and the rest linked.
-create_sandbox() {
+create_empty_sandbox() {
     local folder bindir
 
     SANDBOX=$(mktemp -d "${TMPDIR:-/tmp}/bpn.XXXXXX")
@@ -46,14 +50,20 @@ create_sandbox() {
     for folder in postgres initdb pg_ctl; do
         cp --remove-destination "$bindir/$folder" "$SANDBOX/root$bindir/"
     done
-    build install DESTDIR="$SANDBOX/root"
     give_to_server_user "$SANDBOX"
     unset "${!PG@}" 2>/dev/null || true
     PG_CONFIG=$bindir/pg_config
     export SANDBOX PATH=$SANDBOX/root$bindir:$PATH
 }
 
+create_sandbox() {
+    create_empty_sandbox
+    build install DESTDIR="$SANDBOX/root"
+    give_to_server_user "$SANDBOX"
+}
+
 # Arguments are lines for postgresql.conf. Afterwards psql connects to it.
+# shellcheck disable=SC2120
 start_server() {
     as_server_user initdb -D data -U bpn -A trust -E UTF8 --no-locale --no-sync >/dev/null
     printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$SANDBOX'" "fsync = off" "$@" \

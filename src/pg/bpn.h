@@ -6,6 +6,9 @@
 
 #include "fmgr.h"
 #include "nodes/execnodes.h"
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
 
 #include "protocol/messages.h"
 
@@ -19,6 +22,7 @@ extern int bpn_idle_timeout;
 BpnSettings bpn_current_settings(void);
 
 __attribute__((noreturn)) void bpn_raise(const BpnError *error);
+__attribute__((noreturn)) void bpn_raise_out_of_memory(void);
 
 /* Every error of ours has a SQLSTATE, and a hint that says what to do. */
 #define BPN_ERROR(sqlstate, hint, ...)                                                             \

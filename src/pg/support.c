@@ -31,6 +31,14 @@ void bpn_raise(const BpnError *error)
             error->hint[0] ? errhint("%s", error->hint) : 0);
 }
 
+void bpn_raise_out_of_memory(void)
+{
+    BpnError error;
+
+    bpn_out_of_memory(&error);
+    bpn_raise(&error);
+}
+
 static void *allocate_in_context(void *context, size_t bytes)
 {
     return MemoryContextAllocExtended(context, bytes,
