@@ -112,6 +112,18 @@ AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
 COMMENT ON FUNCTION bpn_activations(bytea, int, "any") IS
     'A layer''s values: 0 is the encoded input, -1 the last hidden layer';
 
+CREATE FUNCTION bpn_explain(model text, VARIADIC features "any")
+RETURNS TABLE (feature text, value text, contribution float8)
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 100000 ROWS 10;
+COMMENT ON FUNCTION bpn_explain(text, "any") IS
+    'What each feature adds to a prediction, counted from that of a typical row';
+
+CREATE FUNCTION bpn_explain(model bytea, VARIADIC features "any")
+RETURNS TABLE (feature text, value text, contribution float8)
+AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100000 ROWS 10;
+COMMENT ON FUNCTION bpn_explain(bytea, "any") IS
+    'What each feature adds to a prediction, counted from that of a typical row';
+
 -- Judging and inspecting a model
 
 CREATE FUNCTION bpn_evaluate(model text, query text)
@@ -143,6 +155,18 @@ RETURNS TABLE (member int, layer int, activation text, weights float8[], bias fl
 AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE;
 COMMENT ON FUNCTION bpn_weights(text) IS
     'The weights, as [unit][input], and biases of each layer';
+
+CREATE FUNCTION bpn_report(model text, query text DEFAULT NULL)
+RETURNS text
+AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION bpn_report(text, text) IS
+    'One HTML page about a model and, with a query, how it does on those rows';
+
+CREATE FUNCTION bpn_export_onnx(model text)
+RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE;
+COMMENT ON FUNCTION bpn_export_onnx(text) IS
+    'The whole model as an ONNX file, with an input for each feature';
 
 -- The worker
 

@@ -4,7 +4,6 @@
 
 #include "pg/advice.h"
 #include "pg/catalog.h"
-#include "pg/client.h"
 #include "pg/columns.h"
 #include "pg/summary.h"
 
@@ -21,26 +20,49 @@ static char **met_labels(const BpnModel *model, BpnScanColumn *target)
     return labels;
 }
 
+BpnEvaluator bpn_start_evaluator(const char *name, const BpnModel *model, const char *sql)
+{
+    BpnEvaluator evaluator = {.name = name, .model = model};
+
+    evaluator.scan = bpn_plan_matching_scan(bpn_prepare_query(sql, "the query"), model, NULL,
+                                            BPN_NOVEL_IS_ADDED);
+    evaluator.connection = bpn_connect(BPN_JOB_EVALUATE, name, bpn_current_settings());
+    bpn_run_scan(evaluator.scan);
+    bpn_advise_on_skipped_rows(evaluator.scan);
+    if (model->predictor.classifies)
+        evaluator.labels = met_labels(model, bpn_scan_targets(evaluator.scan));
+    return evaluator;
+}
+
+BpnEvaluateResult bpn_ask_evaluator(BpnEvaluator *evaluator, BpnEvaluation wanted)
+{
+    BpnConnection *connection =
+        evaluator->connection
+            ? evaluator->connection
+            : bpn_connect(BPN_JOB_EVALUATE, evaluator->name, bpn_current_settings());
+    BpnEvaluateRequest request = {wanted, bpn_scan_table(evaluator->scan),
+                                  evaluator->model->predictor, evaluator->model->positive_class};
+    BpnEvaluateResult result = {0};
+    int file = bpn_row_file_descriptor(&evaluator->scan->file);
+
+    evaluator->connection = NULL;
+    bpn_send_request(connection, bpn_code_evaluate_request, &request, &file, 1);
+    bpn_await_result(connection, bpn_code_evaluate_result, &result);
+    return result;
+}
+
+void bpn_end_evaluator(BpnEvaluator *evaluator)
+{
+    FileClose(evaluator->scan->file.file);
+}
+
 BpnEvaluated bpn_evaluate_query(const char *name, const BpnModel *model, const char *sql,
                                 BpnEvaluation wanted)
 {
-    BpnScan *scan = bpn_plan_matching_scan(bpn_prepare_query(sql, "the query"), model, NULL,
-                                           BPN_NOVEL_IS_ADDED);
-    BpnConnection *connection = bpn_connect(BPN_JOB_EVALUATE, name, bpn_current_settings());
-    BpnEvaluated evaluated = {0};
+    BpnEvaluator evaluator = bpn_start_evaluator(name, model, sql);
+    BpnEvaluated evaluated = {bpn_ask_evaluator(&evaluator, wanted), evaluator.labels};
 
-    bpn_run_scan(scan);
-    bpn_advise_on_skipped_rows(scan);
-    if (model->predictor.classifies)
-        evaluated.labels = met_labels(model, bpn_scan_targets(scan));
-
-    BpnEvaluateRequest request = {wanted, bpn_scan_table(scan), model->predictor,
-                                  model->positive_class};
-    int file = bpn_row_file_descriptor(&scan->file);
-
-    bpn_send_request(connection, bpn_code_evaluate_request, &request, &file, 1);
-    bpn_await_result(connection, bpn_code_evaluate_result, &evaluated.result);
-    FileClose(scan->file.file);
+    bpn_end_evaluator(&evaluator);
     return evaluated;
 }
 

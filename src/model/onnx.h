@@ -1,0 +1,20 @@
+/* A whole model as an ONNX file, from its columns to its answers (docs/onnx.md). */
+#ifndef BPN_ONNX_H
+#define BPN_ONNX_H
+
+#include "model/model.h"
+
+/* What stands for each label of a categorical feature in its input: one of the two is set. */
+typedef struct BpnOnnxLabels {
+    char **strings;
+    double *numbers;
+} BpnOnnxLabels;
+
+/*
+ * Returns the file's size, or 0 if memory runs out. Unless `bytes` is NULL, writes it. `labels` has
+ * an entry for each feature.
+ */
+size_t bpn_write_onnx(const BpnModel *model, const BpnOnnxLabels *labels, BpnArena *arena,
+                      uint8_t *bytes, size_t size);
+
+#endif
