@@ -8,6 +8,7 @@
 #include "pg/batch.h"
 #include "pg/catalog.h"
 #include "pg/client.h"
+#include "pg/placeholder.h"
 
 PG_MODULE_MAGIC;
 
@@ -63,6 +64,13 @@ static void define_bool(const char *name, const char *description, bool *variabl
 
 void _PG_init(void)
 {
+    static const char *const administrators[] = {"bpn.gpu",          "bpn.gpu_memory_limit",
+                                                 "bpn.memory_limit", "bpn.cpu_threads",
+                                                 "bpn.max_jobs",     "bpn.idle_timeout"};
+
+    for (size_t s = 0; s < lengthof(administrators); s++)
+        bpn_refuse_session_value(administrators[s]);
+
     DefineCustomEnumVariable("bpn.device", "Where jobs run, unless their options say.", NULL,
                              &bpn_device, bpn_device, devices, PGC_USERSET, 0, NULL, NULL, NULL);
     define_int("bpn.progress_interval", "Time between a job's progress notices; 0 sends none.",
