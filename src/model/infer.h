@@ -9,9 +9,26 @@
 
 #include "model/predictor.h"
 
+/* A processor that has one of these has those before it. */
+typedef enum BpnSimd {
+    BPN_SIMD_PORTABLE,
+    BPN_SIMD_AVX2,
+    BPN_SIMD_AVX512
+} BpnSimd;
+
+static inline BpnSimd bpn_widest_simd(void)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        return __builtin_cpu_supports("avx512f") ? BPN_SIMD_AVX512 : BPN_SIMD_AVX2;
+#endif
+    return BPN_SIMD_PORTABLE;
+}
+
 /* The weights laid out for single rows, and scratch space: one thread at a time. */
 typedef struct BpnInference {
     const BpnPredictor *predictor;
+    BpnSimd simd; /* starts as the widest */
     void *tables;
     int32_t *encoded_rows; /* the first layer's terms, which all members share */
     void *encoded_values;

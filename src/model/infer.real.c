@@ -10,9 +10,12 @@
 
 #include "model/forward.h"
 
-/* Table rows are padded to whole groups, and are summed a few groups at a time in registers. */
+/*
+ * A table's columns are padded to whole groups, and summed in registers a panel at a time: first
+ * the wide panels, then panels of one group. Each is stored whole, so that memory is read in order.
+ */
 #define GROUP (64 / (int)sizeof(real))
-#define GROUPS_AT_ONCE 4
+#define WIDE (4 * GROUP)
 
 static int64_t padded(int32_t units)
 {
@@ -27,9 +30,9 @@ static int64_t table_size(const BpnLayer *layer)
 static void fill_table(const BpnLayer *layer, const BpnInput *inputs, const real *parameters,
                        real *table)
 {
-    int64_t stride = padded(layer->units);
-
     for (int64_t u = 0; u < layer->units; u++) {
+        int64_t stride = u < padded(layer->units) / WIDE * WIDE ? WIDE : GROUP;
+        real *column = table + (u - u % stride) * (layer->inputs + 1) + u % stride;
         double bias = parameters[bpn_weight_count(layer) + u];
         double total = 0;
 
@@ -43,9 +46,9 @@ static void fill_table(const BpnLayer *layer, const BpnInput *inputs, const real
                 weight = -weight;
             }
             total = ramp ? total + weight : 0;
-            table[i * stride + u] = ramp ? (real)total : weight;
+            column[i * stride] = ramp ? (real)total : weight;
         }
-        table[layer->inputs * stride + u] = (real)bias;
+        column[layer->inputs * stride] = (real)bias;
     }
 }
 
@@ -62,6 +65,7 @@ bool BPN_REAL_NAME(bpn_start_inference)(BpnInference *inference, const BpnPredic
     }
     *inference = (BpnInference){
         .predictor = predictor,
+        .simd = bpn_widest_simd(),
         .tables = BPN_NEW(arena, real, size * predictor->member_count),
         .encoded_rows = BPN_NEW(arena, int32_t, widest),
         .encoded_values = BPN_NEW(arena, real, widest),
@@ -101,6 +105,18 @@ BPN_SHARED void add_term(Terms *terms, int32_t row, real value)
     terms->rows[terms->count] = row;
     terms->values[terms->count] = value;
     terms->count += value != 0;
+}
+
+static Terms list_terms(BpnInference *inference, const real *x, int32_t count)
+{
+    int32_t *rows = inference->term_rows;
+    real *values = inference->term_values;
+    Terms terms = {0, rows, values};
+
+#pragma GCC unroll 4
+    for (int32_t i = 0; i < count; i++)
+        add_term(&terms, i, x[i]);
+    return (Terms){terms.count, rows, values};
 }
 
 /* Interpolates between the totals up to the ramp that holds `value`, and up to the one before. */
@@ -150,15 +166,15 @@ static Terms encode_terms(BpnInference *inference, const real *slots)
 }
 
 /* `width` is a constant at each call, so the sums stay in registers. */
-BPN_SHARED void sum_columns(const real *table, int64_t stride, int32_t bias_row, const Terms *terms,
-                            int width, real *z)
+BPN_SHARED void sum_panel(const real *panel, int64_t width, int32_t bias_row, const Terms *terms,
+                          real *z)
 {
-    real sums[GROUP * GROUPS_AT_ONCE];
+    real sums[WIDE];
 
     for (int u = 0; u < width; u++)
-        sums[u] = table[bias_row * stride + u];
+        sums[u] = panel[bias_row * width + u];
     for (int32_t t = 0; t < terms->count; t++) {
-        const real *row = table + terms->rows[t] * stride;
+        const real *row = panel + terms->rows[t] * width;
         real value = terms->values[t];
 
 #pragma GCC unroll 64
@@ -169,19 +185,44 @@ BPN_SHARED void sum_columns(const real *table, int64_t stride, int32_t bias_row,
         z[u] = sums[u];
 }
 
-BPN_SIMD static void dense_row(const BpnLayer *layer, const real *table, const Terms *terms,
-                               real *a)
+BPN_SHARED void dense_row(const BpnLayer *layer, const real *table, const Terms *terms, real *a)
 {
-    const int wide = GROUP * GROUPS_AT_ONCE;
-    int64_t stride = padded(layer->units);
+    int64_t columns = padded(layer->units);
+    int64_t rows = layer->inputs + 1;
     int64_t u = 0;
 
-    for (; u + wide <= stride; u += wide)
-        sum_columns(table + u, stride, layer->inputs, terms, wide, a + u);
-    for (; u < stride; u += GROUP)
-        sum_columns(table + u, stride, layer->inputs, terms, GROUP, a + u);
+    for (; u + WIDE <= columns; u += WIDE)
+        sum_panel(table + u * rows, WIDE, layer->inputs, terms, a + u);
+    for (; u < columns; u += GROUP)
+        sum_panel(table + u * rows, GROUP, layer->inputs, terms, a + u);
     bpn_activate_row(layer->activation, a, layer->units);
 }
+
+typedef void DenseRow(const BpnLayer *layer, const real *table, const Terms *terms, real *a);
+
+static void dense_row_portable(const BpnLayer *layer, const real *table, const Terms *terms,
+                               real *a)
+{
+    dense_row(layer, table, terms, a);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static void dense_row_avx2(const BpnLayer *layer, const real *table,
+                                                           const Terms *terms, real *a)
+{
+    dense_row(layer, table, terms, a);
+}
+
+__attribute__((target("avx512f"))) static void
+dense_row_avx512(const BpnLayer *layer, const real *table, const Terms *terms, real *a)
+{
+    dense_row(layer, table, terms, a);
+}
+
+static DenseRow *const dense_rows[] = {dense_row_portable, dense_row_avx2, dense_row_avx512};
+#else
+static DenseRow *const dense_rows[] = {dense_row_portable};
+#endif
 
 static void window_row(const BpnLayer *layer, const real *parameters, const real *x, real *a)
 {
@@ -206,16 +247,15 @@ static const real *run_layers(BpnInference *inference, int member, const real **
     for (int l = 0; l < layers; l++) {
         const BpnLayer *layer = &network->layers[l];
         real *a = inference->layer_values[(l + 1) % 2];
-        Terms terms = {0, inference->term_rows, inference->term_values};
 
         if (layer->window) {
             const real *parameters = bpn_member_parameters(predictor, member);
 
             window_row(layer, parameters + bpn_layer_offset(network, l), x, a);
         } else {
-            for (int32_t i = 0; l > 0 && i < layer->inputs; i++)
-                add_term(&terms, i, x[i]);
-            dense_row(layer, *table, l > 0 ? &terms : encoded, a);
+            Terms terms = l > 0 ? list_terms(inference, x, layer->inputs) : *encoded;
+
+            dense_rows[inference->simd](layer, *table, &terms, a);
         }
         *table += table_size(layer);
         x = a;
