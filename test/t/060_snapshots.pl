@@ -1,0 +1,94 @@
+# A statement uses the model that its snapshot sees, a row at a time and in batches.
+use strict;
+use warnings;
+
+use BpnScoring;
+use BpnTest;
+use Test::More;
+
+my $node = start_node('snapshots');
+my %queries = (
+	'one row' => "SELECT bpn_predict('m', 1)",
+	'batched' => "SELECT avg(bpn_predict('m', x)) FROM t",
+	'batched twin' => "SELECT avg(bpn_predict($twin, x)) FROM t");
+
+query($node, 'CREATE TABLE t AS SELECT generate_series(1, 6000) x; ANALYZE t; CREATE ROLE reader; CREATE SCHEMA other');
+query($node, store_constant(1) . '; GRANT SELECT ON t TO reader');
+query($node, 'SET search_path = other, public; ' . store_constant(50));
+is((batch_nodes($node, $queries{$_}))[0]{Device}, $device, "$_ runs on $device") for 'batched', 'batched twin';
+
+for my $form (sort keys %queries)
+{
+	my $sql = $queries{$form};
+	my $session = $node->background_psql('postgres', on_error_stop => 0);
+	my $says = sub { $session->query_safe('EXECUTE prepared') . ' ' . $session->query_safe($sql) };
+
+	query($node, store_constant(1) . '; GRANT SELECT ON bpn_models TO reader');
+	$session->query_safe("SET plan_cache_mode = force_generic_plan; PREPARE prepared AS $sql");
+	is($says->(), '1 1', "$form: the first model");
+
+	query($node, store_constant(2));
+	is($says->(), '2 2', "$form: after another session retrains");
+
+	$session->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+	query($node, store_constant(3));
+	is($says->(), '2 2', "$form: under an older snapshot");
+
+	$session->query_safe("COMMIT; BEGIN; DECLARE early CURSOR FOR $sql");
+	query($node, store_constant(4));
+	is($says->(), '4 4', "$form: in a later statement of a transaction");
+	is($session->query_safe('FETCH early'), 3, "$form: in a cursor that was opened before");
+
+	$session->query_safe(store_constant(5) . '; SAVEPOINT s; ' . store_constant(6));
+	is($says->(), '6 6', "$form: its own uncommitted model");
+	$session->query_safe('ROLLBACK TO s');
+	is($says->(), '5 5', "$form: after ROLLBACK TO");
+	$session->query_safe('ROLLBACK');
+	is($says->(), '4 4', "$form: after ROLLBACK");
+
+	$session->query_safe('SET search_path = other, public');
+	is($says->(), '50 50', "$form: along another search_path");
+
+	$session->query_safe('RESET search_path; SET ROLE reader');
+	is($says->(), '4 4', "$form: as a role that may read it");
+	query($node, 'REVOKE SELECT ON bpn_models FROM reader');
+	$session->query('EXECUTE prepared');
+	like($session->{stderr}, qr/permission denied for table bpn_models/, "$form: after REVOKE");
+	$session->quit;
+
+	# PL/pgSQL keeps a simple expression's state for the whole transaction.
+	my $expression = $form eq 'one row' ? "bpn_predict('m', 1)" : "($sql)";
+	my ($seven, $eight) = map { store_constant($_) =~ s/^SELECT/PERFORM/r } 7, 8;
+
+	is( query($node, qq{
+			CREATE FUNCTION pg_temp.looped() RETURNS text LANGUAGE plpgsql AS \$\$
+			DECLARE
+			    said text[];
+			BEGIN
+			    FOR step IN 1..4 LOOP
+			        BEGIN
+			            said := said || ${expression}::text;
+			        EXCEPTION WHEN undefined_object OR null_value_not_allowed THEN
+			            said := said || 'none'::text;
+			        END;
+			        CASE step WHEN 1 THEN $seven; WHEN 2 THEN PERFORM bpn_drop('m'); ELSE $eight; END CASE;
+			    END LOOP;
+			    RETURN said;
+			END \$\$;
+			SELECT pg_temp.looped()}),
+		'{4,7,none,8}',
+		"$form: in a PL/pgSQL loop that retrains and drops");
+}
+
+# The cache may keep nothing, and must still serve a statement that changes models with each row.
+is( query($node, q{
+		SET bpn.model_cache_size = 0;
+		SELECT sum(bpn_predict(CASE WHEN x % 2 = 0 THEN 'm' ELSE 'other.m' END, x)) FROM t WHERE x <= 10;
+		SELECT count(*) FROM pg_backend_memory_contexts WHERE name = 'bpn model';
+		RESET bpn.model_cache_size;
+		SELECT bpn_predict('m', 1) + bpn_predict('other.m', 1);
+		SELECT count(*) FROM pg_backend_memory_contexts WHERE name = 'bpn model'}),
+	"290\n0\n58\n2",
+	'bpn.model_cache_size bounds the models that a session keeps');
+
+done_testing();
