@@ -3,14 +3,14 @@
 import subprocess
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from database import PSQL, sql
 
-Floats = NDArray[np.float32]
+Floats: TypeAlias = NDArray[np.float32]
 COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 COPY_TRAILER = b"\xff\xff"
 FLOAT4_OID = 700

@@ -51,14 +51,6 @@ void bpn_prepare_slots(const BpnEncoder *encoder, const double *raw, bool fp64, 
             ((float *)slots)[s] = (float)bpn_slot_value(&slot[s], raw[slot[s].value]);
 }
 
-bool bpn_encoder_reads(const BpnEncoder *encoder, int32_t first_value, int32_t count)
-{
-    for (int32_t s = 0; s < encoder->slot_count; s++)
-        if (encoder->slots[s].value >= first_value)
-            return encoder->slots[s].value < first_value + count;
-    return false;
-}
-
 static void code_slot(BpnCodec *codec, void *structure)
 {
     BpnSlot *slot = structure;

@@ -115,8 +115,6 @@ int64_t bpn_count_inputs(const BpnEncoder *encoder);
 bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena);
 /* Fills real[slot_count]. */
 void bpn_prepare_slots(const BpnEncoder *encoder, const double *raw, bool fp64, void *slots);
-/* Whether any slot reads one of these raw values. */
-bool bpn_encoder_reads(const BpnEncoder *encoder, int32_t first_value, int32_t count);
 void bpn_code_encoder(BpnCodec *codec, BpnEncoder *encoder);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include <float.h>
 
-#define MOST_BINS 64
+#define MOST_BINS 32
 #define ROWS_PER_BIN 200
 #define INPUTS_WITH_BINS 1000 /* bins are added only while the inputs stay below this */
 #define OUTER_KNOTS 2         /* beyond the data; see bpn_extend_trends */
