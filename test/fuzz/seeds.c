@@ -67,6 +67,7 @@ static void save_jobs(BpnModel *model)
         if (predictor->classifies || wanted != BPN_WANT_CONFUSION)
             save_message(BPN_MSG_REQUEST, bpn_code_evaluate_request,
                          &(BpnEvaluateRequest){wanted, table, *predictor, model->positive_class});
+    save_message(BPN_MSG_REQUEST, bpn_code_predict_request, &(BpnPredictRequest){*predictor, 1, 1});
     save_message(BPN_MSG_REQUEST, bpn_code_train_request,
                  &(BpnTrainRequest){.table = table,
                                     .validation = &table,
@@ -93,6 +94,8 @@ static void save_small_messages(void)
     save_message(BPN_MSG_BUILD, bpn_code_build, &(BpnBuild){"0.1.0"});
     save_message(BPN_MSG_ERROR, bpn_code_error, &(BpnError){BPN_ERR_DATA, "message", "Hint."});
     save_message(BPN_MSG_HELLO, bpn_code_hello, &hello);
+    save_message(BPN_MSG_BLOCK, bpn_code_block, &(BpnBlock){0, 1});
+    save_message(BPN_MSG_RESULT, bpn_code_predict_result, &(BpnPredictResult){BPN_DEVICE_CPU});
     save_message(BPN_MSG_PROGRESS, bpn_code_progress, &(BpnProgress){0});
     save_message(BPN_MSG_RESULT, bpn_code_job_list,
                  &(BpnJobList){1, &(BpnJobStatus){.owner = hello.owner}});

@@ -84,6 +84,18 @@ like(
 	error_as('alice', q{SELECT bpn_predict('alice.m', 1, length(set_config('role', who, true)))
 		FROM unnest(ARRAY['alice', 'bob']) who}),
 	$denied, '  after the role changes within a statement');
+
+my $batched = q{PREPARE batched AS SELECT sum(bpn_predict('alice.m', a, b)) FROM many};
+
+query($node, 'CREATE TABLE many AS SELECT p.* FROM points p, generate_series(1, 100); ANALYZE many;
+	GRANT SELECT ON many TO PUBLIC');
+like(as('alice', "$batched; EXPLAIN EXECUTE batched"), qr/Custom Scan/, 'a plan that predicts in batches');
+like(error_as('alice', "$batched; EXECUTE batched; SET ROLE bob; EXECUTE batched"), $denied, '  keeps no model either');
+like(
+	sql_error($node, "BEGIN; REVOKE EXECUTE ON FUNCTION bpn_predict(text, \"any\") FROM PUBLIC;
+		SET ROLE alice; $batched; EXECUTE batched"),
+	qr/$denied for function bpn_predict/, '  and takes EXECUTE on the function');
+
 query($node, q{CREATE FUNCTION lend() RETURNS float8 SECURITY DEFINER RETURN guess();
 	ALTER FUNCTION lend OWNER TO alice});
 like(as('bob', 'SELECT lend()'), qr/^-?\d/, 'a SECURITY DEFINER function lends a model');
