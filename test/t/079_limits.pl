@@ -51,7 +51,7 @@ refused('22023: option "search" has more than 256', 'combinations', %unscanned, 
 refused('54000: with column "x" a row has more than 1048576 values', 'values', array_of(1048577));
 refused('54000: column "y" has more than 65535 classes', 'classes', classes(65536));
 refused('54000: the model would have .* parameters, but the model format allows 201326592',
-	'parameters', hidden => [ 15000, 15000 ]);
+	'parameters', %unscanned, hidden => [ 15000, 15000 ]);
 refused('54000: the model would have .* parameters, but the model format allows 100663296',
 	'parameters in fp64', hidden => [ 11000, 11000 ], precision => 'fp64');
 refused('54000: the network and one batch need \d+ MB, but bpn.memory_limit allows 2048 MB',

@@ -77,6 +77,8 @@ query($node, q{
 	    FROM format_1.cases;
 	    PERFORM bpn_import('forged', model);
 	    PERFORM bpn_weights('forged'), bpn_history('forged'), bpn_evaluate('forged', 'TABLE labelled');
+	    PERFORM bpn_explain(model, typed) FROM (TABLE format_1.cases LIMIT 1) first;
+	    PERFORM bpn_report('forged'), bpn_export_onnx('forged');
 	    RAISE SQLSTATE 'UNDO0';
 	EXCEPTION WHEN OTHERS THEN
 	    RETURN CASE WHEN SQLSTATE = 'UNDO0' THEN 'accepted' WHEN SQLSTATE ~ '^(22|42|54)' THEN 'refused'

@@ -45,7 +45,7 @@ is(as('alice', 'SELECT ' . train_sql('m', query => 'SELECT a, b, y FROM guarded'
 is(as('alice', "SELECT bpn_evaluate('m', 'TABLE guarded')->'rows'"), $hers, '  as does evaluating');
 like(error_as('alice', "SELECT $_"), qr/$denied for table secret/, 'a query has the caller\'s rights')
   for train_sql('m', query => 'TABLE secret'), train_sql('m', validation_query => 'TABLE secret'),
-  "bpn_evaluate('m', 'TABLE secret')";
+  "bpn_evaluate('m', 'TABLE secret')", "bpn_report('m', 'TABLE secret')";
 like(error_as('alice', 'SELECT ' . train_sql('m', query => $_)), qr/ERROR:  (22023|25006)/, "it only reads: $_")
   for 'INSERT INTO written VALUES (1) RETURNING i, i', 'TABLE points; INSERT INTO written VALUES (1)',
   'WITH w AS (INSERT INTO written VALUES (1)) TABLE points', 'SELECT a, y INTO made FROM points',
@@ -55,7 +55,8 @@ is(query($node, 'SELECT count(*) FROM written'), 0, '  and nothing was written')
 as('bob', 'SELECT ' . train_sql('own'));
 my @reads = (
 	"bpn_predict('alice.m', 1, 1)", "bpn_weights('alice.m')", "bpn_history('alice.m')",
-	"bpn_evaluate('alice.m', 'TABLE points')",
+	"bpn_evaluate('alice.m', 'TABLE points')", "bpn_importance('alice.m', 'TABLE points')",
+	"bpn_explain('alice.m', 1, 1)", "bpn_report('alice.m')", "bpn_export_onnx('alice.m')",
 	q{bpn_train('copy', 'TABLE points', options => '{"warm_start": "alice.m", "epochs": 1}')});
 my @changes = (
 	train_sql('alice.m', %endless), "bpn_import('alice.m', (SELECT model FROM bob.bpn_models LIMIT 1))",

@@ -26,7 +26,7 @@ sub life_of
 		SELECT $train \\gset
 		SELECT public.bpn_import($name, model) FROM $schema.bpn_models \\gset
 		SELECT public.bpn_activate($name, 1) \\gset
-		SELECT public.bpn_evaluate($name, $rows) \\gset
+		SELECT public.bpn_evaluate($name, $rows), public.bpn_report($name, $rows) \\gset
 		SELECT public.bpn_drop(@{[ literal("$model\@2") ]}) \\gset
 		SELECT public.bpn_classify($name, r) FROM ($query LIMIT 1) r;
 		SELECT public.bpn_drop($name) \\gset

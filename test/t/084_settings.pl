@@ -29,4 +29,13 @@ like(sql_error($node, "$_; $large"), $limited, "before loading: $_")
   for "SET bpn.memory_limit = '1GB'", "BEGIN; SET LOCAL bpn.memory_limit = '1GB'",
   "SET bpn.memory_limit = '1GB'; BEGIN; $load ROLLBACK";
 
+for my $name (qw(gpu gpu_memory_limit MEMORY_LIMIT cpu_threads max_jobs idle_timeout))
+{
+	local $ENV{PGOPTIONS} = "-c bpn.$name=100";
+	my (undef, undef, $errors) = $node->psql('postgres', "$large; $large", on_error_stop => 0);
+
+	is(scalar(() = $errors =~ /ERROR:  parameter "bpn.$name" can be set only in the server's/gi),
+		2, "bpn.$name among the connection's options is refused, each time");
+}
+
 done_testing();
