@@ -33,6 +33,10 @@ class Peer:
         self.pipe.send(action)
         return self.pipe.recv()
 
+    def stop(self) -> None:
+        self.pipe.send(None)
+        self.process.join()
+
     def median(self, action: str) -> Result:
         results: list[Result] = [self.ask(action) for _ in range(RUNS)]
         return sorted(results, key=lambda result: result.seconds)[RUNS // 2]
@@ -172,6 +176,9 @@ def main() -> None:
             peer.pipe.recv()
     best, alike = compare_steps(peers, gpu)
     compare_calls(best)
+    for group in peers.values():
+        for peer in group:
+            peer.stop()
     sql(f"DROP TABLE {', '.join(workload.name for workload in WORKLOADS)}")
     if not alike:
         sys.exit(f"A loss differs from PyTorch's by more than {LIKE_LOSS:.0%}.")
