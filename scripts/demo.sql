@@ -44,3 +44,6 @@ SELECT bpn_evaluate('fashion', 'TABLE fashion_test')->'accuracy' AS test_accurac
 
 SELECT label, bpn_classify('fashion', pixels) AS predicted FROM fashion_test LIMIT 5;
 \set ECHO none
+
+SELECT bpn_report('churn', 'SELECT * FROM customers WHERE id > 16000') \g (format=unaligned tuples_only) :report
+\echo 'A report on the churn model is in' :report
