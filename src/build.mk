@@ -3,7 +3,7 @@
 # PostgreSQL's flags are for the compiler that built it, which conda's packages do not bring along.
 ifeq ($(shell command -v $(firstword $(CC))),)
 CC = cc
-CFLAGS = -g -fno-strict-aliasing -fexcess-precision=standard
+CFLAGS = -g -fno-strict-aliasing -fexcess-precision=standard -idirafter src/pg/conda
 LDFLAGS =
 endif
 

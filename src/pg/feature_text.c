@@ -124,6 +124,13 @@ static int argument_of(FunctionCallInfo fcinfo, const BpnModel *model, int featu
     return -1;
 }
 
+static bool starts_as_object(const char *literal)
+{
+    char colon;
+
+    return sscanf(literal, " { \"%*[^:]%c", &colon) == 1;
+}
+
 /* What the caller wrote. */
 static char *given_text(FunctionCallInfo fcinfo, const BpnLoadedModel *loaded, int feature)
 {
@@ -136,13 +143,10 @@ static char *given_text(FunctionCallInfo fcinfo, const BpnLoadedModel *loaded, i
             return attribute_text(DatumGetHeapTupleHeader(first), name);
         if (type == JSONBOID)
             return member_text(first, name);
-        if (type == JSONOID || (type == UNKNOWNOID && loaded->model.feature_count > 1)) {
-            char *json = type == JSONOID ? TextDatumGetCString(first) : DatumGetCString(first);
-
-            return strchr(json, ':')
-                       ? member_text(DirectFunctionCall1(jsonb_in, CStringGetDatum(json)), name)
-                       : NULL;
-        }
+        if (type == JSONOID)
+            first = CStringGetDatum(TextDatumGetCString(first));
+        if (type == JSONOID || (type == UNKNOWNOID && starts_as_object(DatumGetCString(first))))
+            return member_text(DirectFunctionCall1(jsonb_in, first), name);
     }
 
     int argument = argument_of(fcinfo, &loaded->model, feature);
@@ -159,8 +163,9 @@ char *bpn_feature_text(FunctionCallInfo fcinfo, const BpnLoadedModel *loaded, in
     const BpnColumn *column = &loaded->model.features[feature];
     const double *values = raw + column->first_value;
 
-    /* The raw row has nothing of a column that was left out, nor the name of a rare category. */
-    if (!column->used || (column->categorical && *values == column->label_count))
+    /* The raw row may lack a column that was left out, and has no name for a rare category. */
+    if (column->categorical ? !column->used || *values == column->label_count
+                            : !column->used && (column->length == 0 || isnan(*values)))
         return given_text(fcinfo, loaded, feature);
     if (column->categorical)
         return isnan(*values) ? NULL : bpn_from_utf8(column->labels[(int)*values]);

@@ -133,6 +133,8 @@ static void add_metrics(Report *report, JsonbValue *on_query)
     if (model->positive_class >= 0)
         note = psprintf("%s The positive class is %s.", note,
                         show_label(model->targets->labels[model->positive_class]));
+    if (!model->predictor.classifies && bpn_output_count(&model->predictor) > 1)
+        note = psprintf("%s Each figure is the mean over the targets.", note);
     bpn_begin_card(page, "Metrics", note, false);
     appendStringInfoString(page, "<table><thead><tr><th></th>");
     for (size_t c = 0; c < lengthof(columns); c++)

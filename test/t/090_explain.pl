@@ -131,5 +131,8 @@ for my $features ('k', 'to_jsonb(k)', 'to_json(k)', 'r, flag, day, seen, clock, 
 		SELECT json_object_agg(feature, value) FROM kinds k, bpn_explain('kinds', $features) WHERE y = 3}),
 		\%values, "values given as $features");
 }
+query($node, q{SELECT bpn_train('tag', 'SELECT colour, y FROM t', options => '{"hidden": [], "epochs": 1}')});
+is(query($node, "SELECT value FROM bpn_explain('tag', $_)"), 'a: b', "an unseen category given as $_")
+  for q{'a: b'}, q{' { "colour": "a: b"}'};
 
 done_testing();
