@@ -42,61 +42,61 @@ COMMENT ON FUNCTION bpn_prediction_support(internal) IS
 
 CREATE FUNCTION bpn_predict(model text, VARIADIC features "any")
 RETURNS float8
-AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 1000 SUPPORT bpn_prediction_support;
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_predict(text, "any") IS
     'The regression value, or a numeric or boolean class as a number';
 
 CREATE FUNCTION bpn_predict(model bytea, VARIADIC features "any")
 RETURNS float8
-AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000 SUPPORT bpn_prediction_support;
+AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_predict(bytea, "any") IS
     'The regression value, or a numeric or boolean class as a number';
 
 CREATE FUNCTION bpn_classify(model text, VARIADIC features "any")
 RETURNS text
-AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 1000 SUPPORT bpn_prediction_support;
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_classify(text, "any") IS
     'The likeliest class';
 
 CREATE FUNCTION bpn_classify(model bytea, VARIADIC features "any")
 RETURNS text
-AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000 SUPPORT bpn_prediction_support;
+AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_classify(bytea, "any") IS
     'The likeliest class';
 
 CREATE FUNCTION bpn_probability(model text, class text, VARIADIC features "any")
 RETURNS float8
-AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 1000 SUPPORT bpn_prediction_support;
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_probability(text, text, "any") IS
     'The probability of one class';
 
 CREATE FUNCTION bpn_probability(model bytea, class text, VARIADIC features "any")
 RETURNS float8
-AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000 SUPPORT bpn_prediction_support;
+AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_probability(bytea, text, "any") IS
     'The probability of one class';
 
 CREATE FUNCTION bpn_probabilities(model text, VARIADIC features "any")
 RETURNS jsonb
-AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 1000 SUPPORT bpn_prediction_support;
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_probabilities(text, "any") IS
     'The probability of each class';
 
 CREATE FUNCTION bpn_probabilities(model bytea, VARIADIC features "any")
 RETURNS jsonb
-AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000 SUPPORT bpn_prediction_support;
+AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_probabilities(bytea, "any") IS
     'The probability of each class';
 
 CREATE FUNCTION bpn_outputs(model text, VARIADIC features "any")
 RETURNS float8[]
-AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 1000 SUPPORT bpn_prediction_support;
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_outputs(text, "any") IS
     'Every target in its own units, or every class''s raw output';
 
 CREATE FUNCTION bpn_outputs(model bytea, VARIADIC features "any")
 RETURNS float8[]
-AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000 SUPPORT bpn_prediction_support;
+AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_outputs(bytea, "any") IS
     'Every target in its own units, or every class''s raw output';
 
