@@ -26,7 +26,7 @@ sub run_sql_of
 }
 
 query($node, "CREATE DATABASE $_") for qw(readme tutorial);
-run_sql_of('README.md', 'readme') if blocks('README.md', 'sql');
+run_sql_of('README.md', 'readme');
 run_sql_of($_, 'tutorial') for qw(docs/tutorial.md docs/explaining.md docs/install.md);
 
 sub tutorial { return query($node, $_[0], 'tutorial'); }
