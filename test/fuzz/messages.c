@@ -136,7 +136,7 @@ const char *__asan_default_options(void)
 /* Most mutants get a header with their true size, so that they reach the structures. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned int seed)
 {
-    size = LLVMFuzzerMutate(data, size, most);
+    size = mutate(data, size, most, seed);
 
     BpnCodec header = {.output = data, .size = size, .position = sizeof(int32_t)};
 

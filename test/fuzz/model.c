@@ -124,5 +124,5 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
             reshaped = bpn_write_model(&model, data, most);
     }
     bpn_arena_free(&arena);
-    return reshaped ? reshaped : LLVMFuzzerMutate(data, size, most);
+    return reshaped ? reshaped : mutate(data, size, most, seed);
 }

@@ -60,14 +60,16 @@ static void test_damage(const char *path, uint8_t *bytes, size_t size)
 
     for (size_t at = 0; at < size; at++) {
         refused += try_model(bytes, at) == BPN_ERR_DAMAGED;
-        bytes[at] ^= 0x41;
-        BpnErrorCode code = try_model(bytes, size);
+        for (int step = -1; step <= 1; step += 2) {
+            bytes[at] += step;
+            BpnErrorCode code = try_model(bytes, size);
 
-        judged += code == BPN_OK || code == BPN_ERR_DAMAGED || code == BPN_ERR_NEWER;
-        bytes[at] ^= 0x41;
+            judged += code == BPN_OK || code == BPN_ERR_DAMAGED || code == BPN_ERR_NEWER;
+            bytes[at] -= step;
+        }
     }
     check(refused == size, path, "every prefix is refused");
-    check(judged == size, path, "with any byte changed it predicts or is refused");
+    check(judged == 2 * size, path, "with any byte off by one it predicts or is refused");
 }
 
 /* Writing checks what reading does. */
