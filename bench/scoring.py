@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from database import gpu_name, print_table, sql, train
 from onnx import TensorProto, helper, numpy_helper
+
+from database import gpu_name, print_table, sql, train
 
 ROWS = 1_000_000
 SAMPLE_ROWS = 50_000  # for what goes a row at a time
