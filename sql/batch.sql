@@ -91,6 +91,8 @@ SELECT label, c.* FROM (VALUES
     ('condition of CASE', $$SELECT CASE WHEN bpn_probability('class', 't', p) > 0.5 THEN id END FROM part1 p$$),
     ('aggregates', $$SELECT avg(bpn_predict('value', t)), max(a), count(*) FILTER (WHERE bpn_classify('class', t) = 'true') FROM t$$),
     ('grouped by it', $$SELECT bpn_classify('class', t), avg(bpn_probability('class', 't', t)) FROM t GROUP BY 1 ORDER BY 1$$),
+    ('ROLLUP', $$SELECT kind, avg(bpn_predict('value', p)) FROM part1 p GROUP BY ROLLUP (kind) ORDER BY 1$$),
+    ('UNION ALL', $$SELECT id, bpn_predict('value', p) FROM part1 p UNION ALL SELECT 0, bpn_predict('class', p) FROM part2 p$$),
     ('HAVING', $$SELECT kind FROM t GROUP BY kind HAVING avg(bpn_predict('value', t)) > -100 ORDER BY 1$$),
     ('top rows', $$SELECT bpn_predict('value', t) p FROM t ORDER BY p DESC LIMIT 5$$),
     ('sorted by another', $$SELECT id, bpn_predict('value', p) FROM part1 p ORDER BY id DESC$$),

@@ -43,6 +43,8 @@ bool bpn_start_inference_fp32(BpnInference *inference, const BpnPredictor *predi
                               BpnArena *arena);
 bool bpn_start_inference_fp64(BpnInference *inference, const BpnPredictor *predictor,
                               BpnArena *arena);
+bool bpn_allocate_scratch_fp32(BpnInference *inference, BpnArena *arena);
+bool bpn_allocate_scratch_fp64(BpnInference *inference, BpnArena *arena);
 const void *bpn_infer_fp32(BpnInference *inference, const void *slots);
 const void *bpn_infer_fp64(BpnInference *inference, const void *slots);
 const void *bpn_infer_layer_fp32(BpnInference *inference, const void *slots, int layer);
@@ -54,6 +56,15 @@ static inline bool bpn_start_inference(BpnInference *inference, const BpnPredict
 {
     return (predictor->fp64 ? bpn_start_inference_fp64
                             : bpn_start_inference_fp32)(inference, predictor, arena);
+}
+
+/* For another thread: the same tables, with scratch space of its own. */
+static inline bool bpn_share_inference(BpnInference *inference, const BpnInference *original,
+                                       BpnArena *arena)
+{
+    *inference = *original;
+    return (original->predictor->fp64 ? bpn_allocate_scratch_fp64
+                                      : bpn_allocate_scratch_fp32)(inference, arena);
 }
 
 /* Returns the members' mean output for prepared slots, as real[], valid until the next call. */

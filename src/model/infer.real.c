@@ -52,34 +52,36 @@ static void fill_table(const BpnLayer *layer, const BpnInput *inputs, const real
     }
 }
 
+bool BPN_REAL_NAME(bpn_allocate_scratch)(BpnInference *inference, BpnArena *arena)
+{
+    const BpnNetwork *network = &inference->predictor->network;
+    int64_t widest = padded(inference->predictor->encoder.input_count);
+
+    for (int l = 0; l < network->layer_count; l++)
+        widest = BPN_MAX(widest, padded(network->layers[l].units));
+    return (inference->encoded_rows = BPN_NEW(arena, int32_t, widest)) &&
+           (inference->encoded_values = BPN_NEW(arena, real, widest)) &&
+           (inference->term_rows = BPN_NEW(arena, int32_t, widest)) &&
+           (inference->term_values = BPN_NEW(arena, real, widest)) &&
+           (inference->slots = BPN_NEW(arena, real, widest)) &&
+           (inference->layer_values[0] = BPN_NEW(arena, real, widest)) &&
+           (inference->layer_values[1] = BPN_NEW(arena, real, widest)) &&
+           (inference->mean = BPN_NEW(arena, real, widest));
+}
+
 bool BPN_REAL_NAME(bpn_start_inference)(BpnInference *inference, const BpnPredictor *predictor,
                                         BpnArena *arena)
 {
     const BpnNetwork *network = &predictor->network;
-    int64_t widest = padded(predictor->encoder.input_count);
     int64_t size = 0;
 
-    for (int l = 0; l < network->layer_count; l++) {
-        widest = BPN_MAX(widest, padded(network->layers[l].units));
+    for (int l = 0; l < network->layer_count; l++)
         size += table_size(&network->layers[l]);
-    }
-    *inference = (BpnInference){
-        .predictor = predictor,
-        .simd = bpn_widest_simd(),
-        .tables = BPN_NEW(arena, real, size * predictor->member_count),
-        .encoded_rows = BPN_NEW(arena, int32_t, widest),
-        .encoded_values = BPN_NEW(arena, real, widest),
-        .term_rows = BPN_NEW(arena, int32_t, widest),
-        .term_values = BPN_NEW(arena, real, widest),
-        .slots = BPN_NEW(arena, real, widest),
-        .layer_values = {BPN_NEW(arena, real, widest), BPN_NEW(arena, real, widest)},
-        .mean = BPN_NEW(arena, real, widest),
-    };
-    real *table = inference->tables;
 
-    if (!table || !inference->encoded_rows || !inference->encoded_values || !inference->term_rows ||
-        !inference->term_values || !inference->slots || !inference->layer_values[0] ||
-        !inference->layer_values[1] || !inference->mean)
+    real *table = BPN_NEW(arena, real, size * predictor->member_count);
+
+    *inference = (BpnInference){.predictor = predictor, .simd = bpn_widest_simd(), .tables = table};
+    if (!table || !BPN_REAL_NAME(bpn_allocate_scratch)(inference, arena))
         return false;
     for (int m = 0; m < predictor->member_count; m++)
         for (int l = 0; l < network->layer_count; l++) {

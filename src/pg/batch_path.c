@@ -102,15 +102,14 @@ static Path *create_batch_path(const Path *model, PathTarget *target, Path *inpu
 }
 
 /* A new input for an aggregate, with its calls in place of the columns that only they read. */
-static Path *batch_for_aggregate(const AggPath *aggregate, Demand demand)
+static Path *batch_for_aggregate(const Path *aggregate, List *having, Path *input, Demand demand)
 {
-    Path *input = aggregate->subpath;
     const PathTarget *columns = input->pathtarget;
 
-    if (DO_AGGSPLIT_COMBINE(aggregate->aggsplit) || !is_worth_batching(input, demand))
+    if (!is_worth_batching(input, demand))
         return NULL;
 
-    List *expressions = list_concat_copy(aggregate->path.pathtarget->exprs, aggregate->qual);
+    List *expressions = list_concat_copy(aggregate->pathtarget->exprs, having);
     List *calls = bpn_find_calls(expressions, columns, true);
 
     if (!calls)
@@ -150,28 +149,47 @@ static List *add_batching_to_each(List *paths, Demand demand)
 
 static void *add_batching_below(Path *path, void *child, Demand demand)
 {
+    Path *batch = NULL;
+
     if (!child || IsA(child, List))
         return add_batching_to_each(child, demand);
     if (IsA(path, AggPath)) {
-        AggPath *aggregate = (AggPath *)path;
+        const AggPath *aggregate = (AggPath *)path;
 
         demand = aggregate->aggstrategy == AGG_SORTED ? demand : DEMAND_ALL;
-
-        Path *batch = batch_for_aggregate(aggregate, demand);
-
-        if (batch)
-            return batch;
+        if (!DO_AGGSPLIT_COMBINE(aggregate->aggsplit))
+            batch = batch_for_aggregate(path, aggregate->qual, child, demand);
+    } else if (IsA(path, GroupingSetsPath)) {
+        batch = batch_for_aggregate(path, ((GroupingSetsPath *)path)->qual, child, demand);
     }
-    return add_batching(child, demand);
+    return batch ? batch : add_batching(child, demand);
+}
+
+/* What a path computes its select list from, or NULL if that is not known. */
+static Path *input_of_projection(Path *path)
+{
+    if (IsA(path, ProjectionPath))
+        return ((ProjectionPath *)path)->subpath;
+    /* In a branch of UNION ALL, the scan does the computing. */
+    if (path->pathtype != T_SeqScan || path->pathtarget->cost.per_tuple == 0)
+        return NULL;
+
+    Path *scan = memcpy(palloc(sizeof(Path)), path, sizeof(Path));
+
+    scan->pathtarget = create_empty_pathtarget();
+    add_new_columns_to_pathtarget(scan->pathtarget, pull_var_clause((Node *)path->pathtarget->exprs,
+                                                                    PVC_INCLUDE_PLACEHOLDERS));
+    return scan;
 }
 
 /* Paths are shared among alternatives that may read them differently, so it changes only copies. */
 static Path *add_batching(Path *path, Demand demand)
 {
+    Path *input = input_of_projection(path);
+
     check_stack_depth();
-    if (IsA(path, ProjectionPath) && is_worth_batching(((ProjectionPath *)path)->subpath, demand)) {
-        Path *batch =
-            create_batch_path(path, path->pathtarget, ((ProjectionPath *)path)->subpath, demand);
+    if (input && is_worth_batching(input, demand)) {
+        Path *batch = create_batch_path(path, path->pathtarget, input, demand);
 
         if (batch)
             return batch;

@@ -50,17 +50,12 @@ struct BpnRing {
 /* A silent worker costs a long wait, which each partition and statement should not pay anew. */
 static TimestampTz shunned_until;
 
-static double row_work(const BpnPredictor *predictor)
-{
-    return (double)bpn_parameter_count(&predictor->network) * predictor->member_count;
-}
-
 int bpn_most_block_rows(const BpnLoadedModel *loaded)
 {
     const BpnPredictor *predictor = &loaded->model.predictor;
     int64 fit = BLOCK_BYTES / (bpn_raw_row_bytes(predictor) + bpn_output_row_bytes(predictor));
 
-    return (int)bpn_clamp(Min(fit, (int64)(BLOCK_WORK / row_work(predictor))), 1,
+    return (int)bpn_clamp(Min(fit, (int64)(BLOCK_WORK / bpn_predictor_work(predictor))), 1,
                           BPN_MAX_BLOCK_ROWS);
 }
 
@@ -185,7 +180,8 @@ static bool should_start_job(BpnRing *ring, double expected_rows)
 {
     TimestampTz now = GetCurrentTimestamp();
 
-    if (expected_rows * (row_work(&ring->loaded->model.predictor) + ROW_OVERHEAD) < JOB_OVERHEAD)
+    if (expected_rows * (bpn_predictor_work(&ring->loaded->model.predictor) + ROW_OVERHEAD) <
+        JOB_OVERHEAD)
         return false;
     if (now < shunned_until)
         return BPN_FAIL(&ring->usage->failure, BPN_ERR_SYSTEM, "",

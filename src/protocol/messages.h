@@ -230,6 +230,12 @@ typedef struct BpnBlock {
     int32_t rows;
 } BpnBlock;
 
+/* The multiply-adds for one row. */
+static inline double bpn_predictor_work(const BpnPredictor *predictor)
+{
+    return (double)bpn_parameter_count(&predictor->network) * predictor->member_count;
+}
+
 static inline size_t bpn_raw_row_bytes(const BpnPredictor *predictor)
 {
     return predictor->encoder.value_count * sizeof(double);

@@ -9,7 +9,7 @@ bool bpn_open_scorer(BpnJob *job, const BpnChosenDevice *device, const BpnPredic
     size_t real_size = bpn_real_size(predictor->fp64);
     int32_t outputs = bpn_output_count(predictor);
     int64_t most = BLOCK_BYTES / ((predictor->encoder.slot_count + outputs) * (int64_t)real_size);
-    double row_work = (double)bpn_parameter_count(&predictor->network) * predictor->member_count;
+    double row_work = bpn_predictor_work(predictor);
     BpnPlan *plan = &scorer->plan;
 
     if (device->device == BPN_DEVICE_CPU)

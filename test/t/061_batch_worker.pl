@@ -78,6 +78,23 @@ ok(await_no_jobs(), 'its job ends with it');
 is(query($node, $agreeing), $rows, 'every value agrees');
 is(scalar batch_nodes($node, $agreeing, 'SET bpn.enable_batch = off'), 0, 'bpn.enable_batch turns the node off');
 
+# On the CPU, the worker looks up the inputs of this model and multiplies out those of the next.
+for my $shape ([ wide => 'id % 400', 'auto' ], [ narrow => 'id % 2', 'standard' ])
+{
+	my ($name, $code, $encoding) = @$shape;
+	my $options = literal({ hidden => [24], epochs => 1, ensemble => 2, encoding => $encoding, categorical => ['code'] });
+	my $scores = "SELECT id, bpn_predict('$name', a, $code) AS score FROM t";
+
+	await_no_jobs();
+	query($node, qq{
+		SELECT FROM bpn_train('$name', 'SELECT a, $code AS code, y FROM t LIMIT 8000', options => $options);
+		CREATE TABLE $name AS $scores});
+	is(query($node, "SELECT count(*) FROM $name JOIN t USING (id) WHERE abs(score - bpn_predict('$name', a, $code)) <= 1e-5"),
+		$rows, "a model with $name inputs agrees");
+	await_no_jobs();
+	is((batch_nodes($node, $scores))[0]{Device}, $device, "on $device");
+}
+
 my $parallel = 'SET max_parallel_workers_per_gather = 2; SET min_parallel_table_scan_size = 0';
 cmp_ok((batch_nodes($node, $agreeing, $parallel))[0]{'Actual Loops'}, '>', 1, 'parallel workers run the node');
 is(query($node, "$parallel; $agreeing"), $rows, 'and agree, though only one of them can have a job');

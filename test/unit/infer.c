@@ -49,7 +49,8 @@ static void draw_encoder(BpnEncoder *encoder, BpnArena *arena)
         if (bpn_slot_is_one_hot(slot))
             continue;
         slot->count *= below(2);
-        require(slot->knots = BPN_NEW(arena, float, slot->count + 1));
+        slot->knots = BPN_NEW(arena, float, slot->count + 1);
+        require(slot->knots);
         for (int k = 0; k < slot->count; k++)
             slot->knots[k] = (float)(k ? slot->knots[k - 1] + between(0.1, 0.6) : between(-2, 0));
     }
@@ -83,9 +84,10 @@ static void draw_predictor(BpnPredictor *predictor, BpnArena *arena)
     draw_encoder(&predictor->encoder, arena);
     draw_network(&predictor->network, predictor->encoder.input_count);
     predictor->member_count = 1 + below(3);
-    require(predictor->parameters =
-                bpn_allocate(arena, predictor->member_count * bpn_parameter_count(network),
-                             bpn_real_size(predictor->fp64)));
+    predictor->parameters =
+        bpn_allocate(arena, predictor->member_count * bpn_parameter_count(network),
+                     bpn_real_size(predictor->fp64));
+    require(predictor->parameters);
     for (int m = 0; m < predictor->member_count; m++)
         for (int l = 0; l < network->layer_count; l++)
             for (int64_t p = bpn_layer_offset(network, l); p < bpn_layer_offset(network, l + 1);
