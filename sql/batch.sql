@@ -86,6 +86,8 @@ SELECT label, c.* FROM (VALUES
     ('twin', $$SELECT bpn_predict((SELECT model FROM bpn_models WHERE name = 'value'), a, b, kind) FROM part1$$),
     ('one model, five calls', $$SELECT bpn_predict('class', p), bpn_classify('class', p),
         bpn_probability('class', 'f', p), bpn_probabilities('class', p), bpn_outputs('class', p) FROM part1 p$$),
+    ('one model, twice', $$SELECT bpn_classify('class', p),
+        bpn_probability((SELECT model FROM bpn_models WHERE name = 'class'), 't', p) FROM part1 p$$),
     ('two models', $$SELECT bpn_predict('value', p), bpn_classify('class', p) FROM part1 p$$),
     ('nested calls', $$SELECT bpn_probability('class', 't', bpn_predict('value', p), b, kind) FROM part1 p$$),
     ('condition of CASE', $$SELECT CASE WHEN bpn_probability('class', 't', p) > 0.5 THEN id END FROM part1 p$$),

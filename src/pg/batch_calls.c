@@ -134,6 +134,34 @@ void bpn_open_group(BpnCallGroup *group, ExprContext *context)
     }
 }
 
+static bool runs_alike(const BpnCallGroup *a, const BpnCallGroup *b)
+{
+    return a->loaded == b->loaded && a->row_type == b->row_type &&
+           equal(list_copy_tail(a->identity, 1), list_copy_tail(b->identity, 1));
+}
+
+List *bpn_merge_groups(List *groups)
+{
+    List *merged = NIL;
+    ListCell *cell;
+
+    foreach (cell, groups) {
+        const BpnCallGroup *group = lfirst(cell);
+        int m = 0;
+
+        while (m < list_length(merged) && !runs_alike(list_nth(merged, m), group))
+            m++;
+        if (m == list_length(merged)) {
+            merged = lappend(merged, memcpy(palloc(sizeof *group), group, sizeof *group));
+        } else {
+            BpnCallGroup *first = list_nth(merged, m);
+
+            first->calls = list_concat_copy(first->calls, group->calls);
+        }
+    }
+    return merged;
+}
+
 char *bpn_group_name(const BpnCallGroup *group)
 {
     return bpn_call_is_by_name(group->fcinfo) ? TextDatumGetCString(group->fcinfo->args[0].value)

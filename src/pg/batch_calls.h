@@ -28,6 +28,8 @@ List *bpn_group_calls(CustomScanState *node);
 
 /* Sets `loaded`, and checks each call as its function would. */
 void bpn_open_group(BpnCallGroup *group, ExprContext *context);
+/* Copies of open groups, with those joined whose models were written differently but are one. */
+List *bpn_merge_groups(List *groups);
 /* The model's name for bpn_jobs. It follows bpn_open_group. */
 char *bpn_group_name(const BpnCallGroup *group);
 /* The raw row for the context's scan tuple, which is the input row; NULL if it has none. */

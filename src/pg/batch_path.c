@@ -7,6 +7,7 @@
  */
 #include "pg/batch.h"
 
+#include "catalog/pg_type.h"
 #include "foreign/fdwapi.h"
 #include "miscadmin.h"
 #include "optimizer/clauses.h"
@@ -224,13 +225,30 @@ static bool is_volatile(const Query *query)
     return contain_volatile_functions((Node *)&rest);
 }
 
+/* Citus hands its workers a model through a volatile function, in a subquery that runs only once.
+ */
+static bool fetches_model(const PlannerInfo *root, int plan_id)
+{
+    ListCell *cell;
+
+    foreach (cell, root->init_plans) {
+        const SubPlan *plan = lfirst_node(SubPlan, cell);
+
+        if (plan->plan_id == plan_id)
+            return !root->parent_root && plan->subLinkType == EXPR_SUBLINK &&
+                   plan->firstColType == BYTEAOID;
+    }
+    return false;
+}
+
 static bool statement_is_volatile(const PlannerInfo *root)
 {
     ListCell *cell;
 
     /* A subquery in an expression leaves its query once it is planned. */
     foreach (cell, root->glob->subroots)
-        if (lfirst(cell) && is_volatile(lfirst_node(PlannerInfo, cell)->parse))
+        if (lfirst(cell) && !fetches_model(root, foreach_current_index(cell) + 1) &&
+            is_volatile(lfirst_node(PlannerInfo, cell)->parse))
             return true;
     for (; root; root = root->parent_root)
         if (is_volatile(root->parse))

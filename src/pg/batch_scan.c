@@ -27,6 +27,7 @@ typedef struct Block {
 
 /* One pass over the input, reading ahead. */
 typedef struct Pass {
+    List *groups;
     int block_rows; /* 0 before the first row */
     Block blocks[BPN_RING_BLOCKS];
     uint64 filled;
@@ -44,6 +45,7 @@ typedef struct BatchScan {
     bool reading_ahead;
     Pass pass;
     MemoryContext pass_context;
+    int runs_per_row;
     BpnRingUsage usage;
 } BatchScan;
 
@@ -80,6 +82,7 @@ static void begin_scan(CustomScanState *node, EState *estate, int flags)
 
     outerPlanState(node) = ExecInitNode(outerPlan(plan), estate, flags);
     scan->groups = bpn_group_calls(node);
+    scan->runs_per_row = list_length(scan->groups);
     scan->pass_context =
         AllocSetContextCreate(CurrentMemoryContext, "bpn batch", ALLOCSET_DEFAULT_SIZES);
     scan->kept_columns = palloc(inputs * sizeof(int));
@@ -123,7 +126,9 @@ static void start_pass(BatchScan *scan)
     }
     MemoryContext before = MemoryContextSwitchTo(scan->pass_context);
 
-    foreach (cell, scan->groups) {
+    pass->groups = bpn_merge_groups(scan->groups);
+    scan->runs_per_row = list_length(pass->groups);
+    foreach (cell, pass->groups) {
         BpnCallGroup *group = lfirst(cell);
 
         group->ring = bpn_create_ring(group->loaded, bpn_group_name(group), rows, &scan->usage);
@@ -184,7 +189,7 @@ static void fill_block(BatchScan *scan)
             break;
         if (pass->block_rows == 0)
             start_pass(scan);
-        foreach (cell, scan->groups) {
+        foreach (cell, pass->groups) {
             BpnCallGroup *group = lfirst(cell);
 
             bpn_put_row(group->ring, number, block->rows, bpn_read_group(group, context));
@@ -201,7 +206,7 @@ static void fill_block(BatchScan *scan)
     double left = Max(scan->node.ss.ps.plan->plan_rows - (double)pass->rows, (double)pass->rows);
 
     MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-    foreach (cell, scan->groups)
+    foreach (cell, pass->groups)
         bpn_submit_block(((BpnCallGroup *)lfirst(cell))->ring, number, block->rows,
                          block->rows + (pass->exhausted ? 0 : left));
     MemoryContextSwitchTo(before);
@@ -226,7 +231,7 @@ static bool next_batched_row(BatchScan *scan, TupleTableSlot *slot)
     }
     ResetExprContext(context);
     MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-    foreach (cell, scan->groups) {
+    foreach (cell, pass->groups) {
         BpnCallGroup *group = lfirst(cell);
 
         if (row == 0)
@@ -311,7 +316,7 @@ static void explain_scan(CustomScanState *node, List *ancestors, ExplainState *e
     const BatchScan *scan = (BatchScan *)node;
     const BpnRingUsage *usage = &scan->usage;
 
-    ExplainPropertyInteger("Model Runs per Row", NULL, list_length(scan->groups), explain);
+    ExplainPropertyInteger("Model Runs per Row", NULL, scan->runs_per_row, explain);
     if (!explain->analyze)
         return;
     ExplainPropertyText("Device", usage->blocks > 0 ? bpn_device_name(usage->device) : "backend",

@@ -18,6 +18,7 @@ query($coordinator, 'CREATE TABLE here AS ' . rows_sql(16000) . q{;
 	CREATE TABLE t (LIKE here, score float8);
 	SELECT create_distributed_table('t', 'id');
 	INSERT INTO t TABLE here;
+	CREATE VIEW v AS SELECT kind, b, a FROM t;
 	ANALYZE t});
 
 my $summary = query_json($coordinator, "SELECT bpn_train('m', 'SELECT a, b, kind, y FROM t', options => $small_network)");
@@ -27,6 +28,8 @@ my $mean = query($coordinator, "SELECT avg(bpn_predict('m', h)) FROM here h");
 my %sources = (
 	'values' => "bpn_predict($twin, a, b, kind)) FROM t",
 	'whole rows' => "bpn_predict($twin, t)) FROM t",
+	'rows of a view' => "bpn_predict($twin, v)) FROM v",
+	'rows of a subquery' => "bpn_predict($twin, s)) FROM (SELECT kind, b, a FROM t) s",
 	'objects from a subquery' =>
 	  "bpn_predict($twin, jsonb_build_object('a', a, 'b', b, 'kind', kind))) FROM (SELECT * FROM t) s");
 
@@ -39,6 +42,9 @@ for my $form (sort keys %sources)
 	is(scalar(() = $plan =~ /Device: $device/g), 2, "$form: which batch it on $device");
 	cmp_ok(abs(query($coordinator, $sql) - $mean), '<', 1e-5, "$form: to the local mean");
 }
+
+like(query($coordinator, "EXPLAIN (ANALYZE, VERBOSE) SELECT id, bpn_predict($twin, t) FROM t"),
+	qr/Task\n.*BpnPredict.*Device: $device/s, 'a select list is batched on the workers');
 
 my $filter = "WHERE bpn_predict($twin, a, b, kind) > 1.5";
 my $count = query($coordinator, "SELECT count(*) FROM here $filter");
