@@ -22,7 +22,7 @@ for my $s (0, 1)
 	query($shards[$s], "CREATE TABLE t ($columns)");
 	query($parent, qq{
 		CREATE SERVER shard$s FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '$host', port '$port',
-		    dbname 'postgres', extensions 'bpn', batch_size '1000', fetch_size '10000', fdw_tuple_cost '0.2');
+		    dbname 'postgres', extensions 'bpn', batch_size '1000', fetch_size '10000');
 		CREATE USER MAPPING FOR CURRENT_USER SERVER shard$s;
 		CREATE FOREIGN TABLE t$s PARTITION OF t FOR VALUES IN ($kinds[$s])
 		    SERVER shard$s OPTIONS (table_name 't')});
