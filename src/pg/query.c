@@ -1,7 +1,7 @@
 #include "pg/query.h"
 
 #include "nodes/nodeFuncs.h"
-#include "utils/guc.h"
+#include "access/xact.h"
 #include "utils/plancache.h"
 #include "utils/varlena.h"
 
@@ -35,13 +35,12 @@ BpnQuery bpn_prepare_query(const char *sql, const char *role)
 void bpn_run_query(const BpnQuery *query, DestReceiver *receiver)
 {
     SPIExecuteOptions options = {.read_only = true, .dest = receiver};
-    int level = NewGUCNestLevel();
+    bool was_read_only = XactReadOnly;
 
-    /* SPI's own flag does not reach the functions that the query calls. */
-    set_config_option("transaction_read_only", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-                      true, 0, false);
+    /* SPI's own flag does not reach the functions that the query calls. An abort restores this. */
+    XactReadOnly = true;
     SPI_execute_plan_extended(query->plan, &options);
-    AtEOXact_GUC(true, level);
+    XactReadOnly = was_read_only;
 }
 
 int bpn_try_column(const BpnQuery *query, const char *written)
