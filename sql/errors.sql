@@ -51,6 +51,8 @@ SELECT train('SELECT nullif(x, 7) AS x, y FROM t', '{"encoding": "none"}');
 SELECT train('SELECT x, x - 5 AS w, y FROM t', '{"weight_column": "w"}');
 SELECT train('SELECT x, 0 AS w, y FROM t', '{"weight_column": "w"}');
 SELECT train('SELECT y, x FROM t', '{"preset": "classic"}');
+SELECT train('SELECT x, y FROM t', '{"output_activation": "softmax"}');
+SELECT train($$VALUES (NULL::float8[], '{}'::float8[]), ('{1}', '{}')$$);
 
 -- Options
 SELECT train('TABLE t', o) FROM unnest(ARRAY[

@@ -44,6 +44,11 @@ bpn_set_error(BpnError *error, BpnErrorCode code, const char *hint, const char *
 /* For `return BPN_FAIL(error, code, hint, format, ...)`. A macro lets analysers see the false. */
 #define BPN_FAIL(...) (bpn_set_error(__VA_ARGS__), false)
 
+static inline bool bpn_cancelled(BpnError *error)
+{
+    return BPN_FAIL(error, BPN_ERR_CANCELLED, "", "the job was cancelled");
+}
+
 static inline bool bpn_out_of_memory(BpnError *error)
 {
     return BPN_FAIL(error, BPN_ERR_MEMORY, "Use a smaller network, or free memory on the server.",

@@ -136,8 +136,37 @@ void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model)
     advise_on_target(bpn_scan_targets(scan));
 }
 
-void bpn_advise_on_result(const BpnTrainResult *result)
+void bpn_advise_on_labels(const BpnScan *scan)
 {
+    Names lumped = {0};
+
+    for (const BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
+        int64 labelled = 0;
+
+        if (!column->dictionary || column->column.label_count == 0)
+            continue;
+
+        BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY);
+
+        for (int c = 0;
+             c < Min(column->column.label_count, bpn_dictionary_size(column->dictionary)); c++)
+            labelled += categories[c]->count;
+        if ((double)labelled < 0.8 * (double)column->present)
+            add_name(&lumped, column->name,
+                     psprintf("%.0f%% of its values",
+                              100 - 100 * (double)labelled / (double)column->present));
+    }
+    notify(&lumped, "rare or new categories share one input", NULL);
+}
+
+void bpn_advise_on_result(const BpnTrainResult *result, const BpnOptions *asked)
+{
+    if (!bpn_option_is_set(asked, BPN_OPT_LOSS) && result->predictor.network.loss == BPN_HUBER)
+        ereport(
+            NOTICE,
+            errmsg("the target has a value far from all the others, so the loss is \"huber\""),
+            errhint(
+                "If that value is a mistake, leave its row out: it also distorts the metrics."));
     /* Each member keeps the epoch that did best on these rows, which gains a little by luck alone.
      */
     if (result->validation &&

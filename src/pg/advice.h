@@ -9,6 +9,9 @@ void bpn_advise_on_skipped_rows(const BpnScan *scan);
 /* For a new model. Also records in the scan why each column was left out. */
 void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model);
 
-void bpn_advise_on_result(const BpnTrainResult *result);
+void bpn_advise_on_labels(const BpnScan *scan);
+
+/* `asked` are the options as they went to the worker. */
+void bpn_advise_on_result(const BpnTrainResult *result, const BpnOptions *asked);
 
 #endif

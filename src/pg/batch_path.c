@@ -29,14 +29,14 @@ typedef enum Demand {
 /* A kind of path that the search passes through. */
 typedef struct Passage {
     NodeTag tag;
+    Demand demand;
     Size size;
     Size child; /* the offset of its subpath, or of its list of them */
-    Demand demand;
 } Passage;
 
 #define PASSAGE(type, child, demand)                                                               \
     {                                                                                              \
-        T_##type, sizeof(type), offsetof(type, child), demand                                      \
+        T_##type, demand, sizeof(type), offsetof(type, child)                                      \
     }
 
 static const Passage passages[] = {

@@ -265,3 +265,17 @@ BpnLoadedModel *bpn_open_model(const char *name)
 
     return bpn_look_up_model(&lookup, cstring_to_text(name));
 }
+
+BpnLoadedModel *bpn_open_latest_model(const char *name)
+{
+    if (IsInParallelMode())
+        return bpn_open_model(name);
+    CommandCounterIncrement();
+    PushCopiedSnapshot(GetActiveSnapshot());
+    UpdateActiveSnapshotCommandId();
+
+    BpnLoadedModel *loaded = bpn_open_model(name);
+
+    PopActiveSnapshot();
+    return loaded;
+}

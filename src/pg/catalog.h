@@ -50,5 +50,7 @@ BpnLookup bpn_start_lookup(MemoryContext context);
 BpnLoadedModel *bpn_look_up_model(BpnLookup *lookup, text *name);
 /* The same for one use. The model stays until the current memory context is reset. */
 BpnLoadedModel *bpn_open_model(const char *name);
+/* For a volatile function, which also sees what its own statement has stored so far. */
+BpnLoadedModel *bpn_open_latest_model(const char *name);
 
 #endif

@@ -70,7 +70,7 @@ PG_FUNCTION_INFO_V1(bpn_evaluate);
 Datum bpn_evaluate(PG_FUNCTION_ARGS)
 {
     char *name = bpn_text_argument(fcinfo, 0, "model");
-    const BpnModel *model = &bpn_open_model(name)->model;
+    const BpnModel *model = &bpn_open_latest_model(name)->model;
     BpnJson json = {0};
 
     SPI_connect();
@@ -89,7 +89,7 @@ PG_FUNCTION_INFO_V1(bpn_confusion);
 Datum bpn_confusion(PG_FUNCTION_ARGS)
 {
     char *name = bpn_text_argument(fcinfo, 0, "model");
-    BpnLoadedModel *loaded = bpn_open_model(name);
+    BpnLoadedModel *loaded = bpn_open_latest_model(name);
 
     if (!loaded->model.predictor.classifies)
         BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE, "Use bpn_evaluate.",
@@ -133,7 +133,7 @@ PG_FUNCTION_INFO_V1(bpn_importance);
 Datum bpn_importance(PG_FUNCTION_ARGS)
 {
     char *name = bpn_text_argument(fcinfo, 0, "model");
-    BpnLoadedModel *loaded = bpn_open_model(name);
+    BpnLoadedModel *loaded = bpn_open_latest_model(name);
 
     bpn_begin_rows(fcinfo);
     SPI_connect();

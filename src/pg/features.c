@@ -346,7 +346,7 @@ static void read_standing_array(BpnFeatures *features, const Source *source, Nul
 static void read_values(BpnFeatures *features, const BpnLoadedModel *loaded,
                         const NullableDatum *arguments)
 {
-    const double *element = NULL;
+    const double *element = features->array;
 
     for (int f = 0; f < loaded->model.feature_count; f++) {
         const Source *source = &features->sources[f];
@@ -359,10 +359,8 @@ static void read_values(BpnFeatures *features, const BpnLoadedModel *loaded,
                         arguments[source->position].isnull, features->raw);
             continue;
         }
-        if (!element) {
+        if (element == features->array)
             read_standing_array(features, source, arguments[source->position]);
-            element = features->array;
-        }
         for (int v = 0; v < column->column->length; v++, element++)
             features->raw[column->column->first_value + v] =
                 scalar_value(column, (BpnScalar){.missing = isnan(*element), .number = {*element}});

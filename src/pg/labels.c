@@ -4,7 +4,7 @@
 #include "pg/literals.h"
 
 /* Each label is an input, so the features share this many. */
-#define LABELS 2048
+#define LABELS 4096
 #define LEAST_LABELS 64
 #define FREQUENT 10 /* rows; a category this common is worth keeping among unique values */
 
@@ -24,38 +24,34 @@ static void set_labels(BpnScanColumn *column, BpnCategory **categories, int coun
     }
 }
 
-/* Why a categorical feature has nothing to learn from, or NULL. */
-static const char *why_useless(const BpnScanColumn *column, BpnCategory **by_frequency, int64 rows,
-                               bool listed)
+/* Sets left_out if the column has nothing to learn from. */
+static int count_useful_labels(BpnScanColumn *column, const BpnScan *scan, bool listed)
 {
-    if (column->present == 0)
-        return "all NULL";
-    if (by_frequency[0]->count == rows)
-        return "constant";
-    if (!listed && by_frequency[0]->count < FREQUENT &&
-        column->dictionary->next_code > 0.9 * (double)column->present)
-        return "different in nearly every row";
-    return NULL;
-}
+    int64 rows = scan->file.rows;
+    int count = bpn_dictionary_size(column->dictionary);
 
-static void choose_feature_labels(BpnScanColumn *column, int64 rows, int most, bool listed,
-                                  bool keep_all)
-{
+    if (scan->rejects_missing)
+        return count;
+
     BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY);
-    int count = Min(bpn_dictionary_size(column->dictionary), keep_all ? BPN_MAX_CLASSES : most);
 
-    column->left_out = keep_all ? NULL : why_useless(column, categories, rows, listed);
-    if (column->left_out) {
-        column->field.cell = BPN_CELL_NONE;
-        return;
+    if (count == 0 || categories[0]->count == rows) {
+        column->left_out = count == 0 ? "all NULL" : "constant";
+        return 0;
+    }
+    if (!listed && categories[0]->count < FREQUENT &&
+        column->dictionary->next_code > 0.9 * (double)column->present) {
+        /* If it is often NULL, whether it is may still matter. */
+        column->left_out =
+            (double)column->present > 0.9 * (double)rows ? "different in nearly every row" : NULL;
+        return 0;
     }
     /* A label with a row or two could only be learned by heart, unless all are that rare. */
-    int64 least =
-        keep_all || count == 0 ? 1 : Min(categories[0]->count, bpn_clamp(rows / 500, 1, 5));
+    int64 least = Min(categories[0]->count, bpn_clamp(rows / 500, 1, 5));
 
-    while (count > 0 && categories[count - 1]->count < least)
+    while (categories[count - 1]->count < least)
         count--;
-    set_labels(column, categories, count);
+    return count;
 }
 
 static void choose_classes(BpnScanColumn *target)
@@ -72,18 +68,37 @@ static void choose_classes(BpnScanColumn *target)
         set_labels(target, categories, count);
 }
 
+/* The most labels that any one column may keep. What a column does not need goes to the others. */
+static int share_out_labels(const BpnScan *scan)
+{
+    for (int most = LABELS;; most -= most / 32) {
+        int64 total = 0;
+
+        for (const BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
+            total += Min(column->column.label_count, most);
+        if (total <= LABELS || most <= LEAST_LABELS)
+            return most;
+    }
+}
+
 void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options)
 {
     bool *listed = bpn_listed_columns(&scan->query, options, BPN_OPT_CATEGORICAL);
-    int wide = 0;
 
-    for (int f = 0; f < scan->feature_count; f++)
-        wide += scan->columns[f].dictionary &&
-                bpn_dictionary_size(scan->columns[f].dictionary) > LEAST_LABELS;
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
         if (column->dictionary)
-            choose_feature_labels(column, scan->file.rows, Max(LABELS / Max(wide, 1), LEAST_LABELS),
-                                  listed[column->attribute], scan->rejects_missing);
+            column->column.label_count =
+                count_useful_labels(column, scan, listed[column->attribute]);
+
+    int most = scan->rejects_missing ? BPN_MAX_CLASSES : share_out_labels(scan);
+
+    for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
+        if (column->left_out)
+            column->field.cell = BPN_CELL_NONE;
+        else if (column->dictionary)
+            set_labels(column, bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY),
+                       Min(column->column.label_count, most));
+    }
     if (bpn_scan_targets(scan)->dictionary)
         choose_classes(bpn_scan_targets(scan));
 }
@@ -121,7 +136,8 @@ static BpnLoadedColumn classes_of(const BpnScanColumn *target)
                              bpn_dictionary_of(&target->column, target->name)};
 }
 
-double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *options)
+double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *options,
+                          double *otherwise)
 {
     static const char hint[] =
         "Give \"balanced\", or {class: weight} with weights from 1e-12 to 1e12.";
@@ -135,7 +151,7 @@ double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *op
         weights[c] =
             balanced ? (double)target->present / count / (double)Max(class_rows(target, c), 1) : 1;
     if (!given || balanced)
-        return weights;
+        return given || !otherwise ? weights : otherwise;
     if (!bpn_json_is_object(given))
         bpn_refuse_option(BPN_OPT_CLASS_WEIGHT, psprintf("cannot take %s", bpn_json_text(given)),
                           hint);

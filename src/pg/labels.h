@@ -7,9 +7,10 @@
 /* Settles the labels of a new model's features and target, and with them its task. */
 void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options);
 
-/* The rest need the model's classes. */
-double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *options);
-/* `otherwise` is the class to keep if the option does not say, or -1 to choose. */
+/* These need the classes. `otherwise` is a warm start's, which holds unless the option says; else
+ * NULL or -1. */
+double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *options,
+                          double *otherwise);
 int bpn_positive_class(const BpnScanColumn *target, const BpnGivenOptions *options, int otherwise);
 
 #endif

@@ -79,7 +79,7 @@ static double parse_scalar(BpnOption option, JsonbValue *value)
         for (int c = 0; info->choices[c]; c++)
             number = is_string(value, info->choices[c]) ? c : number;
     } else if (info->kind == BPN_KIND_BOOLEAN) {
-        number = value->type == jbvBool ? value->val.boolean : NAN;
+        number = value->type == jbvBool ? (double)value->val.boolean : NAN;
     } else if (value->type == jbvNumeric) {
         number = bpn_numeric_to_double(value->val.numeric);
     } else if (is_string(value, "all")) {
@@ -206,17 +206,12 @@ static void expand_search(BpnGivenOptions *given)
 /* Why an option could not change the model, or NULL if it can. */
 static const char *why_idle(const BpnOptions *options, BpnOption option)
 {
-    double layers = options->values[BPN_OPT_HIDDEN];
-    bool shared = isnan(layers);
-
-    for (int l = 0; l < layers; l++)
-        shared |= options->hidden[l].activation == BPN_SAME_ACTIVATION;
-    if (option == BPN_OPT_ACTIVATION && !shared)
+    if (option == BPN_OPT_ACTIVATION && !bpn_option_applies(options, option))
         return "no hidden layer takes it";
     /* The classic value of each of the rest is the one that asks for nothing. */
     if (options->values[option] == bpn_option_table[option].presets[BPN_PRESET_CLASSIC])
         return NULL;
-    if (option == BPN_OPT_DROPOUT && layers == 0)
+    if (option == BPN_OPT_DROPOUT && bpn_option_is(options, BPN_OPT_HIDDEN, 0))
         return "there is no hidden layer";
     if (!bpn_option_applies(options, option))
         return psprintf("the optimizer \"%s\" has no such setting",
@@ -381,7 +376,8 @@ void bpn_settle_task(BpnGivenOptions *given, bool classifies)
                            classifies || entropy ? BPN_SIGMOID : BPN_LINEAR);
         entropy = bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_SOFTMAX) ||
                   (classifies && bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_SIGMOID));
-        bpn_option_default(options, BPN_OPT_LOSS, entropy ? BPN_CROSS_ENTROPY : BPN_MSE);
+        if (entropy)
+            bpn_option_default(options, BPN_OPT_LOSS, BPN_CROSS_ENTROPY);
     }
     check_loss(given->candidates);
 }

@@ -20,7 +20,7 @@ char *bpn_text_option(const BpnGivenOptions *given, BpnOption option);
 
 /* Takes what warm_start fixes from its model. */
 void bpn_adopt_shape(BpnGivenOptions *given, const BpnPredictor *predictor);
-/* Settles the output activation and the loss, which go by the task. */
+/* Settles the output activation by the task, and the loss unless the data is to choose it. */
 void bpn_settle_task(BpnGivenOptions *given, bool classifies);
 
 __attribute__((noreturn)) void bpn_refuse_option(BpnOption option, const char *problem,

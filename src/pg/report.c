@@ -329,7 +329,7 @@ Datum bpn_report(PG_FUNCTION_ARGS)
 {
     char *name = bpn_text_argument(fcinfo, 0, "model");
     char *query = PG_ARGISNULL(1) ? NULL : bpn_text_argument(fcinfo, 1, "query");
-    Report report = {.loaded = bpn_open_model(name)};
+    Report report = {.loaded = bpn_open_latest_model(name)};
     const BpnModel *model = &report.loaded->model;
 
     /* Begun before SPI, the page outlives it. */

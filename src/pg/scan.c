@@ -76,6 +76,9 @@ static void measure_arrays(Receiver *receiver, const TupleTableSlot *slot)
             continue;
         column->column.length =
             bpn_array_length(&column->reader, slot->tts_values[column->attribute]);
+        if (column->column.length == 0 && column >= bpn_scan_targets(receiver->scan))
+            BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Select a target that has values.",
+                      "target \"%s\" is an empty array", column->name);
         place_column(receiver, column);
         receiver->unmeasured = foreach_delete_current(receiver->unmeasured, cell);
     }
@@ -184,10 +187,15 @@ static bool write_targets(BpnScan *scan, const TupleTableSlot *slot, char *row)
 
 static void write_weight(BpnScanColumn *weight, const TupleTableSlot *slot, char *row)
 {
-    if (!write_cells(weight, slot, row) ||
-        bpn_get_real(row + weight->field.offset, weight->field.cell == BPN_CELL_DOUBLE, 0) < 0)
+    write_cells(weight, slot, row);
+
+    double number =
+        bpn_get_real(row + weight->field.offset, weight->field.cell == BPN_CELL_DOUBLE, 0);
+
+    if (!(number >= 0))
         BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Give every row a weight of 0 or more.",
                   "column \"%s\" has a weight that is missing or negative", weight->name);
+    weight->max = Max(weight->max, number);
 }
 
 static void check_unusual_number(const BpnScan *scan, const Copy *copy, double number)
@@ -316,6 +324,10 @@ void bpn_run_scan(BpnScan *scan)
         BPN_ERROR(ERRCODE_NO_DATA_FOUND, "Rows without a usable target are skipped.",
                   "%s returned no row with a usable value in \"%s\"", scan->query.role,
                   bpn_scan_targets(scan)->name);
+    if (scan->weighted && scan->columns[column_count(scan) - 1].max == 0)
+        BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Give some rows a weight above 0.",
+                  "column \"%s\" is 0 in every row of %s",
+                  scan->columns[column_count(scan) - 1].name, scan->query.role);
 }
 
 BpnTable bpn_scan_table(const BpnScan *scan)

@@ -30,7 +30,7 @@ typedef struct BpnScanColumn {
     BpnNovelty novelty;
     int64 present; /* values that were looked up */
 
-    double min; /* of a numeric target */
+    double min; /* of a numeric target or a weight */
     double max;
 } BpnScanColumn;
 

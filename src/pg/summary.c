@@ -129,7 +129,7 @@ static void add_options(BpnJson *json, const BpnTrainingRecord *record)
 
     bpn_json_begin_object(json, "options");
     for (int o = 0; o < BPN_OPTIONS; o++)
-        if (bpn_option_is_set(options, o) && bpn_option_applies(options, o))
+        if (bpn_option_is_set(options, o) && bpn_option_applies(options, o) && o != BPN_OPT_SEARCH)
             add_option(json, record->options, options, o);
     bpn_json_end(json);
 }

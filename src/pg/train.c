@@ -45,7 +45,8 @@ static void plan_scan(Training *training, const char *sql, const char *target, B
         training->scan = bpn_plan_training_scan(query, target, task, options);
         return;
     }
-    training->warm_start = &bpn_open_model(bpn_text_option(options, BPN_OPT_WARM_START))->model;
+    training->warm_start =
+        &bpn_open_latest_model(bpn_text_option(options, BPN_OPT_WARM_START))->model;
     bpn_adopt_shape(options, &training->warm_start->predictor);
     training->scan =
         bpn_plan_matching_scan(query, training->warm_start,
@@ -71,9 +72,11 @@ static void check_numeric_targets(const BpnScan *scan, const BpnOptions *options
 
     for (const BpnScanColumn *target = bpn_scan_targets(scan);
          target < bpn_scan_targets(scan) + scan->target_count; target++) {
-        if (target->column.length == 0)
-            BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Select a target that has values.",
-                      "target \"%s\" is an empty array", target->name);
+        if (scan->target_count * target->column.length == 1 &&
+            bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_SOFTMAX))
+            bpn_refuse_option(BPN_OPT_OUTPUT_ACTIVATION,
+                              "cannot be \"softmax\" for one output, which would always be 1",
+                              "Use \"sigmoid\", or task => 'classification'.");
         if (bounded && (target->min < low || target->max > 1))
             BPN_ERROR(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
                       "Scale the target, or set \"output_activation\" to \"linear\".",
@@ -100,7 +103,9 @@ static void describe_model(Training *training)
                                  .predictor.encoder.rejects_missing = scan->rejects_missing};
     bpn_settle_task(options, target->column.categorical);
     if (target->column.categorical) {
-        training->request.class_weights = bpn_class_weights(target, options);
+        training->request.class_weights = bpn_class_weights(
+            target, options,
+            training->warm_start ? training->warm_start->predictor.class_weights : NULL);
         training->model.positive_class = bpn_positive_class(
             target, options, training->warm_start ? training->warm_start->positive_class : -1);
         return;
@@ -199,7 +204,8 @@ Datum bpn_train(PG_FUNCTION_ARGS)
     run_job(&training, connection);
     if (!training.warm_start)
         bpn_advise_on_columns(training.scan, &training.model);
-    bpn_advise_on_result(&training.result);
+    bpn_advise_on_labels(training.scan);
+    bpn_advise_on_result(&training.result, training.options.candidates);
     record.seconds = seconds_now() - started;
     training.model.summary = bpn_write_summary(&training.model, &record);
 

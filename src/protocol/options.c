@@ -24,7 +24,7 @@ static const char *const devices[] = {"auto", "cpu", "cuda", NULL};
 
 /* clang-format off */
 #define CHOICE(key, flags, by_default, classic, names) \
-    {key, BPN_KIND_CHOICE, flags, {by_default, classic}, 0, sizeof(names) / sizeof(char *) - 2, names}
+    {key, BPN_KIND_CHOICE, flags, {by_default, classic}, 0, (double)sizeof(names) / sizeof(char *) - 2, names}
 #define NUMBER(key, flags, by_default, classic, low, high) \
     {key, BPN_KIND_NUMBER, flags, {by_default, classic}, low, high, NULL}
 #define INTEGER(key, flags, by_default, classic, low, high) \
@@ -91,6 +91,13 @@ bool bpn_option_applies(const BpnOptions *options, BpnOption option)
 {
     bool adam = bpn_option_is(options, BPN_OPT_OPTIMIZER, BPN_ADAM);
 
+    if (option == BPN_OPT_ACTIVATION) {
+        bool taken = !bpn_option_is_set(options, BPN_OPT_HIDDEN);
+
+        for (int l = 0; l < options->values[BPN_OPT_HIDDEN]; l++)
+            taken |= options->hidden[l].activation == BPN_SAME_ACTIVATION;
+        return taken;
+    }
     if (option == BPN_OPT_MOMENTUM)
         return !adam;
     if (option == BPN_OPT_BETA1)

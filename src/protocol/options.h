@@ -131,7 +131,8 @@ static inline void bpn_option_default(BpnOptions *options, BpnOption option, dou
 bool bpn_option_allows(const BpnOptionInfo *info, double value);
 /* The name of a choice that is set. */
 const char *bpn_option_choice(const BpnOptions *options, BpnOption option);
-/* False for a setting that the chosen optimiser does not have. */
+/* False for a setting that the chosen optimiser does not have, or an activation that no layer
+ * takes. */
 bool bpn_option_applies(const BpnOptions *options, BpnOption option);
 void bpn_code_options(BpnCodec *codec, void *options);
 

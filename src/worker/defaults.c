@@ -36,7 +36,7 @@ static void choose_length(const BpnDataShape *data, BpnOptions *options)
                      bpn_option_is_set(options, BPN_OPT_VALIDATION_QUERY);
 
     bpn_option_default(options, BPN_OPT_EPOCHS,
-                       ceil(fmax(fmax(passes, 4), LEAST_STEPS / steps_per_epoch)));
+                       ceil(fmax(fmax(passes, 4), data->warm ? 0 : LEAST_STEPS / steps_per_epoch)));
     /* The cosine schedule makes its gains late, so a short patience would cut them off. */
     bpn_option_default(options, BPN_OPT_PATIENCE,
                        validates ? fmax(ceil(options->values[BPN_OPT_EPOCHS] * 0.4), 10) : 0);
@@ -76,7 +76,7 @@ void bpn_choose_defaults(const BpnDataShape *data, BpnOptions *options)
 
     bpn_option_default(options, BPN_OPT_ENSEMBLE, 4);
     bpn_option_default(options, BPN_OPT_VALIDATION,
-                       data->rows < 16 || !data->can_hold_out
+                       data->rows < 8 || !data->can_hold_out
                            ? 0
                            : fmin(0.125, MOST_HELD_OUT / (double)data->rows));
     choose_layers(data, options);

@@ -10,6 +10,7 @@ typedef struct BpnDataShape {
     int32_t inputs;
     int32_t outputs;
     bool classifies;
+    bool warm;         /* it goes on from a trained model */
     bool can_hold_out; /* false if every row is a class of its own */
 } BpnDataShape;
 

@@ -44,6 +44,10 @@ typedef struct BpnPlan {
     int64_t batch_size; /* up to row_capacity: engines bound their memory by summing in parts */
     int64_t total_steps;
     bool allow_fused;
+
+    /* May be NULL. An engine whose one step is long asks this, from any thread, and gives up. */
+    bool (*is_cancelled)(const void *job);
+    const void *job;
 } BpnPlan;
 
 /*

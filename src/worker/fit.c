@@ -7,6 +7,8 @@
 
 #include <float.h>
 
+#include "worker/spread.h"
+
 #define MOST_BINS 32
 #define ROWS_PER_BIN 200
 #define INPUTS_WITH_BINS 1000 /* bins are added only while the inputs stay below this */
@@ -21,63 +23,12 @@
 typedef struct Fit {
     const BpnRows *rows;
     const BpnSurvey *survey;
+    const BpnSurvey *validation;
     BpnEncoding encoding;
     BpnEncoder *encoder;
     int32_t binnable_count;
     BpnSlot **binnable;
 } Fit;
-
-static double quantile(const BpnValueStats *stats, double share)
-{
-    return stats->sample_count ? stats->sample[(int32_t)(share * (stats->sample_count - 1) + 0.5)]
-                               : stats->mean;
-}
-
-/* How many sampled values from `first` on are equal. */
-static int32_t run_length(const BpnValueStats *stats, int32_t first)
-{
-    int32_t end = first + 1;
-
-    while (end < stats->sample_count && stats->sample[end] == stats->sample[first])
-        end++;
-    return end - first;
-}
-
-static double commonest(const BpnValueStats *stats)
-{
-    double value = NAN;
-    int32_t most = 0;
-
-    for (int32_t i = 0, length; i < stats->sample_count; i += length) {
-        length = run_length(stats, i);
-        if (length > most)
-            value = stats->sample[i];
-        most = BPN_MAX(most, length);
-    }
-    return value;
-}
-
-static double robust_scale(const BpnValueStats *stats)
-{
-    double median = quantile(stats, 0.5);
-    double scale = quantile(stats, 0.75) - quantile(stats, 0.25);
-    int32_t below = 0;
-
-    if (scale > 0)
-        return scale;
-    if (stats->sample_count == 0)
-        return stats->deviation;
-    /* Most rows have one value, so take the typical distance of the others from it. */
-    while (stats->sample[below] < median)
-        below++;
-    int32_t above = below + run_length(stats, below);
-
-    if (above < stats->sample_count)
-        scale = stats->sample[(above + stats->sample_count) / 2] - median;
-    if (below > 0)
-        scale = fmax(scale, median - stats->sample[below / 2]);
-    return scale > 0 ? scale : stats->max - stats->min;
-}
 
 static double inverse(double scale)
 {
@@ -105,39 +56,54 @@ static BpnSlot *add_slot(Fit *fit, int32_t value, BpnTransform transform)
     return slot;
 }
 
-static BpnSlot *add_number(Fit *fit, int32_t value, double least_scale)
+static BpnSpread spread_of(const Fit *fit, int32_t value, bool in_long_array)
 {
     const BpnValueStats *stats = &fit->survey->values[value];
-    bool automatic = fit->encoding == BPN_ENCODING_AUTO;
-    BpnSlot *slot = add_slot(fit, value, automatic ? BPN_SQUASHED : BPN_SCALED);
+
+    if (fit->encoding != BPN_ENCODING_AUTO)
+        return (BpnSpread){stats->mean, stats->deviation};
+    return in_long_array ? bpn_guarded_spread(stats) : bpn_quartile_spread(stats);
+}
+
+static BpnSlot *add_number(Fit *fit, int32_t value, BpnSpread spread)
+{
+    BpnSlot *slot =
+        add_slot(fit, value, fit->encoding == BPN_ENCODING_AUTO ? BPN_SQUASHED : BPN_SCALED);
 
     if (fit->encoding == BPN_ENCODING_NONE)
         return slot;
     slot->flags_missing = has_missing(fit, value);
-    slot->center = automatic ? quantile(stats, 0.5) : stats->mean;
-    slot->factor = inverse(fmax(automatic ? robust_scale(stats) : stats->deviation, least_scale));
+    slot->center = spread.center;
+    slot->factor = inverse(spread.scale);
     return slot;
 }
 
-/* Scaling each element alone would magnify the nearly constant ones, such as a corner pixel. */
 static bool add_array(Fit *fit, int32_t first, int32_t length)
 {
-    double least_scale = 0;
+    bool is_long = length >= BPN_LONG_ARRAY;
+    double *scales = BPN_JOB_NEW(fit->rows->job, double, length);
+    BpnSlot *slots = fit->encoder->slots + fit->encoder->slot_count;
+    int32_t varying = 0;
 
-    if (length >= BPN_LONG_ARRAY && fit->encoding == BPN_ENCODING_AUTO) {
-        double *deviations = BPN_JOB_NEW(fit->rows->job, double, length);
-        int32_t varying = 0;
+    if (!scales)
+        return false;
+    for (int32_t v = first; v < first + length; v++) {
+        BpnSpread spread = spread_of(fit, v, is_long);
 
-        if (!deviations)
-            return false;
-        for (int32_t v = first; v < first + length; v++)
-            if (fit->survey->values[v].deviation > 0)
-                deviations[varying++] = fit->survey->values[v].deviation;
-        bpn_sort_doubles(deviations, varying);
-        least_scale = varying ? deviations[varying * 9 / 10] : 0;
+        add_number(fit, v, spread);
+        if (spread.scale > 0)
+            scales[varying++] = spread.scale;
     }
-    for (int32_t v = first; v < first + length; v++)
-        add_number(fit, v, least_scale);
+    if (!is_long || fit->encoding != BPN_ENCODING_AUTO || varying == 0)
+        return true;
+    /* Scaling each element alone would magnify the nearly constant ones, such as a corner pixel. */
+    bpn_sort_doubles(scales, varying);
+    for (int32_t i = 0; i < length; i++) {
+        double shared = inverse(scales[varying * 9 / 10]);
+        bool constant = fit->survey->values[first + i].deviation == 0;
+
+        slots[i].factor = constant ? shared : fmin(slots[i].factor, shared);
+    }
     return true;
 }
 
@@ -170,6 +136,24 @@ static void add_cycles(Fit *fit, const BpnField *field, int32_t value)
         add_cycle(fit, value, YEAR, true, 0);
 }
 
+/*
+ * Bins need a third value. And how they go on beyond the training rows is settled only after
+ * training, so they would mislead the choice of an epoch by rows that lie there: a later period's.
+ */
+static bool suits_bins(const Fit *fit, int32_t value)
+{
+    const BpnValueStats *stats = &fit->survey->values[value];
+    const BpnValueStats *later = fit->validation ? &fit->validation->values[value] : NULL;
+
+    if (later && later->count > 0 &&
+        (bpn_quantile(later, 0.05) < stats->min || bpn_quantile(later, 0.95) > stats->max))
+        return false;
+    for (int32_t i = 0; i < stats->sample_count; i++)
+        if (stats->sample[i] > stats->min && stats->sample[i] < stats->max)
+            return true;
+    return false;
+}
+
 static bool add_field(Fit *fit, const BpnField *field, int32_t first)
 {
     bool useful = fit->encoding == BPN_ENCODING_NONE;
@@ -177,7 +161,7 @@ static bool add_field(Fit *fit, const BpnField *field, int32_t first)
     for (int32_t v = first; v < first + field->length; v++) {
         const BpnValueStats *stats = &fit->survey->values[v];
 
-        fit->encoder->typical[v] = stats->count > 0 ? quantile(stats, 0.5) : NAN;
+        fit->encoder->typical[v] = stats->count > 0 ? bpn_quantile(stats, 0.5) : NAN;
         useful |= varies(fit, v);
     }
     if (!useful || field->cell == BPN_CELL_NONE)
@@ -185,21 +169,19 @@ static bool add_field(Fit *fit, const BpnField *field, int32_t first)
     if (field->kind == BPN_FIELD_ARRAY)
         return add_array(fit, first, field->length);
     if (field->kind == BPN_FIELD_CATEGORY) {
+        const BpnValueStats *stats = &fit->survey->values[first];
         BpnSlot *slot = add_slot(fit, first, BPN_CATEGORY);
 
         slot->count = field->label_count;
         slot->flags_missing = has_missing(fit, first);
-        fit->encoder->typical[first] = commonest(&fit->survey->values[first]);
+        fit->encoder->typical[first] =
+            stats->sample_count ? stats->sample[bpn_longest_run(stats)] : NAN;
         return true;
     }
-    BpnSlot *slot = add_number(fit, first, 0);
-    const BpnValueStats *stats = &fit->survey->values[first];
+    BpnSlot *slot = add_number(fit, first, spread_of(fit, first, false));
 
-    for (int32_t i = 0; fit->encoding == BPN_ENCODING_AUTO && i < stats->sample_count; i++)
-        if (stats->sample[i] > stats->min && stats->sample[i] < stats->max) {
-            fit->binnable[fit->binnable_count++] = slot;
-            break;
-        }
+    if (fit->encoding == BPN_ENCODING_AUTO && suits_bins(fit, first))
+        fit->binnable[fit->binnable_count++] = slot;
     if (field->kind != BPN_FIELD_NUMBER && fit->encoding != BPN_ENCODING_NONE)
         add_cycles(fit, field, first);
     return true;
@@ -214,7 +196,7 @@ static double rows_per_bin(const BpnValueStats *stats, int32_t bins)
         double total = 0;
 
         for (int32_t i = 0, length; i < stats->sample_count; i += length) {
-            length = run_length(stats, i);
+            length = bpn_run_length(stats, i);
             total += fmin(length, size);
         }
         size = total / bins;
@@ -225,7 +207,7 @@ static double rows_per_bin(const BpnValueStats *stats, int32_t bins)
 static void add_knot(BpnSlot *slot, double z)
 {
     /* Knots much closer than this would be one knot to fp32. */
-    if (slot->count == 0 || z > slot->knots[slot->count - 1] + 1e-4)
+    if (slot->count == 0 || z > slot->knots[slot->count - 1] + 1e-5 * fabs(z) + 1e-12)
         slot->knots[slot->count++] = (float)z;
 }
 
@@ -245,7 +227,7 @@ static bool add_bins(Fit *fit, BpnSlot *slot, int32_t bins)
     add_knot(slot, low - (high - low) / 2);
     add_knot(slot, low);
     for (int32_t i = 0, length; i < stats->sample_count && slot->count <= bins; i += length) {
-        length = run_length(stats, i);
+        length = bpn_run_length(stats, i);
         filled += fmin(length, size);
         if (filled >= size) {
             add_knot(slot, bpn_slot_value(slot, stats->sample[i]));
@@ -273,13 +255,18 @@ static bool share_out_bins(Fit *fit)
     return true;
 }
 
-bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding encoding,
-                     BpnEncoder *encoder)
+bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, const BpnSurvey *validation,
+                     BpnEncoding encoding, BpnEncoder *encoder)
 {
     BpnJob *job = rows->job;
     const BpnTable *table = rows->table;
-    Fit fit = {rows,    survey, encoding,
-               encoder, 0,      BPN_JOB_NEW(job, BpnSlot *, table->feature_count)};
+    Fit fit = {rows,
+               survey,
+               validation,
+               encoding,
+               encoder,
+               0,
+               BPN_JOB_NEW(job, BpnSlot *, table->feature_count)};
     int32_t value = 0;
 
     *encoder = (BpnEncoder){
@@ -306,18 +293,31 @@ bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding e
     return bpn_derive_inputs(encoder, &job->arena) || bpn_out_of_memory(&job->error);
 }
 
-bool bpn_fit_targets(const BpnRows *rows, const BpnSurvey *survey, bool scaled,
-                     BpnPredictor *predictor)
+bool bpn_fit_targets(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding encoding,
+                     BpnOptions *options, BpnPredictor *predictor)
 {
+    const BpnValueStats *targets = survey->values + rows->feature_values;
+    /* A bounded output could not reach standardised targets. */
+    bool scaled = encoding != BPN_ENCODING_NONE &&
+                  bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_LINEAR);
+    bool automatic = scaled && encoding == BPN_ENCODING_AUTO && !predictor->classifies;
+
     predictor->target_center = BPN_JOB_NEW(rows->job, double, rows->target_values);
     predictor->target_scale = BPN_JOB_NEW(rows->job, double, rows->target_values);
     if (!predictor->target_center || !predictor->target_scale)
         return false;
+    for (int32_t t = 0; automatic && t < rows->target_values; t++)
+        if (bpn_has_wild_value(&targets[t]))
+            bpn_option_default(options, BPN_OPT_LOSS, BPN_HUBER);
     for (int32_t t = 0; t < rows->target_values; t++) {
-        const BpnValueStats *stats = &survey->values[rows->feature_values + t];
+        BpnSpread spread = {targets[t].mean, targets[t].deviation};
 
-        predictor->target_center[t] = scaled ? stats->mean : 0;
-        predictor->target_scale[t] = scaled && stats->deviation >= DBL_MIN ? stats->deviation : 1;
+        /* Huber's threshold is of no use in units that the outliers have set. */
+        if (automatic && bpn_option_is(options, BPN_OPT_LOSS, BPN_HUBER))
+            spread = bpn_quartile_spread(&targets[t]);
+        predictor->target_center[t] = scaled ? spread.center : 0;
+        predictor->target_scale[t] =
+            scaled && spread.scale >= DBL_MIN ? fmin(spread.scale, DBL_MAX) : 1;
     }
     return true;
 }

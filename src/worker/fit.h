@@ -4,11 +4,12 @@
 
 #include "worker/survey.h"
 
-bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding encoding,
-                     BpnEncoder *encoder);
+/* `validation` surveys the rows of validation_query, or is NULL. */
+bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, const BpnSurvey *validation,
+                     BpnEncoding encoding, BpnEncoder *encoder);
 
-/* Targets are standardised if `scaled`, else left as they are. */
-bool bpn_fit_targets(const BpnRows *rows, const BpnSurvey *survey, bool scaled,
-                     BpnPredictor *predictor);
+/* Also makes the loss Huber's, if it is not set and a wild target would swamp the squared error. */
+bool bpn_fit_targets(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding encoding,
+                     BpnOptions *options, BpnPredictor *predictor);
 
 #endif

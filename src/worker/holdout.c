@@ -2,6 +2,7 @@
 
 #include "model/random.h"
 
+#define FEW_CLASSES 16
 #define ROWS_BETWEEN_POLLS 65536
 
 typedef struct Stratum {
@@ -21,8 +22,12 @@ static int64_t set_quotas(Stratum *strata, int32_t count, double share, int32_t 
     for (Stratum *stratum = strata; stratum < strata + count; stratum++) {
         int64_t most = BPN_MIN(stratum->rows - 1, stratum->rows / *folds);
 
+        /* The best epoch must not be chosen without a rare class, which may be the one of interest.
+         */
+        int64_t least = count <= FEW_CLASSES && stratum->rows >= 4 ? BPN_MIN(most, 1) : 0;
+
         owed += share * (double)stratum->rows;
-        stratum->quota = bpn_clamp(llround(owed), 0,
+        stratum->quota = bpn_clamp(llround(owed), least,
                                    BPN_MIN(most, (int64_t)ceil(share * (double)stratum->rows)));
         owed = fmin(owed - (double)stratum->quota, 0.5);
         total += stratum->quota;

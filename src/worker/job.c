@@ -108,9 +108,15 @@ bool bpn_wait_for_slot(BpnJob *job)
     return false;
 }
 
+bool bpn_backend_has_gone(const void *job)
+{
+    struct pollfd hangup = {.fd = ((const BpnJob *)job)->channel.socket, .events = POLLRDHUP};
+
+    return poll(&hangup, 1, 0) > 0;
+}
+
 bool bpn_poll_job(BpnJob *job)
 {
-    struct pollfd hangup = {.fd = job->channel.socket, .events = POLLRDHUP};
     int32_t interval_ms = job->hello.settings.progress_ms;
     double now = bpn_now();
 
@@ -121,8 +127,8 @@ bool bpn_poll_job(BpnJob *job)
     job->published = job->progress;
     pthread_mutex_unlock(&list_lock);
 
-    if (poll(&hangup, 1, 0) > 0)
-        return BPN_FAIL(&job->error, BPN_ERR_CANCELLED, "", "the job was cancelled");
+    if (bpn_backend_has_gone(job))
+        return bpn_cancelled(&job->error);
     if (interval_ms == 0 || (now - job->reported_at) * 1000 < interval_ms)
         return true;
     job->reported_at = now;

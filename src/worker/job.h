@@ -35,6 +35,9 @@ void bpn_end_job(BpnJob *job);
 bool bpn_wait_for_slot(BpnJob *job);
 bool bpn_try_for_slot(BpnJob *job);
 
+/* Takes a BpnJob, and may be called from any thread. */
+bool bpn_backend_has_gone(const void *job);
+
 /* Publishes progress, and fails if the backend has gone. Cheap enough for any loop. */
 bool bpn_poll_job(BpnJob *job);
 bool bpn_enter_phase(BpnJob *job, BpnPhase phase);

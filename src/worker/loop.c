@@ -176,11 +176,11 @@ static bool judge_member(Loop *loop, int member, const Epoch *epoch, BpnEpoch lo
         state->best_loss = loss;
         state->best_epoch = epoch->number;
     }
-    if (epoch->rows < run->feed->rows->train_count)
-        stop_member(loop, member, BPN_STOP_MAX_SECONDS);
-    else if (losses.train_loss < run->options->values[BPN_OPT_TARGET_LOSS])
+    bool whole = epoch->rows == run->feed->rows->train_count;
+
+    if (whole && losses.train_loss < run->options->values[BPN_OPT_TARGET_LOSS])
         stop_member(loop, member, BPN_STOP_TARGET_LOSS);
-    else if (epoch->number == loop->epochs)
+    else if (whole && epoch->number == loop->epochs)
         stop_member(loop, member, BPN_STOP_EPOCHS);
     else if (epoch->out_of_time)
         stop_member(loop, member, BPN_STOP_MAX_SECONDS);

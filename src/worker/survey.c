@@ -6,6 +6,7 @@
 #define MOST_PIECES 64
 #define MOST_PIECE_VALUES (1 << 20)
 #define MOST_SAMPLE_ROWS 16384
+#define LONG_ARRAY_SAMPLE_ROWS 256
 #define MOST_SAMPLE_VALUES (1 << 21)
 #define ROUND_BYTES (2 << 20) /* what a piece reads between looks for a cancel */
 
@@ -32,7 +33,9 @@ typedef struct Pass {
     int64_t sample_stride; /* one row is drawn from each stretch this long */
     int32_t sample_rows;
     int32_t sampled_count;
-    int32_t *sampled; /* the values that have a sample */
+    int32_t *sampled;    /* the values that have a sample, those of long arrays last */
+    int32_t short_count; /* of the others */
+    int32_t thinning;    /* long arrays take one drawn row in this many */
 } Pass;
 
 BPN_SIMD static void add_row(double *sums, const double *restrict raw, int64_t width)
@@ -44,7 +47,9 @@ BPN_SIMD static void add_row(double *sums, const double *restrict raw, int64_t w
     double *restrict min = sums + MIN * width;
     double *restrict max = sums + MAX * width;
 
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
     for (int64_t v = 0; v < width; v++) {
         double value = raw[v];
         bool first = count[v] == 0;
@@ -90,8 +95,11 @@ static void survey_read(Pass *pass, int piece, int thread, int64_t first, int64_
         weight_sum += weight;
         if (row != next_sampled)
             continue;
-        for (int32_t s = 0; s < pass->sampled_count; s++)
-            pass->survey->values[pass->sampled[s]].sample[stretch] = raw[pass->sampled[s]];
+        for (int32_t s = 0;
+             s < (stretch % pass->thinning ? pass->short_count : pass->sampled_count); s++)
+            pass->survey->values[pass->sampled[s]]
+                .sample[s < pass->short_count ? stretch : stretch / pass->thinning] =
+                raw[pass->sampled[s]];
         next_sampled = sampled_row(pass, ++stretch);
     }
     pass->weight_sums[piece] += weight_sum;
@@ -150,40 +158,56 @@ static void merge_pieces(const Pass *pass, int pieces, int64_t value, BpnValueSt
     }
 }
 
+static int32_t sample_size(const Pass *pass, int32_t s)
+{
+    return (int32_t)bpn_divide_up(pass->sample_rows, s < pass->short_count ? 1 : pass->thinning);
+}
+
 static void sort_sample(void *context, int task, int thread)
 {
     const Pass *pass = context;
     BpnValueStats *stats = &pass->survey->values[pass->sampled[task]];
 
     (void)thread;
-    for (int32_t i = 0; i < pass->sample_rows; i++)
+    for (int32_t i = 0; i < sample_size(pass, task); i++)
         if (!isnan(stats->sample[i]))
             stats->sample[stats->sample_count++] = stats->sample[i];
     bpn_sort_doubles(stats->sample, stats->sample_count);
+}
+
+static void list_sampled(Pass *pass, bool long_arrays)
+{
+    const BpnTable *table = pass->rows->table;
+    int32_t value = 0;
+
+    for (int32_t f = 0; f < table->feature_count + table->target_count; f++)
+        for (int32_t i = 0; i < table->fields[f].length; i++, value++)
+            if ((table->fields[f].length >= BPN_LONG_ARRAY) == long_arrays)
+                pass->sampled[pass->sampled_count++] = value;
 }
 
 static bool plan_sample(Pass *pass)
 {
     const BpnTable *table = pass->rows->table;
     BpnJob *job = pass->rows->job;
-    int32_t value = 0;
 
-    pass->sampled = BPN_JOB_NEW(job, int32_t, pass->rows->feature_values);
+    pass->sampled = BPN_JOB_NEW(job, int32_t, pass->rows->raw_width);
     if (!pass->sampled)
         return false;
-    for (int32_t f = 0; f < table->feature_count; f++)
-        for (int32_t i = 0; i < table->fields[f].length; i++, value++)
-            if (table->fields[f].length < BPN_LONG_ARRAY)
-                pass->sampled[pass->sampled_count++] = value;
+    list_sampled(pass, false);
+    pass->short_count = pass->sampled_count;
+    if (pass->rows->raw_width <= MOST_SAMPLE_VALUES / LONG_ARRAY_SAMPLE_ROWS * 4)
+        list_sampled(pass, true);
 
-    int64_t most = bpn_clamp(MOST_SAMPLE_VALUES / (pass->sampled_count + 1), 64, MOST_SAMPLE_ROWS);
+    int64_t most = bpn_clamp(MOST_SAMPLE_VALUES / (pass->short_count + 1), 64, MOST_SAMPLE_ROWS);
 
     pass->sample_stride = bpn_divide_up(table->rows, most);
     pass->sample_rows = (int32_t)bpn_divide_up(table->rows, pass->sample_stride);
+    pass->thinning = (int32_t)bpn_divide_up(pass->sample_rows, LONG_ARRAY_SAMPLE_ROWS);
     for (int32_t s = 0; s < pass->sampled_count; s++) {
         BpnValueStats *stats = &pass->survey->values[pass->sampled[s]];
 
-        stats->sample = BPN_JOB_NEW(job, double, pass->sample_rows);
+        stats->sample = BPN_JOB_NEW(job, double, sample_size(pass, s));
         if (!stats->sample)
             return false;
     }

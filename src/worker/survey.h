@@ -11,7 +11,7 @@ typedef struct BpnValueStats {
     double max;
     double mean;
     double deviation;
-    double *sample; /* sorted; none for targets and long arrays */
+    double *sample; /* sorted; a small one in a long array, and none in a vast one */
     int32_t sample_count;
 } BpnValueStats;
 

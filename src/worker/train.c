@@ -51,11 +51,11 @@ static bool fit(Training *training)
 {
     BpnJob *job = training->job;
     const BpnTrainRequest *request = &training->request;
-    const BpnOptions *options = request->candidates;
+    BpnOptions *options = request->candidates;
     BpnRows *rows = &training->rows.table;
     BpnPredictor *base = &training->base;
-    bool as_given = bpn_option_is(options, BPN_OPT_ENCODING, BPN_ENCODING_NONE);
-    bool standard = bpn_option_is(options, BPN_OPT_ENCODING, BPN_ENCODING_STANDARD);
+    BpnEncoding encoding = (BpnEncoding)fmax(options->values[BPN_OPT_ENCODING], BPN_ENCODING_AUTO);
+    BpnSurvey later;
 
     training->rows.validation = request->validation ? &training->validation_rows : NULL;
     if (!bpn_open_rows(job, &request->table, 0, rows) ||
@@ -72,16 +72,12 @@ static bool fit(Training *training)
     base->classifies = bpn_table_is_classified(&request->table);
     base->class_weights = request->class_weights;
     base->fp64 = bpn_option_is(options, BPN_OPT_PRECISION, BPN_FP64);
-    /* A bounded output could not reach standardised targets. */
-    return request->warm_start ||
-           (bpn_fit_encoder(rows, &training->survey,
-                            as_given   ? BPN_ENCODING_NONE
-                            : standard ? BPN_ENCODING_STANDARD
-                                       : BPN_ENCODING_AUTO,
-                            &base->encoder) &&
-            bpn_fit_targets(
-                rows, &training->survey,
-                !as_given && bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_LINEAR), base));
+    if (request->warm_start)
+        return true;
+    return (!request->validation || bpn_survey_rows(training->rows.validation, NULL, &later)) &&
+           bpn_fit_encoder(rows, &training->survey, request->validation ? &later : NULL, encoding,
+                           &base->encoder) &&
+           bpn_fit_targets(rows, &training->survey, encoding, options, base);
 }
 
 static BpnPredictor candidate_predictor(const Training *training, int candidate)
@@ -100,6 +96,7 @@ static bool settle_candidate(Training *training, int candidate)
     BpnNetwork *network = &training->networks[candidate];
     const BpnPredictor *warm = training->request.warm_start;
 
+    bpn_option_default(options, BPN_OPT_LOSS, training->request.candidates->values[BPN_OPT_LOSS]);
     bpn_choose_defaults(&training->shape, options);
     if (candidate == 0)
         training->ensemble = warm ? warm->member_count : (int)options->values[BPN_OPT_ENSEMBLE];
@@ -136,6 +133,7 @@ static bool settle_options(Training *training)
         .inputs = training->base.encoder.input_count,
         .outputs = classifies ? classes : training->rows.table.target_values,
         .classifies = classifies,
+        .warm = training->request.warm_start != NULL,
         .can_hold_out = !training->request.validation && (!classifies || table->rows > classes),
     };
     for (int c = 0; c < training->request.candidate_count; c++)
@@ -154,11 +152,11 @@ static bool split_rows(Training *training)
     const BpnTrainRequest *request = &training->request;
     BpnTrainingRows *rows = &training->rows;
     const BpnOptions *options = request->candidates;
-    BpnRowLayout layout = {.slots = training->shape.slots,
-                           .classified = training->shape.classifies,
-                           .weighted = request->table.weighted ||
-                                       bpn_option_is_set(options, BPN_OPT_CLASS_WEIGHT)};
+    BpnRowLayout layout = {0, training->shape.slots, training->shape.classifies,
+                           request->table.weighted};
 
+    for (int32_t c = 0; layout.classified && c < training->shape.outputs; c++)
+        layout.weighted |= request->class_weights[c] != 1;
     layout.width = layout.slots + rows->table.target_values + layout.weighted;
     rows->recipe = (BpnRecipe){&training->base, layout, 1 / training->survey.mean_weight};
     if (!bpn_hold_out(&rows->table, &training->survey,
@@ -259,6 +257,8 @@ static bool plan_heat(Training *training, int first, Heat *heat)
         .batch_size = batch_size,
         .total_steps = bpn_divide_up(training->rows.train_count, batch_size) *
                        (int64_t)options->values[BPN_OPT_EPOCHS],
+        .is_cancelled = bpn_backend_has_gone,
+        .job = job,
         .allow_fused = job->hello.settings.enable_fused,
     };
     add_to_heat(training, first, heat);
@@ -358,6 +358,17 @@ static bool crown(Training *training, const Heat *heat, int entry)
     return true;
 }
 
+/* Candidates that must take turns share the time that is left. */
+static double heat_deadline(const Training *training, const Heat *heat)
+{
+    double now = bpn_now();
+    int untrained = 0;
+
+    for (int c = 0; c < training->request.candidate_count; c++)
+        untrained += !training->trained[c];
+    return now + (training->deadline - now) * heat->count / untrained;
+}
+
 static bool run_heat(Training *training, int first, Heat *heat)
 {
     BpnTrainResult *result = &training->result;
@@ -373,7 +384,7 @@ static bool run_heat(Training *training, int first, Heat *heat)
                          .ensemble = training->ensemble,
                          .searching = searching,
                          .rival_loss = training->best_loss,
-                         .deadline = training->deadline};
+                         .deadline = heat_deadline(training, heat)};
     if (heat->plan.total_steps > 0) {
         result->device_bytes =
             BPN_MAX(result->device_bytes, training->device.engine->memory_needed(&heat->plan));

@@ -30,16 +30,22 @@ bool bpn_check_initial_weights(const BpnTrainRequest *request, const BpnPredicto
 }
 
 /* An input that training may never move must not add noise when a new row does. */
-static void silence_unseen_categories(const BpnPredictor *predictor, void *parameters)
+static void silence_unseen_inputs(const BpnPredictor *predictor, void *parameters)
 {
     const BpnEncoder *encoder = &predictor->encoder;
     const BpnLayer *layer = &predictor->network.layers[0];
-    int64_t first = 0;
 
-    for (int32_t s = 0; s < encoder->slot_count; first += bpn_slot_inputs(&encoder->slots[s++]))
-        for (int64_t u = 0; encoder->slots[s].transform == BPN_CATEGORY && u < layer->units; u++)
-            bpn_set_real(parameters, predictor->fp64,
-                         u * layer->inputs + first + encoder->slots[s].count, 0);
+    for (int64_t u = 0, end = 0; u < layer->units; u++)
+        for (const BpnSlot *slot = encoder->slots; slot < encoder->slots + encoder->slot_count;
+             slot++) {
+            if (slot->transform == BPN_CATEGORY)
+                bpn_set_real(parameters, predictor->fp64, end + slot->count, 0);
+            end += bpn_slot_inputs(slot);
+            if (bpn_slot_ramps(slot) > 0) {
+                bpn_set_real(parameters, predictor->fp64, end - bpn_slot_ramps(slot), 0);
+                bpn_set_real(parameters, predictor->fp64, end - 1, 0);
+            }
+        }
 }
 
 static void draw_layer(const BpnPredictor *predictor, int l, BpnPreset preset, uint64_t key,
@@ -84,7 +90,7 @@ void bpn_start_weights(const BpnTrainRequest *request, const BpnPredictor *predi
             draw_layer(predictor, l, preset, bpn_random(seed ^ UINT64_C(0x5eed), (uint64_t)l),
                        parameters);
         if (preset != BPN_PRESET_CLASSIC && !network->layers[0].window)
-            silence_unseen_categories(predictor, parameters);
+            silence_unseen_inputs(predictor, parameters);
     }
 }
 

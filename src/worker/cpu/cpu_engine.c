@@ -265,6 +265,11 @@ static const CpuKernels *kernels(const BpnSession *session)
     return session->real_size == sizeof(double) ? &bpn_cpu_kernels_fp64 : &bpn_cpu_kernels_fp32;
 }
 
+static bool is_cancelled(const BpnPlan *plan)
+{
+    return plan->is_cancelled && plan->is_cancelled(plan->job);
+}
+
 /* Runs the rows from part.position on, as one batch, a part at a time. */
 static void run_batch(CpuPart part, BpnPool *pool, void *outputs)
 {
@@ -274,6 +279,8 @@ static void run_batch(CpuPart part, BpnPool *pool, void *outputs)
 
     for (; part.rows_before < part.batch_rows;
          part.rows_before += part.rows, part.position += part.rows) {
+        if (part.mode == CPU_TRAIN && part.rows_before > 0 && is_cancelled(session->plan))
+            return;
         part.rows = (int32_t)BPN_MIN(session->part_rows, part.batch_rows - part.rows_before);
         int pieces = (int)bpn_divide_up(part.rows, session->piece_rows);
 
@@ -341,7 +348,8 @@ static bool train(BpnSession *session, const BpnSteps *steps)
         bpn_pool_run(session->pool, part.member_count, run_steps_of_member, &part);
     else
         run_steps(part, session->pool);
-    return true;
+    return plan->batch_size <= session->part_rows || !is_cancelled(plan) ||
+           bpn_cancelled(session->error);
 }
 
 static bool run_forward(BpnSession *session, CpuMode mode, int64_t first, int64_t count,
