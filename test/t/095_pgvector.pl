@@ -41,9 +41,7 @@ for my $form (@forms[ 1 .. $#forms ], 'i', 'to_jsonb(i)')
 }
 like(sql_error($node, "SELECT bpn_classify('m', '[1,2,3]'::vector)"), qr/"embedding".* 3 elements, but 24/, 'another length is an error');
 
-query($node, q{
-	CREATE TABLE learned AS SELECT id, label, bpn_activations('m', -1, embedding)::vector(8) AS code FROM items;
-	CREATE INDEX ON learned USING hnsw (code vector_l2_ops)});
+query($node, "CREATE TABLE learned AS SELECT id, label, bpn_activations('m', -1, embedding)::vector(8) AS code FROM items");
 is(query($node, "SELECT count(*) FROM learned JOIN items USING (id) WHERE code::real[] = bpn_activations('m', -1, list)"),
 	600, 'activations cast to a vector');
 cmp_ok(query($node, q{
