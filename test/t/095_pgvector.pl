@@ -44,8 +44,15 @@ like(sql_error($node, "SELECT bpn_classify('m', '[1,2,3]'::vector)"), qr/"embedd
 query($node, "CREATE TABLE learned AS SELECT id, label, bpn_activations('m', -1, embedding)::vector(8) AS code FROM items");
 is(query($node, "SELECT count(*) FROM learned JOIN items USING (id) WHERE code::real[] = bpn_activations('m', -1, list)"),
 	600, 'activations cast to a vector');
-cmp_ok(query($node, q{
-	SELECT avg((label = (SELECT label FROM learned n WHERE n.id <> l.id ORDER BY n.code <-> l.code LIMIT 1))::int)
-	FROM learned l}), '>', 0.9, 'whose nearest neighbours share their class');
+
+SKIP:
+{
+	# conda's build of 0.3.2 dies in <-> with an illegal instruction on some processors.
+	skip 'pgvector is older than 0.4', 1
+	  if query($node, "SELECT extversion FROM pg_extension WHERE extname = 'vector'") =~ /^0\.[0-3]\./;
+	cmp_ok(query($node, q{
+		SELECT avg((label = (SELECT label FROM learned n WHERE n.id <> l.id ORDER BY n.code <-> l.code LIMIT 1))::int)
+		FROM learned l}), '>', 0.9, 'whose nearest neighbours share their class');
+}
 
 done_testing();
