@@ -85,7 +85,11 @@ is((batch_nodes($parent, "SELECT sum($score) FROM t", 'SET enable_partitionwise_
 
 query($parent, "ALTER SERVER shard$_ OPTIONS (ADD async_capable 'true')") for 0, 1;
 my %plans = map { $_ => query($parent, "SET bpn.enable_batch = $_; EXPLAIN (COSTS OFF) SELECT $score FROM t") } qw(on off);
-like($plans{off}, qr/Async Foreign Scan/, 'shards can be read side by side');
+SKIP:
+{
+	skip 'PostgreSQL 14 does not read shards side by side below a projection', 1 if $parent->pg_version < 15;
+	like($plans{off}, qr/Async Foreign Scan/, 'shards can be read side by side');
+}
 is($plans{on}, $plans{off}, 'and batching leaves that so');
 
 like(sql_error($shards[0], "SELECT bpn_predict('m', a, b, kind) FROM t"),

@@ -26,6 +26,7 @@ sub error_as
 
 create_points($node);
 query($node, q{
+	REVOKE CREATE ON SCHEMA public FROM PUBLIC;
 	CREATE ROLE alice; CREATE ROLE bob; CREATE ROLE monitor IN ROLE pg_read_all_stats;
 	CREATE SCHEMA AUTHORIZATION alice; CREATE SCHEMA AUTHORIZATION bob;
 	GRANT USAGE ON SCHEMA alice TO bob;
