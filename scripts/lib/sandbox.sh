@@ -44,7 +44,7 @@ create_empty_sandbox() {
     bindir=$("$PG_CONFIG" --bindir)
     for folder in "$bindir" "$("$PG_CONFIG" --pkglibdir)" "$("$PG_CONFIG" --sharedir)"; do
         mkdir -p "$SANDBOX/root$folder"
-        cp -rsn "$folder/." "$SANDBOX/root$folder/"
+        cp -rs --remove-destination "$folder/." "$SANDBOX/root$folder/"
     done
     find "$SANDBOX/root" -type l -name '*bpn*' -delete
     for folder in postgres initdb pg_ctl; do

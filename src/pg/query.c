@@ -1,7 +1,7 @@
 #include "pg/query.h"
 
-#include "nodes/nodeFuncs.h"
 #include "access/xact.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/plancache.h"
 #include "utils/varlena.h"
 
