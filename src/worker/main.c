@@ -20,6 +20,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "worker/cpu/cpu_engine.h"
 #include "worker/devices.h"
 #include "worker/serve.h"
 
@@ -185,6 +186,17 @@ static int fail_to(const char *action)
     return EXIT_FAILURE;
 }
 
+/* OpenBLAS chooses its kernels as it loads, so another choice takes another start. */
+static void restart_if_blas_is_slow(void)
+{
+    const char *better = bpn_better_blas_kernels();
+    const char *asked = getenv("OPENBLAS_CORETYPE");
+
+    if (better && !(asked && strcmp(asked, better) == 0) &&
+        setenv("OPENBLAS_CORETYPE", better, 1) == 0)
+        execl(program_path, program_path, (char *)NULL);
+}
+
 int main(void)
 {
     char folder[PATH_MAX];
@@ -192,6 +204,7 @@ int main(void)
 
     if (!realpath("/proc/self/exe", program_path))
         return fail_to("find this program");
+    restart_if_blas_is_slow();
     memcpy(folder, program_path, sizeof folder);
     bpn_set_library_folder(dirname(folder));
 #ifdef M_MMAP_THRESHOLD

@@ -16,6 +16,8 @@ my ($program, $library) = map { "$folder/$_" } qw(bpn_worker libbpn_cuda.so);
 
 # On a host with a GPU, this leaves the driver none to find.
 $ENV{CUDA_VISIBLE_DEVICES} = '-1';
+# This is what an OpenBLAS older than the processor falls back to.
+$ENV{OPENBLAS_CORETYPE} = 'Prescott';
 my $node = start_node('installation');
 my $train = 'SELECT ' . train_sql('m');
 
@@ -55,6 +57,13 @@ like(sql_error($node, $train),
 	'a program of another build');
 install($program, $real);
 is(train_quickly($node), 'cpu', '  is replaced once the right one is installed');
+
+SKIP:
+{
+	skip 'the processor has no AVX2', 1 unless slurp_file('/proc/cpuinfo') =~ /\bavx2\b/;
+	like(query($node, "SELECT name FROM bpn_devices() WHERE device = 'cpu'"),
+		qr/(Haswell|SkylakeX) kernels/, 'an OpenBLAS that misjudges the processor is put right');
+}
 
 my $session = start_endless($node, 'old');
 my $old_worker = worker_pid($node);

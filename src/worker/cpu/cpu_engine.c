@@ -22,6 +22,21 @@ int bpn_cpu_count(void)
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
+/* Before 0.3.25, OpenBLAS runs its SSE3 kernels on Intel processors that are newer than itself. */
+const char *bpn_better_blas_kernels(void)
+{
+#ifdef __x86_64__
+    if (strcmp(openblas_get_corename(), "Prescott") != 0)
+        return NULL;
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw"))
+        return "SkylakeX";
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return "Haswell";
+#endif
+    return NULL;
+}
+
 static int count_devices(BpnError *error)
 {
     (void)error;
