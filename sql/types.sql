@@ -78,3 +78,19 @@ SELECT c.* FROM (VALUES
 SELECT bpn_predict('m', 1), bpn_predict('m', 2), bpn_probability('m', 't', 1) = bpn_probability('m', 'true', 1) AS read_as_boolean;
 SELECT (classes('ARRAY[7, -1]')).cast_back;
 SELECT bpn_predict('m', 1), bpn_predict('m', 2), bpn_probability('m', '7.0', 1) > 0.5 AS read_as_a_number;
+
+-- A category of any other type is known by its text, which must not follow the session.
+CREATE TABLE others AS
+SELECT tstzrange('2020-01-01 00:00+00', timestamptz '2020-01-02 00:00+00' + i % 2 * interval '1 h') AS span,
+       ARRAY[i % 2 * interval '1 day'] AS waits, ARRAY[i % 2 / 7.0::float8] AS shares, int4send(i % 2) AS bytes, i % 2 * 0.5 AS y
+FROM generate_series(1, 20) i;
+SELECT bpn_train('m', 'TABLE others', options => '{"categorical": ["span", "waits", "shares", "bytes"], "epochs": 0, "validation": 0}') IS NOT NULL;
+BEGIN;
+SET LOCAL TimeZone = 'Asia/Tokyo';
+SET LOCAL DateStyle = 'German';
+SET LOCAL IntervalStyle = 'iso_8601';
+SET LOCAL extra_float_digits = -3;
+SET LOCAL bytea_output = 'escape';
+SELECT DISTINCT y, bpn_activations('m', 0, o) FROM others o ORDER BY y;
+SHOW TimeZone;
+COMMIT;

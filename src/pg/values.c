@@ -13,6 +13,7 @@
 #include "utils/cash.h"
 #include "utils/date.h"
 #include "utils/formatting.h"
+#include "utils/guc.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -253,6 +254,27 @@ static char *output_text(Oid type, Datum value)
     return OidOutputFunctionCall(function, value);
 }
 
+/* A range, an array or a row may hold values whose spelling follows the session's settings. */
+static char *portable_text(Oid type, Datum value)
+{
+    static const char *const settings[][2] = {{"DateStyle", "ISO, MDY"},
+                                              {"IntervalStyle", "postgres"},
+                                              {"TimeZone", "UTC"},
+                                              {"extra_float_digits", "1"},
+                                              {"bytea_output", "hex"}};
+    int level = NewGUCNestLevel();
+
+    for (size_t s = 0; s < lengthof(settings); s++)
+        if (strcmp(GetConfigOption(settings[s][0], false, false), settings[s][1]) != 0)
+            set_config_option(settings[s][0], settings[s][1], PGC_USERSET, PGC_S_SESSION,
+                              GUC_ACTION_SAVE, true, 0, false);
+
+    char *spelling = output_text(type, value);
+
+    AtEOXact_GUC(true, level);
+    return spelling;
+}
+
 BpnScalar bpn_read_scalar(const BpnReader *reader, Datum value)
 {
     BpnScalar scalar = {0};
@@ -274,7 +296,8 @@ BpnScalar bpn_read_scalar(const BpnReader *reader, Datum value)
         scalar.text = VARDATA_ANY(string);
         scalar.length = (int)VARSIZE_ANY_EXHDR(string);
     } else {
-        scalar.text = output_text(reader->base, value);
+        scalar.text = reader->type >= BPN_TYPE_ARRAY ? portable_text(reader->base, value)
+                                                     : output_text(reader->base, value);
         scalar.length = (int)strlen(scalar.text);
     }
     if (reader->type == BPN_TYPE_CHAR)
