@@ -94,3 +94,11 @@ SET LOCAL bytea_output = 'escape';
 SELECT DISTINCT y, bpn_activations('m', 0, o) FROM others o ORDER BY y;
 SHOW TimeZone;
 COMMIT;
+
+-- JSON spells arrays otherwise, and they must not pass for unseen categories.
+CREATE TABLE lists AS SELECT ARRAY[i % 2, 1] AS numbers, ARRAY['v' || i % 2] AS words, jsonb_build_array(i % 2) AS document, i % 2 * 0.5 AS y
+FROM generate_series(1, 20) i;
+SELECT bpn_train('m', 'TABLE lists', options => '{"categorical": ["numbers", "words", "document"], "epochs": 0, "validation": 0}') IS NOT NULL;
+SELECT bpn_activations('m', 0, '{"numbers": "{0,1}", "words": "{v1}", "document": [0]}');
+SELECT bpn_activations('m', 0, '{"numbers": [0, 1], "words": "{v1}", "document": [0]}');
+SELECT bpn_activations('m', 0, '{"numbers": "{0,1}", "words": ["v1"], "document": [0]}');

@@ -367,6 +367,24 @@ static void read_values(BpnFeatures *features, const BpnLoadedModel *loaded,
     }
 }
 
+/* JSON spells an array or a row otherwise than SQL does, so it would pass for an unseen category.
+ */
+static void check_json_category(const BpnLoadedColumn *feature, const JsonbValue *value)
+{
+    const BpnColumn *column = feature->column;
+    char opening = bpn_json_is_array(value) ? '[' : '{';
+
+    for (int c = 0; column->type == BPN_TYPE_OTHER && c < column->label_count; c++)
+        if (column->labels[c][0] == opening)
+            return;
+    if (column->label_count > 0)
+        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH,
+                  psprintf("Give it as a string, as in \"%s\", or pass a row.",
+                           bpn_from_utf8(column->labels[0])),
+                  "column \"%s\" is a category, and cannot read a JSON %s", feature->name,
+                  opening == '[' ? "array" : "object");
+}
+
 static void read_object(const BpnLoadedModel *loaded, Jsonb *jsonb, double *raw)
 {
     JsonbValue *object = bpn_json_root(jsonb);
@@ -383,6 +401,9 @@ static void read_object(const BpnLoadedModel *loaded, Jsonb *jsonb, double *raw)
         if (!value && column->used)
             BPN_ERROR(ERRCODE_UNDEFINED_COLUMN, "If the value is missing, give it as null.",
                       "the object has no key \"%s\", which the model needs", feature->name);
+        if (value && value->type == jbvBinary && column->categorical &&
+            column->type >= BPN_TYPE_ARRAY)
+            check_json_category(feature, value);
         if (!value || value->type == jbvNull)
             fill_missing(raw + column->first_value, column->length);
         else if (holds_array(column))
