@@ -18,6 +18,8 @@ SELECT bpn_predict('m', 0), bpn_predict('m@1', 0), bpn_predict('versions.m@3', 0
 SELECT bpn_activate('m', 1);
 SELECT bpn_predict('m', 0);
 SELECT bpn_activate('m', 9);
+SELECT bpn_activate('m', 0);
+SELECT bpn_activate('m@1', 1);
 UPDATE bpn_models SET active = true WHERE version = 2;
 
 SELECT bpn_drop('m@1');

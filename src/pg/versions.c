@@ -221,11 +221,19 @@ __attribute__((noreturn)) static void refuse_by_policy(const BpnModelName *name)
 PG_FUNCTION_INFO_V1(bpn_activate);
 Datum bpn_activate(PG_FUNCTION_ARGS)
 {
-    char *model = bpn_text_argument(fcinfo, 0, "model");
-    BpnModelName name = bpn_parse_model_name(
-        psprintf("%s@%d", model, DatumGetInt32(bpn_argument(fcinfo, 1, "version"))));
+    BpnModelName name = bpn_parse_model_name(bpn_text_argument(fcinfo, 0, "model"));
+    int32 version = DatumGetInt32(bpn_argument(fcinfo, 1, "version"));
     Versions versions;
 
+    if (name.version)
+        BPN_ERROR(ERRCODE_INVALID_NAME, "Leave out the \"@\": the second argument is the version.",
+                  "the name of the model to activate, \"%s\", must not have a version",
+                  name.written);
+    if (version < 1)
+        BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Versions count from 1.",
+                  "argument \"version\" cannot be %d", version);
+    name.version = version;
+    name.written = psprintf("%s@%d", name.written, version);
     require_writable("bpn_activate()");
     SPI_connect();
     if (!open_versions(&name, &versions))
