@@ -63,3 +63,9 @@ SELECT bpn_import('bad', 'junk');
 SELECT bpn_import('bad', substr(:'bytes'::bytea, 1, 8) || sha256('cut short') || 'cut short');
 SELECT bpn_import('bad', set_byte(:'bytes', 4, 2));
 SELECT count(*) FROM bpn_models WHERE name = 'bad';
+
+-- Someone else's table of that name is refused before the query runs.
+CREATE SCHEMA taken CREATE TABLE bpn_models (name text, price numeric);
+SELECT bpn_train('taken.m', 'SELECT i AS x, 1 / (i - 1) AS y FROM generate_series(1, 9) i');
+SELECT bpn_predict('taken.m', 0);
+SELECT bpn_drop('taken.m');

@@ -129,6 +129,23 @@ char *bpn_models_table(Oid schema)
     return quote_qualified_identifier(get_namespace_name(schema), BPN_MODELS_TABLE);
 }
 
+__attribute__((noreturn)) static void refuse_table(Oid schema)
+{
+    BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE, "Rename that table, or use another schema.",
+              "%s does not hold bpn's models", bpn_models_table(schema));
+}
+
+Oid bpn_find_models_table(Oid schema)
+{
+    static const char *const columns[] = {"name", "version", "active", "model"};
+    Oid table = get_relname_relid(BPN_MODELS_TABLE, schema);
+
+    for (size_t c = 0; OidIsValid(table) && c < lengthof(columns); c++)
+        if (get_attnum(table, columns[c]) == InvalidAttrNumber)
+            refuse_table(schema);
+    return table;
+}
+
 void bpn_model_not_found(const BpnModelName *name)
 {
     BPN_ERROR(
@@ -175,7 +192,7 @@ static BpnLoadedModel *find_model(BpnPin *pin, const BpnModelName *name, bool *r
 
     foreach (cell, schemas) {
         Oid schema = lfirst_oid(cell);
-        Oid table = get_relname_relid(BPN_MODELS_TABLE, schema);
+        Oid table = bpn_find_models_table(schema);
         bool null = true;
 
         if (!OidIsValid(table))
@@ -189,8 +206,7 @@ static BpnLoadedModel *find_model(BpnPin *pin, const BpnModelName *name, bool *r
             Datum bytes = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &null);
 
             if (null || SPI_gettypeid(SPI_tuptable->tupdesc, 1) != BYTEAOID)
-                BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE, "Rename that table, or use another schema.",
-                          "%s does not hold bpn's models", bpn_models_table(schema));
+                refuse_table(schema);
             return bpn_pin_model(pin, bytes);
         }
         /* A model hides any of its name further along the path, whichever versions it has. */

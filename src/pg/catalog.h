@@ -41,6 +41,8 @@ BpnModelName bpn_parse_model_name(const char *written);
 Oid bpn_named_schema(const BpnModelName *name, bool missing_ok);
 /* The schemas to look in for a name, in order. */
 List *bpn_schemas_to_search(const BpnModelName *name);
+/* A schema's table, or InvalidOid. One of that name with other columns is an error. */
+Oid bpn_find_models_table(Oid schema);
 /* The quoted name of a schema's table. */
 char *bpn_models_table(Oid schema);
 __attribute__((noreturn)) void bpn_model_not_found(const BpnModelName *name);

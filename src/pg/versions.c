@@ -97,7 +97,7 @@ BpnDestination bpn_plan_destination(const char *function, const char *model, boo
                   "models cannot be kept in a temporary or system schema");
     keep_schema(destination.schema);
 
-    Oid table = get_relname_relid(BPN_MODELS_TABLE, destination.schema);
+    Oid table = bpn_find_models_table(destination.schema);
 
     if (OidIsValid(table)) {
         require_table_right(table, ACL_SELECT);
@@ -116,11 +116,11 @@ BpnDestination bpn_plan_destination(const char *function, const char *model, boo
 
 static void ensure_table(Oid schema, Versions *versions)
 {
-    if (OidIsValid(get_relname_relid(BPN_MODELS_TABLE, schema)))
+    if (OidIsValid(bpn_find_models_table(schema)))
         return;
     /* Whoever held this before has committed or rolled back, so look again. */
     LockDatabaseObject(NamespaceRelationId, schema, LOCK_SUBID, ExclusiveLock);
-    if (OidIsValid(get_relname_relid(BPN_MODELS_TABLE, schema))) {
+    if (OidIsValid(bpn_find_models_table(schema))) {
         UnlockDatabaseObject(NamespaceRelationId, schema, LOCK_SUBID, ExclusiveLock);
         return;
     }
@@ -200,7 +200,7 @@ static bool open_versions(const BpnModelName *name, Versions *versions)
     ListCell *cell;
 
     foreach (cell, schemas) {
-        if (!OidIsValid(get_relname_relid(BPN_MODELS_TABLE, lfirst_oid(cell))))
+        if (!OidIsValid(bpn_find_models_table(lfirst_oid(cell))))
             continue;
         *versions = versions_of(lfirst_oid(cell), name->name, name->version);
         if (run(versions, "SELECT FROM %s " WHERE_NAME) == 0)
