@@ -102,3 +102,9 @@ SELECT bpn_train('m', 'TABLE lists', options => '{"categorical": ["numbers", "wo
 SELECT bpn_activations('m', 0, '{"numbers": "{0,1}", "words": "{v1}", "document": [0]}');
 SELECT bpn_activations('m', 0, '{"numbers": [0, 1], "words": "{v1}", "document": [0]}');
 SELECT bpn_activations('m', 0, '{"numbers": "{0,1}", "words": ["v1"], "document": [0]}');
+
+-- Text stands for a uuid however it is spelled.
+SELECT bpn_train('m', 'SELECT md5((i % 2)::text)::uuid AS id, i % 2 * 0.5 AS y FROM generate_series(1, 20) i',
+                 options => '{"categorical": ["id"], "epochs": 0, "validation": 0}') IS NOT NULL;
+SELECT spelling, bpn_activations('m', 0, spelling)
+FROM unnest(ARRAY[md5('0')::uuid::text, upper(md5('0')), '{' || md5('1') || '}', 'none']) spelling;

@@ -306,6 +306,18 @@ BpnScalar bpn_read_scalar(const BpnReader *reader, Datum value)
     return scalar;
 }
 
+/* Its digits, so that text may spell it in any way that the type reads. */
+static BpnKey uuid_key(const BpnScalar *scalar)
+{
+    char *digits = palloc(scalar->length);
+    int count = 0;
+
+    for (int i = 0; i < scalar->length; i++)
+        if (!strchr("{-}", scalar->text[i]))
+            digits[count++] = (char)pg_ascii_tolower(scalar->text[i]);
+    return (BpnKey){digits, count};
+}
+
 BpnKey bpn_scalar_key(BpnScalar *scalar, BpnType type)
 {
     if (type < BPN_TYPE_TEXT) {
@@ -320,6 +332,8 @@ BpnKey bpn_scalar_key(BpnScalar *scalar, BpnType type)
     }
     if (type == BPN_TYPE_CHAR)
         scalar->length = bpchartruelen((char *)scalar->text, scalar->length);
+    if (type == BPN_TYPE_UUID)
+        return uuid_key(scalar);
     if (type == BPN_TYPE_CITEXT) {
         char *local = bpn_from_utf8(pnstrdup(scalar->text, scalar->length));
         char *lower = bpn_string_to_utf8(str_tolower(local, strlen(local), DEFAULT_COLLATION_OID));
