@@ -68,6 +68,7 @@ SELECT train('TABLE t', o) FROM unnest(ARRAY[
     '{"warm_start": "m", "hidden": [3]}', '{"initial_weights": [{"weights": [[1, 2]], "bias": [0]}]}',
     '{"initial_weights": [{"weights": [[1, 2], [3]], "bias": [0, 0]}]}', '{"search": {"loss": ["mse"]}}',
     '{"search": {"dropout": 0.1}}', '{"search": {"dropout": [0, 0.1]}, "validation": 0}']) o;
+SELECT train('SELECT x, y FROM t', '{"hidden": [], "encoding": "none", "initial_weights": [{"weights": [[1e300]], "bias": [0]}]}');
 SELECT train('TABLE t', o, 'kind') FROM unnest(ARRAY[
     '{"positive_class": "k1"}', '{"class_weight": {"k9": 2}}', '{"class_weight": {"k1": 0}}']) o;
 

@@ -1,5 +1,7 @@
 #include "worker/weights.h"
 
+#include <float.h>
+
 #include "model/random.h"
 
 bool bpn_check_initial_weights(const BpnTrainRequest *request, const BpnPredictor *predictor,
@@ -25,6 +27,12 @@ bool bpn_check_initial_weights(const BpnTrainRequest *request, const BpnPredicto
                             "layer %d of option \"initial_weights\" is %d by %d, but the network's "
                             "is %d by %d",
                             l + 1, given->units, given->fan_in, layer->units, bpn_fan_in(layer));
+        for (int64_t i = 0; !predictor->fp64 && i < bpn_weight_count(layer) + layer->units; i++)
+            if (fabs(given->parameters[i]) > FLT_MAX)
+                return BPN_FAIL(error, BPN_ERR_OPTION, "Set \"precision\" to \"fp64\".",
+                                "layer %d of option \"initial_weights\" has %g, which is beyond "
+                                "single precision",
+                                l + 1, given->parameters[i]);
     }
     return true;
 }
