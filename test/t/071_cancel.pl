@@ -5,7 +5,7 @@ use warnings;
 use BpnJobs;
 use BpnServer;
 use BpnTest;
-use List::Util qw(max uniq);
+use List::Util qw(uniq);
 use Test::More;
 use Time::HiRes qw(time);
 
@@ -14,19 +14,19 @@ my $node = start_node('cancel', conf => "bpn.max_jobs = 1\nbpn.cpu_threads = 1")
 prepare_phases($node);
 my $worker = worker_pid($node);
 my %sqlstates = (cancel => 'ERROR:  57014', terminate => 'FATAL:  57P01');
-my @delays;
+my %delays; # by phase
 
 # A test that dies must not leave the worker stopped, though the server would end it even then.
 END { kill 'CONT', $worker if $worker && status_of($worker, 'State') eq 'T' }
 
 sub interrupt
 {
-	my ($session, $how, $name) = @_;
+	my ($session, $phase, $how, $name) = @_;
 	my $started = time;
 
 	query($node, "SELECT pg_${how}_backend($session->{pid})");
 	like(finish_sql($session), qr/$sqlstates{$how}/, $name);
-	push @delays, time - $started;
+	push @{ $delays{$phase} }, time - $started;
 	return;
 }
 
@@ -45,7 +45,7 @@ for my $phase (@phases)
 		my $session = start_in_phase($node, $phase);
 
 		ok(temporary_files($node), "a job that is $phase has a file");
-		interrupt($session, $how, "  $how ends it");
+		interrupt($session, $phase, $how, "  $how ends it");
 		leave_phase($node, $session);
 		is_freed();
 	}
@@ -53,7 +53,7 @@ for my $phase (@phases)
 	my $session = start_in_phase($node, $phase);
 
 	kill 'STOP', $worker;
-	interrupt($session, 'cancel', "cancel while $phase, with the worker stopped");
+	interrupt($session, $phase, 'cancel', "cancel while $phase, with the worker stopped");
 	leave_phase($node, $session);
 	wait_until('the files are removed', sub { !temporary_files($node) });
 	is_deeply([ uniq map { (stat)[7] } row_files($worker) ], [0], '  the files that the worker holds are empty')
@@ -68,7 +68,7 @@ if ($device eq 'cpu')
 	my $session = start_endless($node, 'm', hidden => [ 3000, 3000 ], ensemble => 4, batch_size => 1);
 
 	cmp_ok(status_of($worker, 'VmRSS'), '>', $resident + 100_000, 'a large job takes memory');
-	interrupt($session, 'cancel', '  cancel ends it');
+	interrupt($session, 'training', 'cancel', '  cancel ends it');
 	ok(wait_until('the memory is freed', sub { status_of($worker, 'VmRSS') < $resident + 20_000 }), '  and frees that');
 }
 
@@ -102,7 +102,12 @@ is_deeply([ finish_sql($session, 'SELECT ' . train_sql('m') . "->'version'") ],
 	[ '', 2 ], 'a session that caught the cancel trains again, and no cancelled job stored a version');
 
 # A busy host can delay any one of them, but not most.
-note sprintf 'the slowest interrupt took %.3f s', max @delays;
-cmp_ok((sort { $a <=> $b } @delays)[ @delays * 3 / 4 ], '<', 1, 'interrupts take less than a second');
+for my $phase (@phases)
+{
+	my @slowest = sort { $b <=> $a } @{ $delays{$phase} };
+
+	note sprintf 'the slowest interrupt while %s took %.3f s', $phase, $slowest[0];
+	cmp_ok($slowest[1], '<', 1, "interrupts while $phase take less than a second");
+}
 
 done_testing();
