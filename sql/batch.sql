@@ -121,6 +121,12 @@ SELECT label, c.nodes, c.rows, c.same FROM (VALUES
     ('FOR UPDATE', $$SELECT bpn_predict('value', p) FROM part1 p FOR UPDATE$$),
     ('volatile', $$SELECT bpn_predict('value', a + 0 * random(), b, kind) FROM part1$$),
     ('volatile subquery', $$SELECT bpn_predict('value', p) FROM part1 p WHERE (SELECT random() < id)$$),
+    ('also outside, no rows', $$SELECT bpn_classify('class', 1, 1, 'kind 1'),
+        max(bpn_classify('class', 1, 1, 'kind 1')) FROM part1 WHERE upper(kind) > 'z'$$),
+    ('also outside, ROLLUP', $$SELECT kind, bpn_predict('value', 1, 1, kind),
+        avg(bpn_predict('value', 1, 1, kind)) FROM part1 GROUP BY ROLLUP (kind) ORDER BY 1$$),
+    ('also outside, by key', $$SELECT bpn_predict('value', a, b, kind), avg(bpn_predict('value', a, b, kind))
+        FROM t WHERE id <= 2000 GROUP BY id, ROLLUP (kind) ORDER BY id, kind$$),
     ('model by row', $$SELECT bpn_predict(CASE WHEN a > 0 THEN 'value' ELSE 'class' END, p) FROM part1 p$$)
 ) v(label, query), compare(query) c;
 

@@ -31,6 +31,8 @@ void bpn_init_batch_scan(void);
  * `input`. With `aggregated`, those are the ones in the arguments of aggregates.
  */
 List *bpn_find_calls(List *expressions, const PathTarget *input, bool aggregated);
+/* Those of `calls` that cannot be made from what an aggregate's `expressions` know of a group. */
+List *bpn_ungrouped_calls(List *calls, List *expressions, const PathTarget *input);
 /* The Vars that `expressions` read other than through `calls`. */
 List *bpn_vars_outside(List *expressions, List *calls);
 

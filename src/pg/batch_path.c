@@ -111,7 +111,12 @@ static Path *batch_for_aggregate(const Path *aggregate, List *having, Path *inpu
         return NULL;
 
     List *expressions = list_concat_copy(aggregate->pathtarget->exprs, having);
-    List *calls = bpn_find_calls(expressions, columns, true);
+    /*
+     * An equal call outside the aggregates would be pointed at the new column too. There is no row
+     * to read it from if the input is empty, and ROLLUP would not set its features to NULL.
+     */
+    List *calls =
+        bpn_ungrouped_calls(bpn_find_calls(expressions, columns, true), expressions, columns);
 
     if (!calls)
         return NULL;

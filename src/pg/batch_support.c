@@ -143,3 +143,36 @@ List *bpn_vars_outside(List *expressions, List *calls)
     find_vars((Node *)expressions, &search);
     return search.found;
 }
+
+/* A column that is not grouped by can still be read, if the table's primary key is. */
+static bool find_group_vars(Node *node, void *context)
+{
+    Search *search = context;
+
+    if (!node || list_member(search->given, node))
+        return false;
+    if (IsA(node, Aggref))
+        return find_group_vars((Node *)((Aggref *)node)->aggdirectargs, search);
+    if (IsA(node, Var))
+        search->found = lappend(search->found, node);
+    return expression_tree_walker(node, find_group_vars, search);
+}
+
+List *bpn_ungrouped_calls(List *calls, List *expressions, const PathTarget *input)
+{
+    Search search = {NIL, NIL};
+    List *ungrouped = NIL;
+    ListCell *cell;
+
+    foreach (cell, input->exprs)
+        if (get_pathtarget_sortgroupref(input, foreach_current_index(cell)))
+            search.given = lappend(search.given, lfirst(cell));
+    find_group_vars((Node *)expressions, &search);
+
+    List *known = list_concat(search.given, search.found);
+
+    foreach (cell, calls)
+        if (bpn_vars_outside(list_make1(lfirst(cell)), known))
+            ungrouped = lappend(ungrouped, lfirst(cell));
+    return ungrouped;
+}
