@@ -50,6 +50,13 @@ struct BpnRing {
 /* A silent worker costs a long wait, which each partition and statement should not pay anew. */
 static TimestampTz shunned_until;
 
+/*
+ * A Merge Append has a ring for every partition at once. They must leave some of the descriptors
+ * that PostgreSQL allows extensions, or it cannot even wait for a socket.
+ */
+#define MOST_FILES (max_safe_fds / 16)
+static int open_files;
+
 int bpn_most_block_rows(const BpnLoadedModel *loaded)
 {
     const BpnPredictor *predictor = &loaded->model.predictor;
@@ -65,6 +72,7 @@ static void close_file(Shared *shared)
         return;
     close(shared->file);
     ReleaseExternalFD();
+    open_files--;
     shared->file = -1;
 }
 
@@ -76,13 +84,15 @@ static void unmap(Shared *shared)
     close_file(shared);
 }
 
-static void map(const BpnRing *ring, Shared *shared, Size row_bytes)
+static void map(const BpnRing *ring, Shared *shared, Size row_bytes, bool in_file)
 {
     Size size = row_bytes * ring->block_rows * BPN_RING_BLOCKS;
     BpnError error;
 
-    if (AcquireExternalFD() && (shared->file = memfd_create("bpn rows", MFD_CLOEXEC)) < 0)
+    if (in_file && AcquireExternalFD() &&
+        (shared->file = memfd_create("bpn rows", MFD_CLOEXEC)) < 0)
         ReleaseExternalFD();
+    open_files += shared->file >= 0;
     if (shared->file >= 0 && ftruncate(shared->file, (off_t)size) != 0)
         close_file(shared);
     shared->bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -125,7 +135,7 @@ BpnRing *bpn_create_ring(BpnLoadedModel *loaded, const char *name, int block_row
                       .finished = palloc(bpn_output_count(predictor) * sizeof(double)),
                       .release = {.func = release_ring, .arg = ring}};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &ring->release);
-    map(ring, &ring->raw, bpn_raw_row_bytes(predictor));
+    map(ring, &ring->raw, bpn_raw_row_bytes(predictor), open_files < MOST_FILES);
     return ring;
 }
 
@@ -162,7 +172,7 @@ static bool start_job(BpnRing *ring, double expected_rows, BpnError *error)
     /* Each process of a parallel plan has a job, so the cores are shared out already. */
     if (IsInParallelMode())
         settings.cpu_threads = 1;
-    map(ring, &ring->outputs, bpn_output_row_bytes(&request.predictor));
+    map(ring, &ring->outputs, bpn_output_row_bytes(&request.predictor), ring->raw.file >= 0);
     if (ring->raw.file < 0 || ring->outputs.file < 0)
         return BPN_FAIL(error, BPN_ERR_MEMORY, "", "no memory could be shared with bpn_worker");
     ring->connection = bpn_try_connect(BPN_JOB_PREDICT, ring->name, settings, GREETING_MS, error);

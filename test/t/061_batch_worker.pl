@@ -140,6 +140,13 @@ my ($no_gpu) = batch_nodes($node, $agreeing, 'SET bpn.device = cuda');
 is($no_gpu->{Device}, 'backend', 'the device is missing');
 like($no_gpu->{Fallback}, qr/CUDA|GPU|NVIDIA/, 'and the plan says so');
 
+$node->append_conf('postgresql.conf', 'max_files_per_process = 100');
+$node->restart;
+my $branches = join ' UNION ALL ', ("(SELECT id, bpn_predict('m', t) FROM t WHERE id <= 6000 ORDER BY id)") x 40;
+query($node, 'CREATE INDEX ON t (id)');
+is(scalar batch_nodes($node, "$branches ORDER BY id", 'SET enable_sort = off'), 40,
+	'more nodes run at once than there are descriptors for');
+
 $node->append_conf('postgresql.conf', 'max_worker_processes = 0');
 $node->restart;
 is((batch_nodes($node, $agreeing))[0]{Fallback}, 'bpn_worker could not be started', 'no worker can start');
