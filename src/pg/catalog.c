@@ -221,14 +221,17 @@ static BpnLoadedModel *find_model(BpnPin *pin, const BpnModelName *name, bool *r
     bpn_model_not_found(name);
 }
 
-/* While xmax stands, transactions can only leave a snapshot, so their number identifies it. */
+/*
+ * While xmax stands, transactions can only leave a snapshot, so their number identifies it. New
+ * subtransactions can join one, so they count only on a standby, which lists all as such.
+ */
 static BpnViewpoint current_viewpoint(void)
 {
     Snapshot snapshot = GetActiveSnapshot();
+    int64 running = snapshot->takenDuringRecovery ? (int64)snapshot->subxcnt : snapshot->xcnt;
 
-    return (BpnViewpoint){generation,       snapshot->xmin,
-                          snapshot->xmax,   (int64)snapshot->xcnt + snapshot->subxcnt,
-                          snapshot->curcid, GetCurrentSubTransactionId(),
+    return (BpnViewpoint){generation, snapshot->xmin,   snapshot->xmax,
+                          running,    snapshot->curcid, GetCurrentSubTransactionId(),
                           GetUserId()};
 }
 

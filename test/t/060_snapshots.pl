@@ -80,6 +80,36 @@ for my $form (sort keys %queries)
 		"$form: in a PL/pgSQL loop that retrains and drops");
 }
 
+# Between two snapshots, one transaction commits a model and another starts a subtransaction.
+{
+	my ($oldest, $trainer, $keeper, $looper) = map { $node->background_psql('postgres') } 1 .. 4;
+
+	query($node, 'CREATE TABLE notes (n int); ' . store_constant(9));
+	$oldest->query_safe('BEGIN; INSERT INTO notes VALUES (1)');
+	$trainer->query_safe('BEGIN; ' . store_constant(8));
+	$keeper->query_safe('INSERT INTO notes VALUES (2); SELECT pg_advisory_lock(1)');
+	$looper->query_until(qr/started/, q{
+		\echo started
+		DO $$
+		DECLARE
+		    said float8[];
+		BEGIN
+		    FOR step IN 1..3 LOOP
+		        said := said || bpn_predict('m', 1);
+		        IF step = 2 THEN PERFORM pg_advisory_lock(1); END IF;
+		    END LOOP;
+		    PERFORM set_config('test.said', said::text, false);
+		END $$;
+	});
+	$node->poll_query_until('postgres', "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'advisory'")
+	  or die 'the loop did not reach the lock';
+	$trainer->query_safe('COMMIT');
+	$oldest->query_safe('SAVEPOINT s; INSERT INTO notes VALUES (3)');
+	$keeper->quit;
+	is($looper->query_safe('SHOW test.said'), '{9,9,8}', 'a loop sees a commit among subtransactions');
+	$_->quit for $oldest, $trainer, $looper;
+}
+
 # The cache may keep nothing, and must still serve a statement that changes models with each row.
 is( query($node, q{
 		SET bpn.model_cache_size = 0;
