@@ -93,6 +93,7 @@ SELECT label, c.* FROM (VALUES
     ('condition of CASE', $$SELECT CASE WHEN bpn_probability('class', 't', p) > 0.5 THEN id END FROM part1 p$$),
     ('aggregates', $$SELECT avg(bpn_predict('value', t)), max(a), count(*) FILTER (WHERE bpn_classify('class', t) = 'true') FROM t$$),
     ('grouped by it', $$SELECT bpn_classify('class', t), avg(bpn_probability('class', 't', t)) FROM t GROUP BY 1 ORDER BY 1$$),
+    ('grouped by a bucket', $$SELECT width_bucket(bpn_predict('value', id % 7, 1, kind), -9, 9, 9), count(*) FROM part1 GROUP BY 1 ORDER BY 1$$),
     ('ROLLUP', $$SELECT kind, avg(bpn_predict('value', p)) FROM part1 p GROUP BY ROLLUP (kind) ORDER BY 1$$),
     ('UNION ALL', $$SELECT id, bpn_predict('value', p) FROM part1 p UNION ALL SELECT 0, bpn_predict('class', p) FROM part2 p$$),
     ('HAVING', $$SELECT kind FROM t GROUP BY kind HAVING avg(bpn_predict('value', t)) > -100 ORDER BY 1$$),
@@ -127,6 +128,13 @@ SELECT label, c.nodes, c.rows, c.same FROM (VALUES
         avg(bpn_predict('value', 1, 1, kind)) FROM part1 GROUP BY ROLLUP (kind) ORDER BY 1$$),
     ('also outside, by key', $$SELECT bpn_predict('value', a, b, kind), avg(bpn_predict('value', a, b, kind))
         FROM t WHERE id <= 2000 GROUP BY id, ROLLUP (kind) ORDER BY id, kind$$),
+    ('DISTINCT', $$SELECT DISTINCT bpn_predict('value', id % 7, 1, kind) FROM t ORDER BY 1$$),
+    ('GROUP BY', $$SELECT 100 * bpn_predict('value', id % 7, 1, kind), count(*) FROM t GROUP BY 1 ORDER BY 1$$),
+    ('count(DISTINCT)', $$SELECT count(DISTINCT p) FROM (SELECT bpn_predict('value', id % 7, 1, kind) p FROM t OFFSET 0) s$$),
+    ('DISTINCT within', $$SELECT count(*) FROM (SELECT DISTINCT bpn_outputs('value', id % 7, 1, kind) FROM t) s$$),
+    ('UNION', $$SELECT bpn_predict('value', id % 7, 1, kind) FROM t UNION SELECT 0 ORDER BY 1$$),
+    ('ranks', $$SELECT dense_rank() OVER (ORDER BY bpn_predict('value', id % 7, 1, kind)) FROM part1$$),
+    ('WITH TIES', $$SELECT 1 FROM t ORDER BY bpn_predict('value', id % 7, 1, kind) FETCH FIRST ROW WITH TIES$$),
     ('model by row', $$SELECT bpn_predict(CASE WHEN a > 0 THEN 'value' ELSE 'class' END, p) FROM part1 p$$)
 ) v(label, query), compare(query) c;
 

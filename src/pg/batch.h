@@ -36,6 +36,13 @@ List *bpn_ungrouped_calls(List *calls, List *expressions, const PathTarget *inpu
 /* The Vars that `expressions` read other than through `calls`. */
 List *bpn_vars_outside(List *expressions, List *calls);
 
+bool bpn_statement_is_volatile(const PlannerInfo *root);
+/*
+ * Whether the query may ask if two predictions are equal. Equal features can differ in their last
+ * bits when batched, by their place in a block, and would then split a group.
+ */
+bool bpn_compares_predictions(Query *query);
+
 /* The path's `custom_private` is its calls, and the Integer for BPN_PRIVATE_ALWAYS_DRAINED. */
 Plan *bpn_plan_batch(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
                      List *clauses, List *plans);

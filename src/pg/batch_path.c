@@ -7,16 +7,15 @@
  */
 #include "pg/batch.h"
 
-#include "catalog/pg_type.h"
 #include "foreign/fdwapi.h"
 #include "miscadmin.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/planmain.h"
 #include "optimizer/planner.h"
 #include "optimizer/tlist.h"
 
 #define MANY_ROWS 1000
+#define MOST_MERGED 8 /* a Merge Append's inputs all hold their blocks at once */
 
 /* How many of a path's rows are read. */
 typedef enum Demand {
@@ -68,17 +67,20 @@ static Path *add_batching(Path *path, Demand demand);
 /* postgres_fdw's shards are scanned side by side only if nothing comes between them and Append. */
 static bool runs_asynchronously(Path *path)
 {
+    if (IsA(path, SubqueryScanPath))
+        return runs_asynchronously(((SubqueryScanPath *)path)->subpath);
+    if (IsA(path, ProjectionPath))
+        return runs_asynchronously(((ProjectionPath *)path)->subpath);
+
     FdwRoutine *wrapper = path->parent->fdwroutine;
 
-    return IsA(path, ForeignPath) && IS_OTHER_REL(path->parent) &&
-           wrapper->IsForeignPathAsyncCapable &&
+    return IsA(path, ForeignPath) && wrapper->IsForeignPathAsyncCapable &&
            wrapper->IsForeignPathAsyncCapable((ForeignPath *)path);
 }
 
 static bool is_worth_batching(Path *input, Demand demand)
 {
-    return demand != DEMAND_SOME && input->rows >= MANY_ROWS && !input->param_info &&
-           !runs_asynchronously(input);
+    return demand != DEMAND_SOME && input->rows >= MANY_ROWS && !input->param_info;
 }
 
 /* A path like `model` that makes `target` from `input`, or NULL if that predicts nothing. */
@@ -138,14 +140,16 @@ static Path *batch_for_aggregate(const Path *aggregate, List *having, Path *inpu
         demand);
 }
 
-static List *add_batching_to_each(List *paths, Demand demand)
+static List *add_batching_to_each(List *paths, Demand demand, bool appended)
 {
     List *result = paths;
     ListCell *cell;
 
     foreach (cell, paths) {
-        Path *path = add_batching(lfirst(cell), demand);
+        Path *path = lfirst(cell);
 
+        if (!appended || !runs_asynchronously(path))
+            path = add_batching(path, demand);
         if (path != lfirst(cell) && result == paths)
             result = list_copy(paths);
         lfirst(list_nth_cell(result, foreach_current_index(cell))) = path;
@@ -157,8 +161,12 @@ static void *add_batching_below(Path *path, void *child, Demand demand)
 {
     Path *batch = NULL;
 
+    if (IsA(path, MergeAppendPath) && list_length(child) > MOST_MERGED)
+        demand = DEMAND_SOME;
     if (!child || IsA(child, List))
-        return add_batching_to_each(child, demand);
+        return add_batching_to_each(child, demand, IsA(path, AppendPath));
+    if (IsA(path, SubqueryScanPath) && bpn_compares_predictions(path->parent->subroot->parse))
+        return child;
     if (IsA(path, AggPath)) {
         const AggPath *aggregate = (AggPath *)path;
 
@@ -217,50 +225,6 @@ static Path *add_batching(Path *path, Demand demand)
     return path;
 }
 
-/* The values for an INSERT's serial columns are drawn above the node, in the usual order. */
-static bool is_volatile(const Query *query)
-{
-    Query rest = *query;
-
-    if (query->commandType == CMD_INSERT) {
-        if (contain_volatile_functions_not_nextval((Node *)query->targetList))
-            return true;
-        rest.targetList = NIL;
-    }
-    return contain_volatile_functions((Node *)&rest);
-}
-
-/* Citus hands its workers a model through a volatile function, in a subquery that runs only once.
- */
-static bool fetches_model(const PlannerInfo *root, int plan_id)
-{
-    ListCell *cell;
-
-    foreach (cell, root->init_plans) {
-        const SubPlan *plan = lfirst_node(SubPlan, cell);
-
-        if (plan->plan_id == plan_id)
-            return !root->parent_root && plan->subLinkType == EXPR_SUBLINK &&
-                   plan->firstColType == BYTEAOID;
-    }
-    return false;
-}
-
-static bool statement_is_volatile(const PlannerInfo *root)
-{
-    ListCell *cell;
-
-    /* A subquery in an expression leaves its query once it is planned. */
-    foreach (cell, root->glob->subroots)
-        if (lfirst(cell) && !fetches_model(root, foreach_current_index(cell) + 1) &&
-            is_volatile(lfirst_node(PlannerInfo, cell)->parse))
-            return true;
-    for (; root; root = root->parent_root)
-        if (is_volatile(root->parse))
-            return true;
-    return false;
-}
-
 /* A cursor's plan is told by the share of rows that it expects to give, unless that is set to 1. */
 static Demand demand_on_result(const PlannerInfo *root)
 {
@@ -281,9 +245,10 @@ static void batch_final_paths(PlannerInfo *root, UpperRelationKind stage, RelOpt
         (command != CMD_SELECT && command != CMD_INSERT))
         return;
 
-    List *paths = add_batching_to_each(output->pathlist, demand_on_result(root));
+    List *paths = add_batching_to_each(output->pathlist, demand_on_result(root), false);
 
-    if (paths != output->pathlist && !statement_is_volatile(root))
+    if (paths != output->pathlist && !bpn_statement_is_volatile(root) &&
+        !bpn_compares_predictions(root->parse))
         output->pathlist = paths;
 }
 

@@ -51,8 +51,8 @@ struct BpnRing {
 static TimestampTz shunned_until;
 
 /*
- * A Merge Append has a ring for every partition at once. They must leave some of the descriptors
- * that PostgreSQL allows extensions, or it cannot even wait for a socket.
+ * A query can have many rings at once. They must leave some of the descriptors that PostgreSQL
+ * allows extensions, or it cannot even wait for a socket.
  */
 #define MOST_FILES (max_safe_fds / 16)
 static int open_files;

@@ -142,10 +142,19 @@ like($no_gpu->{Fallback}, qr/CUDA|GPU|NVIDIA/, 'and the plan says so');
 
 $node->append_conf('postgresql.conf', 'max_files_per_process = 100');
 $node->restart;
-my $branches = join ' UNION ALL ', ("(SELECT id, bpn_predict('m', t) FROM t WHERE id <= 6000 ORDER BY id)") x 40;
+
+# Merged inputs run at once, and these have more calls among them than there are descriptors.
+my $calls = join ', ', map { "bpn_predict('m', a + $_, b, kind)" } 1 .. 5;
 query($node, 'CREATE INDEX ON t (id)');
-is(scalar batch_nodes($node, "$branches ORDER BY id", 'SET enable_sort = off'), 40,
-	'more nodes run at once than there are descriptors for');
+for my $case ([ 8, 8 ], [ 9, 0 ])
+{
+	my ($inputs, $nodes) = @$case;
+	my $branches = join ' UNION ALL ',
+	  ("(SELECT id, $calls FROM t WHERE id <= 6000 ORDER BY id)") x $inputs;
+
+	is(scalar batch_nodes($node, "$branches ORDER BY id", 'SET enable_sort = off'),
+		$nodes, "$nodes of $inputs merged inputs hold blocks");
+}
 
 $node->append_conf('postgresql.conf', 'max_worker_processes = 0');
 $node->restart;

@@ -84,13 +84,18 @@ is((batch_nodes($parent, "SELECT sum($score) FROM t", 'SET enable_partitionwise_
 	$device, 'the parent batches what stays with it');
 
 query($parent, "ALTER SERVER shard$_ OPTIONS (ADD async_capable 'true')") for 0, 1;
-my %plans = map { $_ => query($parent, "SET bpn.enable_batch = $_; EXPLAIN (COSTS OFF) SELECT $score FROM t") } qw(on off);
-SKIP:
+query($parent, 'ANALYZE t0, t1');
+for my $sql ("SELECT $score FROM t", join ' UNION ALL ', map { "SELECT $score FROM t$_ WHERE id > 0" } 0, 1)
 {
-	skip 'PostgreSQL 14 does not read shards side by side below a projection', 1 if $parent->pg_version < 15;
-	like($plans{off}, qr/Async Foreign Scan/, 'shards can be read side by side');
+	my %plans = map { $_ => query($parent, "SET bpn.enable_batch = $_; EXPLAIN (COSTS OFF) $sql") } qw(on off);
+
+  SKIP:
+	{
+		skip 'PostgreSQL 14 does not read shards side by side below a projection', 1 if $parent->pg_version < 15;
+		like($plans{off}, qr/Async Foreign Scan/, 'shards can be read side by side');
+	}
+	is($plans{on}, $plans{off}, 'and batching leaves that so');
 }
-is($plans{on}, $plans{off}, 'and batching leaves that so');
 
 like(sql_error($shards[0], "SELECT bpn_predict('m', a, b, kind) FROM t"),
 	qr/42704.*HINT: .*SELECT model FROM bpn_models/s, 'on a shard, a name gets a hint at the twin');
