@@ -113,7 +113,7 @@ SKIP:
 		'circle code dd dl dt g h1 h2 i main p path polyline rect section span svg table tbody td text th thead tr',
 		'and makes no element');
 	is("$phone->{overflow} $desktop->{overflow}", '0 0', 'the page fits a phone and a desktop');
-	is("$phone->{hidden_in_cards} $desktop->{hidden_in_cards}", '0 0', 'a long label pushes nothing out of its card');
+	is("@{ $phone->{matrix_overflow} } @{ $desktop->{matrix_overflow} }", '0 0', 'a long label leaves the matrix in view');
 	is("$phone->{columns} $desktop->{columns}", '1 3', 'in one column, and in three');
 	cmp_ok(min(@{ $phone->{chart_widths} }), '>', 250, 'charts stay readable');
 }
