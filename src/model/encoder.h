@@ -14,7 +14,8 @@
 #define BPN_MAX_CLASSES 65535
 #define BPN_MAX_KNOTS 1024
 
-/* A squashed value is linear up to the first of these, then logarithmic, and stops at the second.
+/*
+ * A squashed value is linear up to the first of these, then logarithmic, and stops at the second.
  */
 #define BPN_SQUASH_START 2.0
 #define BPN_SQUASH_END 8.0

@@ -167,7 +167,8 @@ void bpn_advise_on_result(const BpnTrainResult *result, const BpnOptions *asked)
             errmsg("the target has a value far from all the others, so the loss is \"huber\""),
             errhint(
                 "If that value is a mistake, leave its row out: it also distorts the metrics."));
-    /* Each member keeps the epoch that did best on these rows, which gains a little by luck alone.
+    /*
+     * Each member keeps the epoch that did best on these rows, which gains a little by luck alone.
      */
     if (result->validation &&
         bpn_metrics_loss(result->validation) >= 0.99 * bpn_metrics_loss(result->baseline))

@@ -1,4 +1,5 @@
-/* The calls that a batch node answers, grouped so that a model runs once on each set of features.
+/*
+ * The calls that a batch node answers, grouped so that a model runs once on each set of features.
  */
 #ifndef BPN_BATCH_CALLS_H
 #define BPN_BATCH_CALLS_H

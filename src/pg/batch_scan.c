@@ -1,5 +1,4 @@
-/* Runs the batch node: fills blocks from its input, and returns their rows once they are predicted.
- */
+/* Runs the batch node: fills blocks from its input, and returns their rows once predicted. */
 #include "pg/batch.h"
 
 #include "access/sysattr.h"

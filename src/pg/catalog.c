@@ -172,7 +172,8 @@ static SPIPlanPtr prepare(const char *sql)
     return plan;
 }
 
-/* Returns whether it found a row. Operators are qualified, since the search_path is the caller's.
+/*
+ * Returns whether it found a row. Operators are qualified, since the search_path is the caller's.
  */
 static bool select_model(Oid schema, const BpnModelName *name, const char *condition)
 {

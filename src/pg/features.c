@@ -367,7 +367,8 @@ static void read_values(BpnFeatures *features, const BpnLoadedModel *loaded,
     }
 }
 
-/* JSON spells an array or a row otherwise than SQL does, so it would pass for an unseen category.
+/*
+ * JSON spells an array or a row otherwise than SQL does, so it would pass for an unseen category.
  */
 static void check_json_category(const BpnLoadedColumn *feature, const JsonbValue *value)
 {

@@ -11,7 +11,8 @@ typedef struct Stratum {
     int64_t seen;
 } Stratum;
 
-/* Rounds the running total, not each class, so that many small classes still add up to the share.
+/*
+ * Rounds the running total, not each class, so that many small classes still add up to the share.
  */
 static int64_t set_quotas(Stratum *strata, int32_t count, double share, int32_t *folds)
 {
@@ -22,7 +23,8 @@ static int64_t set_quotas(Stratum *strata, int32_t count, double share, int32_t 
     for (Stratum *stratum = strata; stratum < strata + count; stratum++) {
         int64_t most = BPN_MIN(stratum->rows - 1, stratum->rows / *folds);
 
-        /* The best epoch must not be chosen without a rare class, which may be the one of interest.
+        /*
+         * The best epoch must not be chosen without a rare class, which may be the one of interest.
          */
         int64_t least = count <= FEW_CLASSES && stratum->rows >= 4 ? BPN_MIN(most, 1) : 0;
 

@@ -8,7 +8,8 @@
 bool bpn_check_initial_weights(const BpnTrainRequest *request, const BpnPredictor *predictor,
                                BpnError *error);
 
-/* Fills real[bpn_parameter_count] from the request's warm start or initial weights, or at random.
+/*
+ * Fills real[bpn_parameter_count] from the request's warm start or initial weights, or at random.
  */
 void bpn_start_weights(const BpnTrainRequest *request, const BpnPredictor *predictor,
                        BpnPreset preset, int member, uint64_t seed, void *parameters);

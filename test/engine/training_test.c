@@ -187,7 +187,8 @@ static void test_extreme_widths(Suite *suite)
     }
 }
 
-/* What a call with no options trains. These shapes reach every size of cluster and group of rows.
+/*
+ * What a call with no options trains. These shapes reach every size of cluster and group of rows.
  */
 static void test_default_networks(Suite *suite)
 {

@@ -1,4 +1,5 @@
-/* One-row inference on random models: the same bits at each vector width, and the engine's values.
+/*
+ * One-row inference on random models: the same bits at each vector width, and the engine's values.
  */
 #include <stdlib.h>
 #include <string.h>
