@@ -138,6 +138,14 @@ SELECT label, c.nodes, c.rows, c.same FROM (VALUES
     ('model by row', $$SELECT bpn_predict(CASE WHEN a > 0 THEN 'value' ELSE 'class' END, p) FROM part1 p$$)
 ) v(label, query), compare(query) c;
 
+-- Whether an aggregate's input is sorted for it, and so what is batched, depends on the version.
+SELECT label, c.rows, c.same FROM (VALUES
+    ('sort key alone', $$SELECT count(DISTINCT bpn_classify('class', p)) FROM part1 p$$),
+    ('sort key and another', $$SELECT avg(bpn_predict('value', p)), count(DISTINCT bpn_classify('class', p)) FROM part1 p$$),
+    ('ordered by a call', $$SELECT kind, sum(bpn_probability('class', 't', p) ORDER BY bpn_predict('value', p))
+        FROM part1 p GROUP BY kind ORDER BY kind$$)
+) v(label, query), compare(query) c;
+
 -- Errors, and their absence
 SELECT rows_of(query, true) AS batched, rows_of(query, true) IS NOT DISTINCT FROM rows_of(query, false) AS same
 FROM (VALUES

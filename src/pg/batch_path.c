@@ -104,6 +104,19 @@ static Path *create_batch_path(const Path *model, PathTarget *target, Path *inpu
     return &batch->path;
 }
 
+/* Since PostgreSQL 16, the input may have been sorted for an aggregate's ORDER BY or DISTINCT. */
+static bool are_all_sort_keys(List *calls, const Path *input)
+{
+    List *keys = NIL;
+    ListCell *key;
+    ListCell *member;
+
+    foreach (key, input->pathkeys)
+        foreach (member, lfirst_node(PathKey, key)->pk_eclass->ec_members)
+            keys = lappend(keys, lfirst_node(EquivalenceMember, member)->em_expr);
+    return !list_difference(calls, keys);
+}
+
 /* A new input for an aggregate, with its calls in place of the columns that only they read. */
 static Path *batch_for_aggregate(const Path *aggregate, List *having, Path *input, Demand demand)
 {
@@ -120,7 +133,7 @@ static Path *batch_for_aggregate(const Path *aggregate, List *having, Path *inpu
     List *calls =
         bpn_ungrouped_calls(bpn_find_calls(expressions, columns, true), expressions, columns);
 
-    if (!calls)
+    if (!calls || are_all_sort_keys(calls, input))
         return NULL;
 
     List *vars = bpn_vars_outside(expressions, calls);

@@ -80,10 +80,14 @@ Plan *bpn_plan_batch(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List 
     CustomScan *batch = makeNode(CustomScan);
     Plan *input = linitial(plans);
     Index scanned = is_table_scan(input) ? ((Scan *)input)->scanrelid : 0;
-    List *calls = linitial(path->custom_private);
+    List *calls = NIL;
     List *taken_apart = NIL;
     ListCell *cell;
 
+    /* A sort's plan has a column for each key, even one that its path's target lacks. */
+    foreach (cell, (List *)linitial(path->custom_private))
+        if (!tlist_member(lfirst(cell), input->targetlist))
+            calls = lappend(calls, lfirst(cell));
     foreach (cell, calls) {
         FuncExpr *call = lfirst_node(FuncExpr, cell);
         List *arguments = list_copy(call->args);
