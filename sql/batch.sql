@@ -134,6 +134,8 @@ SELECT label, c.nodes, c.rows, c.same FROM (VALUES
     ('DISTINCT within', $$SELECT count(*) FROM (SELECT DISTINCT bpn_outputs('value', id % 7, 1, kind) FROM t) s$$),
     ('UNION', $$SELECT bpn_predict('value', id % 7, 1, kind) FROM t UNION SELECT 0 ORDER BY 1$$),
     ('ranks', $$SELECT dense_rank() OVER (ORDER BY bpn_predict('value', id % 7, 1, kind)) FROM part1$$),
+    ('over a window', $$SELECT * FROM (SELECT id, rank() OVER (ORDER BY a) r, bpn_predict('value', p)
+        FROM part1 p ORDER BY r DESC, id LIMIT ALL) s ORDER BY id, r$$),
     ('WITH TIES', $$SELECT 1 FROM t ORDER BY bpn_predict('value', id % 7, 1, kind) FETCH FIRST ROW WITH TIES$$),
     ('model by row', $$SELECT bpn_predict(CASE WHEN a > 0 THEN 'value' ELSE 'class' END, p) FROM part1 p$$)
 ) v(label, query), compare(query) c;

@@ -9,6 +9,7 @@
 
 #include "foreign/fdwapi.h"
 #include "miscadmin.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/planmain.h"
 #include "optimizer/planner.h"
@@ -88,7 +89,8 @@ static Path *create_batch_path(const Path *model, PathTarget *target, Path *inpu
 {
     List *calls = bpn_find_calls(target->exprs, input->pathtarget, false);
 
-    if (!calls)
+    /* The node repeats its input's expressions, and EXPLAIN fails on a window function there. */
+    if (!calls || contain_window_function((Node *)input->pathtarget->exprs))
         return NULL;
 
     CustomPath *batch = palloc0(sizeof(CustomPath));
