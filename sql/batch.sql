@@ -104,6 +104,7 @@ SELECT label, c.* FROM (VALUES
     ('over partitions', $$SELECT avg(bpn_predict('value', p)) FROM parts p$$),
     ('view', $$SELECT avg(bpn_predict('value', s)) FROM shifted s$$),
     ('subquery', $$SELECT max(p) FROM (SELECT bpn_predict('value', t) p FROM t OFFSET 0) s$$),
+    ('class of a subquery', $$SELECT c, count(*) FROM (SELECT bpn_classify('class', t) c FROM t OFFSET 0) s GROUP BY c ORDER BY c$$),
     ('rescans', $$SELECT (SELECT avg(bpn_predict(name, a + version * n, b, kind)) FROM part1)
         FROM bpn_models, generate_series(1, 2) n$$),
     ('wide rows', $$SELECT length(w), bpn_predict('value', a, b, kind) FROM
@@ -132,6 +133,11 @@ SELECT label, c.nodes, c.rows, c.same FROM (VALUES
     ('GROUP BY', $$SELECT 100 * bpn_predict('value', id % 7, 1, kind), count(*) FROM t GROUP BY 1 ORDER BY 1$$),
     ('count(DISTINCT)', $$SELECT count(DISTINCT p) FROM (SELECT bpn_predict('value', id % 7, 1, kind) p FROM t OFFSET 0) s$$),
     ('DISTINCT within', $$SELECT count(*) FROM (SELECT DISTINCT bpn_outputs('value', id % 7, 1, kind) FROM t) s$$),
+    ('sorted within', $$SELECT count(DISTINCT p) FROM (SELECT bpn_predict('value', id % 7, 1, kind) p FROM t ORDER BY p) s$$),
+    ('aggregated in WITH', $$WITH s AS MATERIALIZED (SELECT max(bpn_predict('value', id % 7, 1, kind)) p FROM t GROUP BY id)
+        SELECT count(*) FROM s GROUP BY p ORDER BY p$$),
+    ('as text', $$SELECT count(DISTINCT p) FROM (SELECT bpn_predict('value', id % 7, 1, kind)::text p FROM t OFFSET 0) s$$),
+    ('in a row', $$SELECT count(DISTINCT s) FROM (SELECT bpn_predict('value', id % 7, 1, kind) FROM t OFFSET 0) s$$),
     ('UNION', $$SELECT bpn_predict('value', id % 7, 1, kind) FROM t UNION SELECT 0 ORDER BY 1$$),
     ('ranks', $$SELECT dense_rank() OVER (ORDER BY bpn_predict('value', id % 7, 1, kind)) FROM part1$$),
     ('over a window', $$SELECT * FROM (SELECT id, rank() OVER (ORDER BY a) r, bpn_predict('value', p)

@@ -52,6 +52,12 @@ bool bpn_statement_is_volatile(const PlannerInfo *root)
     return false;
 }
 
+/* As the type of a threshold or of a bucket's number does. */
+static bool hides_last_bits(Oid type)
+{
+    return type == BOOLOID || type == INT4OID || type == INT8OID;
+}
+
 /* Whether its last bits may come from a prediction, as those of a subquery's number may. */
 static bool may_be_inexact(Node *node, void *query)
 {
@@ -61,26 +67,33 @@ static bool may_be_inexact(Node *node, void *query)
         return false;
     if (IsA(node, FuncExpr) && bpn_is_prediction(((FuncExpr *)node)->funcid, &answer))
         return answer != BPN_ANSWER_CLASSIFY;
+    if (!IsA(node, Var) || ((Var *)node)->varlevelsup > 0)
+        return expression_tree_walker(node, may_be_inexact, query);
 
-    Oid type = IsA(node, Var) ? ((Var *)node)->vartype : InvalidOid;
+    const Var *var = (Var *)node;
+    const RangeTblEntry *source = rt_fetch(var->varno, ((Query *)query)->rtable);
+    Oid type = var->vartype;
 
     if (type == FLOAT8OID || type == FLOAT4OID || type == NUMERICOID || type == FLOAT8ARRAYOID ||
-        type == JSONBOID)
-        return ((Var *)node)->varlevelsup == 0 &&
-               rt_fetch(((Var *)node)->varno, ((Query *)query)->rtable)->rtekind == RTE_SUBQUERY;
-    return expression_tree_walker(node, may_be_inexact, query);
+        type == JSONBOID || type == RECORDOID)
+        return source->rtekind != RTE_RELATION;
+    if (source->rtekind != RTE_SUBQUERY || !source->subquery || hides_last_bits(type))
+        return false;
+
+    /* Text is usually a class or a plain column, but may be a number written out. */
+    TargetEntry *column = get_tle_by_resno(source->subquery->targetList, var->varattno);
+
+    return column && may_be_inexact((Node *)column->expr, source->subquery);
 }
 
-/* A threshold or a bucket's number hides the last bits. */
 static bool has_inexact_key(List *clauses, List *columns, Query *query)
 {
     ListCell *cell;
 
     foreach (cell, clauses) {
         Node *key = get_sortgroupclause_expr(lfirst(cell), columns);
-        Oid type = exprType(key);
 
-        if (type != BOOLOID && type != INT4OID && type != INT8OID && may_be_inexact(key, query))
+        if (!hides_last_bits(exprType(key)) && may_be_inexact(key, query))
             return true;
     }
     return false;

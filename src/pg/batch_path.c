@@ -248,6 +248,12 @@ static Demand demand_on_result(const PlannerInfo *root)
                : DEMAND_AS_CLIENT;
 }
 
+/* A subquery is planned on its own, and batches its sorts and aggregates for whatever is above. */
+static bool is_compared(const PlannerInfo *root)
+{
+    return root && (bpn_compares_predictions(root->parse) || is_compared(root->parent_root));
+}
+
 static void batch_final_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
                               RelOptInfo *output, void *extra)
 {
@@ -262,8 +268,7 @@ static void batch_final_paths(PlannerInfo *root, UpperRelationKind stage, RelOpt
 
     List *paths = add_batching_to_each(output->pathlist, demand_on_result(root), false);
 
-    if (paths != output->pathlist && !bpn_statement_is_volatile(root) &&
-        !bpn_compares_predictions(root->parse))
+    if (paths != output->pathlist && !bpn_statement_is_volatile(root) && !is_compared(root))
         output->pathlist = paths;
 }
 
