@@ -146,12 +146,14 @@ SELECT label, c.nodes, c.rows, c.same FROM (VALUES
     ('model by row', $$SELECT bpn_predict(CASE WHEN a > 0 THEN 'value' ELSE 'class' END, p) FROM part1 p$$)
 ) v(label, query), compare(query) c;
 
--- Whether an aggregate's input is sorted for it, and so what is batched, depends on the version.
+-- What is batched here depends on the version of PostgreSQL.
 SELECT label, c.rows, c.same FROM (VALUES
     ('sort key alone', $$SELECT count(DISTINCT bpn_classify('class', p)) FROM part1 p$$),
     ('sort key and another', $$SELECT avg(bpn_predict('value', p)), count(DISTINCT bpn_classify('class', p)) FROM part1 p$$),
     ('ordered by a call', $$SELECT kind, sum(bpn_probability('class', 't', p) ORDER BY bpn_predict('value', p))
-        FROM part1 p GROUP BY kind ORDER BY kind$$)
+        FROM part1 p GROUP BY kind ORDER BY kind$$),
+    ('ROLLUP, then a window', $$SELECT length(upper(kind)), avg(bpn_predict('value', a, b, kind)),
+        rank() OVER (ORDER BY upper(kind)) FROM part1 GROUP BY ROLLUP (upper(kind))$$)
 ) v(label, query), compare(query) c;
 
 -- Errors, and their absence

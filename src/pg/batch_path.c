@@ -106,6 +106,20 @@ static Path *create_batch_path(const Path *model, PathTarget *target, Path *inpu
     return &batch->path;
 }
 
+/* Not by equal(): since PostgreSQL 18, a Var above grouping sets is marked as nullable by them. */
+static bool has_column(List *vars, const Var *column)
+{
+    ListCell *cell;
+
+    foreach (cell, vars) {
+        const Var *var = lfirst_node(Var, cell);
+
+        if (var->varno == column->varno && var->varattno == column->varattno)
+            return true;
+    }
+    return false;
+}
+
 /* Since PostgreSQL 16, the input may have been sorted for an aggregate's ORDER BY or DISTINCT. */
 static bool are_all_sort_keys(List *calls, const Path *input)
 {
@@ -145,7 +159,7 @@ static Path *batch_for_aggregate(const Path *aggregate, List *having, Path *inpu
         Expr *column = list_nth(columns->exprs, c);
         Index group = get_pathtarget_sortgroupref(columns, c);
 
-        if (group || !IsA(column, Var) || list_member(vars, column))
+        if (group || !IsA(column, Var) || has_column(vars, (Var *)column))
             add_column_to_pathtarget(target, column, group);
     }
     add_new_columns_to_pathtarget(target, calls);
