@@ -19,10 +19,6 @@ query($node, ($has_citext ? 'CREATE EXTENSION citext' : 'CREATE DOMAIN citext AS
 	    day date, moment timestamp, instant timestamptz, clock time, word text, padded char(4), caseless citext,
 	    feeling mood, id uuid, numbers real[], address inet, code int, constant int);
 
-	-- The last digits of a sine or a logarithm depend on the C library.
-	CREATE FUNCTION near(got float8, expected text) RETURNS boolean
-	RETURN coalesce(abs(got - expected::float8) <= 1e-6 * greatest(abs(expected::float8), 1), false);
-
 	CREATE FUNCTION signed(model bytea) RETURNS bytea
 	RETURN overlay(model PLACING sha256(substr(model, 41)) FROM 9)});
 
@@ -41,7 +37,7 @@ for my $folder (@folders)
 
 		query($node, "SELECT bpn_import('$schema.$name', pg_read_binary_file('$ENV{SANDBOX}/$path'))");
 		is( query($node, qq{
-				SELECT bool_and(near(got, expected))
+				SELECT bool_and(got = expected::float8)
 				FROM $schema.cases, ROWS FROM (
 				    unnest(bpn_outputs('$schema.$name', $_)),
 				    jsonb_array_elements_text(c->'outputs'->'$name')) o(got, expected)}),
@@ -49,11 +45,27 @@ for my $folder (@folders)
 		  for 'typed', "c->'row'";
 	}
 	is( query($node, qq{
-			SELECT bool_and(near(bpn_probability('$schema.classifier', key, typed), value)
+			SELECT bool_and(bpn_probability('$schema.classifier', key, typed) = value::float8
 			                AND bpn_classify('$schema.classifier', typed) = c->>'class')
 			FROM $schema.cases, jsonb_each_text(c->'probabilities')}),
 		't', "$schema: classes and probabilities");
 }
+
+# People have indexes on predictions, so every bit counts. Release 0.1.0 computed bits.tsv row by row,
+# for rows that take each column from another of the cases.
+is( query($node, q{
+		SET bpn.enable_batch = off;
+		WITH mixed AS (
+		    SELECT n, jsonb_object_agg(key, value) AS row
+		    FROM generate_series(1, 100) n, (SELECT c, row_number() OVER () - 1 AS k FROM format_1.cases) c,
+		         jsonb_each(c->'row')
+		    WHERE k = get_byte(sha256((n || key)::bytea), 0) % 7
+		    GROUP BY n)
+		SELECT concat_ws(E'\t', name, n, (SELECT string_agg(encode(float8send(o), 'hex'), ' ')
+		                                  FROM unnest(bpn_outputs(model, row)) o))
+		FROM format_1.bpn_models, mixed ORDER BY name, n}) . "\n",
+	slurp_file('test/data/format_1/bits.tsv'),
+	'format_1: the bits of every output');
 
 sub import_error
 {
