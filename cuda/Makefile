@@ -31,6 +31,10 @@ $(LIBRARY): $(OBJECTS) exports.map
 # The exact forms of exp, division and roots are long, and bf16's error hides the difference.
 $(OBJECT_DIR)/fused_%.o: FLAGS += -use_fast_math
 
+include ../src/build_id.mk
+$(OBJECT_DIR)/entry.o: $(SOURCES)
+$(OBJECT_DIR)/entry.o: FLAGS += $(BUILD_ID_FLAG)
+
 $(OBJECT_DIR)/%.o: %.cu Makefile | $(OBJECT_DIR)
 	$(COMPILE)
 

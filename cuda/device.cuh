@@ -5,7 +5,7 @@
 #include <cublasLt.h>
 #include <cuda_runtime.h>
 
-#include "worker/engine.h"
+#include "engine/engine.h"
 
 /* What kernels are shaped by. None of it changes with the load, so results repeat. */
 struct Gpu {

@@ -311,7 +311,6 @@ static bool warm_up(int gpu, BpnError *error)
 }
 
 extern "C" const BpnEngine bpn_cuda_engine = {
-    .abi = BPN_ENGINE_ABI,
     .asynchronous = true,
     .count_devices = count_devices,
     .describe_device = describe_device,

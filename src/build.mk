@@ -24,9 +24,10 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1)) $(patsubst %.c,$(BUILD)/%.fp64.o,$(f
 
 MODEL_OBJECTS = $(call objects,$(wildcard src/model/*.c))
 SHARED_OBJECTS = $(MODEL_OBJECTS) $(call objects,$(wildcard src/protocol/*.c))
-PG_OBJECTS = $(call objects,$(wildcard src/pg/*.c))
-CPU_ENGINE_OBJECTS = $(call objects,$(wildcard src/worker/cpu/*.c) src/worker/pool.c)
-WORKER_OBJECTS = $(sort $(call objects,$(wildcard src/worker/*.c)) $(CPU_ENGINE_OBJECTS))
+ONNX_OBJECTS = $(call objects,$(wildcard src/onnx/*.c))
+PG_OBJECTS := $(call objects,$(sort $(shell find src/pg -name '*.c')))
+CPU_ENGINE_OBJECTS = $(call objects,$(wildcard src/engine/*.c))
+WORKER_OBJECTS = $(call objects,$(wildcard src/worker/*.c)) $(CPU_ENGINE_OBJECTS)
 WORKER_LIBS = $(BLAS_LIBS) -pthread -ldl -lm
 
 COMPILE = @mkdir -p $(@D); echo CC $@; $(CC) $(HOST_CFLAGS) $(MODULE_CFLAGS) -MMD -MP -c $< -o $@
@@ -46,13 +47,11 @@ $(BUILD)/%.fp64.o: %.c
 $(BUILD)/%.o: %.c
 	$(COMPILE)
 
-# A backend talks only to a worker made from the same sources.
-SOURCES = $(sort $(wildcard src/*/*.[ch] src/worker/cpu/*.[ch]))
-$(BUILD)/src/protocol/build_id.o: $(SOURCES) bpn.control
-$(BUILD)/src/protocol/build_id.o: MODULE_CFLAGS = \
-	-DBPN_BUILD_ID='"$(BPN_VERSION)+$(shell cat $(SOURCES) | cksum | cut -d' ' -f1)"'
+include src/build_id.mk
+$(BUILD)/src/protocol/build_id.o: $(SOURCES)
+$(BUILD)/src/protocol/build_id.o: MODULE_CFLAGS = $(BUILD_ID_FLAG)
 
-$(BUILD)/bpn.so: $(PG_OBJECTS) $(SHARED_OBJECTS)
+$(BUILD)/bpn.so: $(PG_OBJECTS) $(ONNX_OBJECTS) $(SHARED_OBJECTS)
 	$(LINK) -shared -Wl,-Bsymbolic -lm
 
 $(BUILD)/bpn_worker: $(WORKER_OBJECTS) $(SHARED_OBJECTS)
@@ -75,4 +74,4 @@ install-products: $(PRODUCTS)
 uninstall-products:
 	rm -f $(foreach file,bpn.so bpn_worker libbpn_cuda.so,'$(DESTDIR)$(pkglibdir)/$(file)')
 
--include $(wildcard $(BUILD)/src/*/*.d $(BUILD)/src/worker/cpu/*.d $(BUILD)/test/*/*.d)
+-include $(shell find $(BUILD)/src $(BUILD)/test -name '*.d' 2>/dev/null)

@@ -3,7 +3,7 @@
 UNIT_TESTS = $(patsubst test/unit/%.c,$(BUILD)/unit/%,$(wildcard test/unit/*.c))
 WORKER_LIBRARY = $(filter-out %/main.o,$(WORKER_OBJECTS)) $(SHARED_OBJECTS)
 
-$(BUILD)/engine_test: $(call objects,$(wildcard test/engine/*.c)) $(CPU_ENGINE_OBJECTS) $(MODEL_OBJECTS)
+$(BUILD)/engine_test: $(call objects,$(wildcard test/engine/*.c)) $(CPU_ENGINE_OBJECTS) $(SHARED_OBJECTS)
 	$(LINK) $(WORKER_LIBS)
 
 $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/test/unit/%.o $(WORKER_LIBRARY)
@@ -16,7 +16,7 @@ faulty-engine: $(BUILD)/libbpn_cuda.so
 	@$(MAKE) --no-print-directory -C cuda BUILD=$(abspath $(BUILD)) NVCC=$(NVCC) FAULTS=1
 
 # The same faults, for a host without a GPU.
-$(BUILD)/faults/mock_gpu.so: $(BUILD)/test/faults/mock_gpu.o $(CPU_ENGINE_OBJECTS) $(MODEL_OBJECTS)
+$(BUILD)/faults/mock_gpu.so: $(BUILD)/test/faults/mock_gpu.o $(CPU_ENGINE_OBJECTS) $(SHARED_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -shared $(WORKER_LIBS)
 

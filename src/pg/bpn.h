@@ -1,4 +1,4 @@
-/* What every file of the extension needs: settings, errors, memory and text encodings. */
+/* What every file of the extension needs: errors, memory and text encodings. */
 #ifndef BPN_H
 #define BPN_H
 
@@ -12,17 +12,10 @@
 
 #include "protocol/messages.h"
 
-extern int bpn_device;
-extern int bpn_progress_interval;
-extern bool bpn_enable_batch;
-extern bool bpn_enable_fused;
-extern int bpn_model_cache_size;
-extern int bpn_idle_timeout;
-
-BpnSettings bpn_current_settings(void);
-
 __attribute__((noreturn)) void bpn_raise(const BpnError *error);
 __attribute__((noreturn)) void bpn_raise_out_of_memory(void);
+__attribute__((noreturn)) void bpn_refuse_option(BpnOption option, const char *problem,
+                                                 const char *hint);
 
 /* Every error of ours has a SQLSTATE, and a hint that says what to do. */
 #define BPN_ERROR(sqlstate, hint, ...)                                                             \
@@ -50,5 +43,11 @@ Datum bpn_real_array(const void *reals, bool fp64, Oid element, int dimensions, 
 
 /* The candidate that `word` is most likely a misspelling of; NULL if there are none. */
 const char *bpn_nearest(const char *word, const char *const *candidates, int count);
+
+/* The one attribute of that name, or -1. `source` says in errors what `columns` describes. */
+int bpn_find_attribute(TupleDesc columns, const char *name, const char *source);
+
+/* The positions of the values, from the largest to the smallest. */
+int *bpn_rank_downwards(const double *values, int count);
 
 #endif

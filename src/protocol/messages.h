@@ -16,14 +16,13 @@
 
 #include "model/metrics.h"
 #include "model/model.h"
+#include "protocol/build_id.h"
 #include "protocol/options.h"
 #include "protocol/table.h"
 
 /* In the data directory. Base backups skip names that start this way. */
 #define BPN_SOCKET_NAME "pgsql_tmp_bpn.sock"
 #define BPN_LOCK_NAME "pgsql_tmp_bpn.lock"
-
-extern const char bpn_build_id[];
 
 typedef enum BpnMessageType {
     BPN_MSG_BUILD = 1,

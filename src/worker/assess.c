@@ -54,7 +54,8 @@ bool bpn_assess(const BpnTrainingRows *rows, const BpnSurvey *survey, const BpnC
         !bpn_start_meter(source, &judged, positive_class, count, &job->arena, &assessment.model) ||
         !bpn_start_meter(source, &judged, positive_class, count, &job->arena,
                          &assessment.baseline) ||
-        !bpn_open_cursor(source, bpn_prediction_recipe(&judged), INT64_MAX, &job->arena, &cursor))
+        !bpn_open_cursor(source, bpn_preparation_to_predict(&judged), INT64_MAX, &job->arena,
+                         &cursor))
         return false;
     make_guess(&rows->table, survey, bpn_output_count(&judged), &assessment);
     if (folds > 1)

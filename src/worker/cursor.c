@@ -7,22 +7,22 @@
 #define GROUP_BYTES (4 << 20)
 #define MOST_GROUP_CHUNKS 4096
 
-BpnRecipe bpn_prediction_recipe(const BpnPredictor *predictor)
+BpnPreparation bpn_preparation_to_predict(const BpnPredictor *predictor)
 {
     int32_t slots = predictor->encoder.slot_count;
 
-    return (BpnRecipe){predictor, {.width = slots, .slots = slots}, 1};
+    return (BpnPreparation){predictor, {.width = slots, .slots = slots}, 1};
 }
 
 static size_t row_bytes(const BpnCursor *cursor)
 {
-    return cursor->recipe.layout.width * bpn_real_size(cursor->recipe.predictor->fp64);
+    return cursor->preparation.layout.width * bpn_real_size(cursor->preparation.predictor->fp64);
 }
 
-bool bpn_open_cursor(const BpnRows *rows, BpnRecipe recipe, int64_t most_chunk_rows,
+bool bpn_open_cursor(const BpnRows *rows, BpnPreparation preparation, int64_t most_chunk_rows,
                      BpnArena *arena, BpnCursor *cursor)
 {
-    *cursor = (BpnCursor){.rows = rows, .recipe = recipe};
+    *cursor = (BpnCursor){.rows = rows, .preparation = preparation};
 
     int64_t bytes = (int64_t)(row_bytes(cursor) + rows->target_values * sizeof(double));
 
@@ -52,10 +52,10 @@ void bpn_rewind_cursor(BpnCursor *cursor, BpnSelection selection, const uint64_t
 static void prepare_row(const BpnCursor *cursor, const double *raw, void *row)
 {
     const BpnRows *rows = cursor->rows;
-    const BpnPredictor *predictor = cursor->recipe.predictor;
-    BpnRowLayout layout = cursor->recipe.layout;
+    const BpnPredictor *predictor = cursor->preparation.predictor;
+    BpnRowLayout layout = cursor->preparation.layout;
     const double *targets = raw + rows->feature_values;
-    double weight = cursor->recipe.weight_scale;
+    double weight = cursor->preparation.weight_scale;
 
     bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, row);
     if (layout.width == layout.slots)
@@ -78,13 +78,13 @@ static int64_t chunk_end(const BpnCursor *cursor, int64_t chunk)
     return BPN_MIN((chunk + 1) * cursor->chunk_rows, cursor->rows->table->rows);
 }
 
-static void prepare_chunk(void *context, int task, int thread)
+static void prepare_chunk(void *context, int item, int thread)
 {
     const BpnCursor *cursor = context;
     const BpnRows *rows = cursor->rows;
-    int64_t first = cursor->group_chunks[task] * cursor->chunk_rows;
-    int64_t end = chunk_end(cursor, cursor->group_chunks[task]);
-    int64_t place = cursor->group_starts[task];
+    int64_t first = cursor->group_chunks[item] * cursor->chunk_rows;
+    int64_t end = chunk_end(cursor, cursor->group_chunks[item]);
+    int64_t place = cursor->group_starts[item];
 
     if (!bpn_read_rows(rows, thread, first, end - first))
         return;

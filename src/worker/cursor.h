@@ -5,15 +5,15 @@
 #include "worker/holdout.h"
 
 /* How raw rows become prepared rows. */
-typedef struct BpnRecipe {
+typedef struct BpnPreparation {
     const BpnPredictor *predictor;
     BpnRowLayout layout;
     double weight_scale;
-} BpnRecipe;
+} BpnPreparation;
 
 typedef struct BpnCursor {
     const BpnRows *rows;
-    BpnRecipe recipe;
+    BpnPreparation preparation;
     int64_t chunk_rows; /* read together, and the unit of shuffling */
     int64_t chunk_count;
     int32_t group_size; /* chunks prepared at once */
@@ -38,9 +38,9 @@ typedef struct BpnPreparedRows {
 } BpnPreparedRows;
 
 /* Rows of a predictor that are only to be predicted: their slots alone. */
-BpnRecipe bpn_prediction_recipe(const BpnPredictor *predictor);
+BpnPreparation bpn_preparation_to_predict(const BpnPredictor *predictor);
 
-bool bpn_open_cursor(const BpnRows *rows, BpnRecipe recipe, int64_t most_chunk_rows,
+bool bpn_open_cursor(const BpnRows *rows, BpnPreparation preparation, int64_t most_chunk_rows,
                      BpnArena *arena, BpnCursor *cursor);
 /* Starts a walk: in the table's order, or with a key in a random order of chunks. */
 void bpn_rewind_cursor(BpnCursor *cursor, BpnSelection selection, const uint64_t *shuffle_key);

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "worker/cpu/cpu_engine.h"
+#include "engine/cpu_engine.h"
 
 /* Below either, a CPU core is done before the GPU's fixed costs are paid. */
 #define SMALL_STEP_WORK 2e4
@@ -31,17 +31,20 @@ static void open_library(void)
         return;
     }
     void *library = dlopen(library_path, RTLD_NOW | RTLD_LOCAL);
-    const BpnEngine *engine = library ? dlsym(library, BPN_CUDA_ENGINE_SYMBOL) : NULL;
 
-    if (!engine)
+    if (!library) {
         bpn_set_error(&why_no_library, BPN_ERR_NO_DEVICE,
                       "Install the CUDA libraries, or use the device \"cpu\".",
                       "could not load the CUDA engine: %s", dlerror());
-    else if (engine->abi != BPN_ENGINE_ABI)
+        return;
+    }
+
+    BpnEngineOfBuild *engine_of_build = (BpnEngineOfBuild *)dlsym(library, BPN_ENGINE_SYMBOL);
+
+    cuda_engine = engine_of_build ? engine_of_build(bpn_build_id) : NULL;
+    if (!cuda_engine)
         bpn_set_error(&why_no_library, BPN_ERR_NO_DEVICE, "Install bpn again.",
-                      "libbpn_cuda.so belongs to another version of bpn");
-    else
-        cuda_engine = engine;
+                      "libbpn_cuda.so belongs to another build of bpn");
 }
 
 static int count_gpus(BpnError *error)

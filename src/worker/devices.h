@@ -2,7 +2,7 @@
 #ifndef BPN_DEVICES_H
 #define BPN_DEVICES_H
 
-#include "worker/engine.h"
+#include "engine/engine.h"
 #include "worker/job.h"
 
 typedef struct BpnChosenDevice {

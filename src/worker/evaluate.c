@@ -207,11 +207,11 @@ static bool evaluate(Evaluation *evaluation)
     BpnChosenDevice device;
 
     job->progress.rows = request->table.rows;
-    if (!bpn_wait_for_slot(job) ||
+    if (!bpn_wait_for_permit(job) ||
         !bpn_choose_device(job, job->hello.settings.device, work, work, &device) ||
         !bpn_enter_phase(job, BPN_PHASE_EVALUATING) ||
         !bpn_open_rows(job, &request->table, 0, &evaluation->rows) ||
-        !bpn_open_cursor(&evaluation->rows, bpn_prediction_recipe(predictor), chunk_rows,
+        !bpn_open_cursor(&evaluation->rows, bpn_preparation_to_predict(predictor), chunk_rows,
                          &job->arena, &evaluation->cursor) ||
         !bpn_open_scorer(job, &device, predictor, request->table.rows, &evaluation->scorer))
         return false;

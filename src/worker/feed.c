@@ -82,8 +82,8 @@ bool bpn_open_feed(const BpnTrainingRows *rows, const BpnEngine *engine, BpnSess
     int64_t chunk_rows = feed->streams ? feed->block_rows / CHUNKS_PER_BLOCK : INT64_MAX;
     int64_t table_rows = rows->table.table->rows;
 
-    if (!bpn_open_cursor(&rows->table, rows->recipe, chunk_rows, arena, &feed->table_cursor) ||
-        !bpn_open_cursor(rows->validation ? rows->validation : &rows->table, rows->recipe,
+    if (!bpn_open_cursor(&rows->table, rows->preparation, chunk_rows, arena, &feed->table_cursor) ||
+        !bpn_open_cursor(rows->validation ? rows->validation : &rows->table, rows->preparation,
                          INT64_MAX, arena, &feed->validation_cursor) ||
         !write_lists(feed, plan->member_count, ensemble))
         return false;

@@ -13,7 +13,7 @@ typedef struct BpnTrainingRows {
     BpnRows table;
     BpnRows *validation; /* from validation_query, or NULL */
     BpnHoldout holdout;
-    BpnRecipe recipe;
+    BpnPreparation preparation;
     int64_t train_count; /* for each member */
     int64_t validation_count;
 } BpnTrainingRows;

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <time.h>
 
-#include "worker/cpu/cpu_engine.h"
+#include "engine/cpu_engine.h"
 
 #define POLL_SECONDS 0.005
 #define QUEUE_POLL_NANOSECONDS 50000000
@@ -63,27 +63,27 @@ void bpn_end_job(BpnJob *job)
 }
 
 /* The caller holds the lock. */
-static bool take_slot(BpnJob *job)
+static bool take_permit(BpnJob *job)
 {
     int ahead = 0;
 
     for (const BpnJob *other = first_job; other; other = other->next)
         ahead +=
-            other->has_slot || (other->ticket && (!job->ticket || other->ticket < job->ticket));
-    job->has_slot = ahead < job->hello.settings.max_jobs;
-    return job->has_slot;
+            other->has_permit || (other->ticket && (!job->ticket || other->ticket < job->ticket));
+    job->has_permit = ahead < job->hello.settings.max_jobs;
+    return job->has_permit;
 }
 
-bool bpn_try_for_slot(BpnJob *job)
+bool bpn_try_for_permit(BpnJob *job)
 {
     pthread_mutex_lock(&list_lock);
-    bool taken = take_slot(job);
+    bool taken = take_permit(job);
 
     pthread_mutex_unlock(&list_lock);
     return taken;
 }
 
-bool bpn_wait_for_slot(BpnJob *job)
+bool bpn_wait_for_permit(BpnJob *job)
 {
     job->progress.phase = BPN_PHASE_WAITING;
     do {
@@ -97,7 +97,7 @@ bool bpn_wait_for_slot(BpnJob *job)
         pthread_mutex_lock(&list_lock);
         job->ticket = job->ticket ? job->ticket : ++last_ticket;
         job->published = job->progress;
-        bool taken = take_slot(job);
+        bool taken = take_permit(job);
 
         if (!taken)
             pthread_cond_timedwait(&queue_moved, &list_lock, &until);

@@ -2,8 +2,8 @@
 #ifndef BPN_JOB_H
 #define BPN_JOB_H
 
+#include "engine/pool.h"
 #include "protocol/channel.h"
-#include "worker/pool.h"
 
 typedef struct BpnJob {
     BpnChannel channel;
@@ -20,7 +20,7 @@ typedef struct BpnJob {
     struct BpnJob *next;
     BpnProgress published;
     uint64_t ticket; /* its place in the queue, or 0 */
-    bool has_slot;
+    bool has_permit;
 } BpnJob;
 
 /* Seconds on a clock that never goes back. */
@@ -28,12 +28,13 @@ double bpn_now(void);
 
 /* Lists a job whose `hello` is filled in. Whatever the result, bpn_end_job must follow. */
 bool bpn_begin_job(BpnJob *job);
-/* Gives up the job's slot and its place in the list. */
+/* Gives up the job's permit and its place in the list. */
 void bpn_end_job(BpnJob *job);
 
-/* Waits until fewer than max_jobs run, and none that came earlier waits. */
-bool bpn_wait_for_slot(BpnJob *job);
-bool bpn_try_for_slot(BpnJob *job);
+/* A job needs a permit to compute. It gets one once fewer than max_jobs have one, and none that
+ * came earlier waits. */
+bool bpn_wait_for_permit(BpnJob *job);
+bool bpn_try_for_permit(BpnJob *job);
 
 /* Takes a BpnJob, and may be called from any thread. */
 bool bpn_backend_has_gone(const void *job);

@@ -289,7 +289,7 @@ bool bpn_run_epochs(BpnRun *run)
     if (!bpn_enter_phase(run->job, BPN_PHASE_TRAINING))
         return false;
 
-    /* An asynchronous engine is kept one epoch ahead of the verdicts, so it never idles. */
+    /* An asynchronous engine is kept one epoch ahead of the decisions, so it never idles. */
     for (int64_t number = 1; loop.active; number++) {
         int64_t ahead = BPN_MIN(number + loop.engine->asynchronous, loop.epochs);
 

@@ -9,8 +9,8 @@
 #include "worker/scorer.h"
 #include "worker/serve.h"
 
-#define PREPARE_TASK_ROWS 512
-#define INFER_TASK_ROWS 32
+#define PREPARE_ITEM_ROWS 512
+#define INFER_ITEM_ROWS 32
 /*
  * How many multiply-adds a matrix product does in the time that a single row's code does one. The
  * latter reads its weights anew for each row, so it is half as fast once they outgrow a core's
@@ -132,7 +132,7 @@ static bool start(Prediction *prediction)
     double row_work = bpn_predictor_work(predictor);
     BpnChosenDevice device;
 
-    if (!bpn_try_for_slot(job))
+    if (!bpn_try_for_permit(job))
         return BPN_FAIL(&job->error, BPN_ERR_LIMIT, "", "bpn_worker is busy");
     job->progress.rows = 0;
     return map_ring(prediction, 0, bpn_raw_row_bytes(predictor), PROT_READ, &prediction->raw) &&
@@ -162,23 +162,23 @@ static void *outputs_of_row(const Prediction *prediction, int64_t row)
            (prediction->first_row + row) * bpn_output_row_bytes(&prediction->request.predictor);
 }
 
-static void prepare_rows(void *context, int task, int thread)
+static void prepare_rows(void *context, int item, int thread)
 {
     const Prediction *prediction = context;
-    int64_t first = (int64_t)task * PREPARE_TASK_ROWS;
+    int64_t first = (int64_t)item * PREPARE_ITEM_ROWS;
 
     (void)thread;
-    for (int64_t r = first; r < BPN_MIN(first + PREPARE_TASK_ROWS, prediction->row_count); r++)
+    for (int64_t r = first; r < BPN_MIN(first + PREPARE_ITEM_ROWS, prediction->row_count); r++)
         prepare_row(prediction, r, prediction->slots + r * prediction->slot_bytes);
 }
 
-static void infer_rows(void *context, int task, int thread)
+static void infer_rows(void *context, int item, int thread)
 {
     const Prediction *prediction = context;
     BpnInference *inference = &prediction->inferences[thread];
-    int64_t first = (int64_t)task * INFER_TASK_ROWS;
+    int64_t first = (int64_t)item * INFER_ITEM_ROWS;
 
-    for (int64_t r = first; r < BPN_MIN(first + INFER_TASK_ROWS, prediction->row_count); r++) {
+    for (int64_t r = first; r < BPN_MIN(first + INFER_ITEM_ROWS, prediction->row_count); r++) {
         prepare_row(prediction, r, inference->slots);
         memcpy(outputs_of_row(prediction, r), bpn_infer_slots(inference, inference->slots),
                bpn_output_row_bytes(inference->predictor));
@@ -192,11 +192,11 @@ static bool predict_some(Prediction *prediction, int64_t rows)
 
     if (prediction->inferences) {
         prediction->row_count = rows;
-        bpn_pool_run(job->pool, (int)bpn_divide_up(rows, INFER_TASK_ROWS), infer_rows, prediction);
+        bpn_pool_run(job->pool, (int)bpn_divide_up(rows, INFER_ITEM_ROWS), infer_rows, prediction);
         return bpn_poll_job(job);
     }
     rows = prediction->row_count = BPN_MIN(rows, prediction->scorer.plan.row_capacity);
-    bpn_pool_run(job->pool, (int)bpn_divide_up(rows, PREPARE_TASK_ROWS), prepare_rows, prediction);
+    bpn_pool_run(job->pool, (int)bpn_divide_up(rows, PREPARE_ITEM_ROWS), prepare_rows, prediction);
     return bpn_predict_rows(&prediction->scorer, prediction->slots, rows,
                             outputs_of_row(prediction, 0));
 }
@@ -236,7 +236,7 @@ bool bpn_serve_prediction(BpnJob *job)
                predict_block(&prediction, block) &&
                bpn_send_to_backend(job, BPN_MSG_BLOCK, bpn_code_block, &block))
             continue;
-    /* The slot goes first, since the backend's next query may already be asking for it. */
+    /* The permit goes first, since the backend's next query may already be asking for it. */
     bpn_end_job(job);
     bpn_close_scorer(&prediction.scorer);
     unmap(prediction.raw);

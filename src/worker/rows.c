@@ -16,13 +16,13 @@ typedef struct BpnSpan {
     int32_t length;
 } BpnSpan;
 
-typedef struct BpnCategory {
+typedef struct BpnLabelMap {
     const BpnField *field;
     int32_t value;
     bool is_class;
     uint32_t mask;
     int32_t *buckets; /* open addressing over the keys: a label's number plus 1, or 0 */
-} BpnCategory;
+} BpnLabelMap;
 
 typedef struct BpnReadBuffer {
     uint8_t *bytes;
@@ -30,7 +30,7 @@ typedef struct BpnReadBuffer {
     int failure; /* an errno */
 } BpnReadBuffer;
 
-static int32_t *find_bucket(const BpnCategory *category, double key)
+static int32_t *find_bucket(const BpnLabelMap *category, double key)
 {
     uint64_t bits;
 
@@ -45,9 +45,9 @@ static int32_t *find_bucket(const BpnCategory *category, double key)
 
 static bool add_category(BpnRows *rows, const BpnField *field, int32_t value)
 {
-    BpnCategory *category = &rows->categories[rows->category_count++];
+    BpnLabelMap *category = &rows->categories[rows->category_count++];
 
-    *category = (BpnCategory){field, value, value >= rows->feature_values, 3, NULL};
+    *category = (BpnLabelMap){field, value, value >= rows->feature_values, 3, NULL};
     if (!field->keys)
         return true;
     while (category->mask < 4 * (uint32_t)field->label_count)
@@ -86,7 +86,7 @@ bool bpn_open_rows(BpnJob *job, const BpnTable *table, int file, BpnRows *rows)
             (int32_t)bpn_field_values(table, table->feature_count, table->target_count),
         .buffer_rows = bpn_clamp(BUFFER_BYTES / table->row_bytes, 1, table->rows),
         .spans = BPN_JOB_NEW(job, BpnSpan, fields),
-        .categories = BPN_JOB_NEW(job, BpnCategory, fields),
+        .categories = BPN_JOB_NEW(job, BpnLabelMap, fields),
         .buffers = BPN_JOB_NEW(job, BpnReadBuffer, job->threads),
     };
     if (!rows->spans || !rows->categories || !rows->buffers)
@@ -158,7 +158,7 @@ const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index)
 
     convert_row(rows, buffer->bytes + index * rows->table->row_bytes, buffer->raw);
     for (int32_t c = 0; c < rows->category_count; c++) {
-        const BpnCategory *category = &rows->categories[c];
+        const BpnLabelMap *category = &rows->categories[c];
         int32_t labels = category->field->label_count;
         double *value = &buffer->raw[category->value];
 

@@ -16,7 +16,7 @@ typedef struct BpnRows {
     int32_t span_count;
     struct BpnSpan *spans;
     int32_t category_count;
-    struct BpnCategory *categories;
+    struct BpnLabelMap *categories;
     struct BpnReadBuffer *buffers; /* one for each of the job's threads */
 } BpnRows;
 

@@ -17,7 +17,7 @@ bool bpn_open_scorer(BpnJob *job, const BpnChosenDevice *device, const BpnPredic
     *scorer = (BpnScorer){.job = job, .engine = device->engine};
     *plan = (BpnPlan){.network = predictor->network,
                       .inputs = predictor->encoder.inputs,
-                      .row = bpn_prediction_recipe(predictor).layout,
+                      .row = bpn_preparation_to_predict(predictor).layout,
                       .row_capacity = bpn_clamp(most, 1, rows),
                       .precision = predictor->fp64 ? BPN_FP64 : BPN_FP32,
                       .member_count = predictor->member_count,
@@ -59,7 +59,8 @@ bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *
            bpn_poll_job(scorer->job);
 }
 
-bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnVerdict *verdict, void *context)
+bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnScoreReceiver *receiver,
+                    void *context)
 {
     const BpnPredictor *predictor = scorer->predictor;
     int32_t outputs = bpn_output_count(predictor);
@@ -76,20 +77,21 @@ bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnVerdict *verdict
         int32_t predicted =
             predictor->classifies ? bpn_score_classes(predictor, scorer->outputs) : -1;
 
-        if (!verdict(context, rows.targets + r * targets, scorer->outputs, predicted))
+        if (!receiver(context, rows.targets + r * targets, scorer->outputs, predicted))
             return false;
     }
     return true;
 }
 
-bool bpn_score_cursor(BpnScorer *scorer, BpnCursor *cursor, BpnVerdict *verdict, void *context)
+bool bpn_score_cursor(BpnScorer *scorer, BpnCursor *cursor, BpnScoreReceiver *receiver,
+                      void *context)
 {
     BpnPreparedRows next;
 
     while (bpn_next_rows(cursor, scorer->plan.row_capacity, &next)) {
         if (next.count == 0)
             return true;
-        if (!bpn_score_rows(scorer, next, verdict, context))
+        if (!bpn_score_rows(scorer, next, receiver, context))
             break;
     }
     return false;

@@ -27,14 +27,16 @@ bool bpn_switch_predictor(BpnScorer *scorer, const BpnPredictor *predictor);
 bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *network_outputs);
 
 /* Receives a row's targets and its outputs: values, or class scores and the class predicted. */
-typedef bool BpnVerdict(void *context, const double *targets, const double *outputs,
-                        int32_t predicted);
+typedef bool BpnScoreReceiver(void *context, const double *targets, const double *outputs,
+                              int32_t predicted);
 
-bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnVerdict *verdict, void *context);
+bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnScoreReceiver *receiver,
+                    void *context);
 /* The same for all that is left of a cursor's walk. */
-bool bpn_score_cursor(BpnScorer *scorer, BpnCursor *cursor, BpnVerdict *verdict, void *context);
+bool bpn_score_cursor(BpnScorer *scorer, BpnCursor *cursor, BpnScoreReceiver *receiver,
+                      void *context);
 
-/* A verdict's context that gathers metrics. */
+/* A receiver's context that gathers metrics. */
 typedef struct BpnMeter {
     const BpnPredictor *predictor;
     BpnTally *tally;
@@ -42,6 +44,6 @@ typedef struct BpnMeter {
 
 bool bpn_start_meter(const BpnRows *rows, const BpnPredictor *predictor, int32_t positive_class,
                      int64_t count, BpnArena *arena, BpnMeter *meter);
-BpnVerdict bpn_measure;
+BpnScoreReceiver bpn_measure;
 
 #endif

@@ -163,13 +163,13 @@ static int32_t sample_size(const Pass *pass, int32_t s)
     return (int32_t)bpn_divide_up(pass->sample_rows, s < pass->short_count ? 1 : pass->thinning);
 }
 
-static void sort_sample(void *context, int task, int thread)
+static void sort_sample(void *context, int item, int thread)
 {
     const Pass *pass = context;
-    BpnValueStats *stats = &pass->survey->values[pass->sampled[task]];
+    BpnValueStats *stats = &pass->survey->values[pass->sampled[item]];
 
     (void)thread;
-    for (int32_t i = 0; i < sample_size(pass, task); i++)
+    for (int32_t i = 0; i < sample_size(pass, item); i++)
         if (!isnan(stats->sample[i]))
             stats->sample[stats->sample_count++] = stats->sample[i];
     bpn_sort_doubles(stats->sample, stats->sample_count);

@@ -24,11 +24,11 @@ typedef struct Training {
     double deadline;
     double best_loss;
     BpnArena winner; /* holds the result's weights and history */
-    double lap_started;
+    double timed_until;
 } Training;
 
 /* Candidates that train side by side in one session. */
-typedef struct Heat {
+typedef struct Group {
     int count;
     int candidates[BPN_MAX_MEMBERS];
     BpnMember members[BPN_MAX_MEMBERS];
@@ -37,14 +37,14 @@ typedef struct Heat {
     BpnFeed feed;
     BpnSession *session;
     BpnArena arena;
-} Heat;
+} Group;
 
-static void end_lap(Training *training, BpnTiming timing)
+static void record_timing(Training *training, BpnTiming timing)
 {
     double now = bpn_now();
 
-    training->result.timings[timing] += now - training->lap_started;
-    training->lap_started = now;
+    training->result.timings[timing] += now - training->timed_until;
+    training->timed_until = now;
 }
 
 static bool fit(Training *training)
@@ -158,7 +158,7 @@ static bool split_rows(Training *training)
     for (int32_t c = 0; layout.classified && c < training->shape.outputs; c++)
         layout.weighted |= request->class_weights[c] != 1;
     layout.width = layout.slots + rows->table.target_values + layout.weighted;
-    rows->recipe = (BpnRecipe){&training->base, layout, 1 / training->survey.mean_weight};
+    rows->preparation = (BpnPreparation){&training->base, layout, 1 / training->survey.mean_weight};
     if (!bpn_hold_out(&rows->table, &training->survey,
                       request->validation ? 0 : options->values[BPN_OPT_VALIDATION],
                       training->ensemble, seed_of(options), &rows->holdout))
@@ -217,14 +217,14 @@ static bool can_share_session(const Training *training, int a, int b)
     return memcmp(&training->networks[a], &training->networks[b], sizeof(BpnNetwork)) == 0;
 }
 
-static void add_to_heat(const Training *training, int candidate, Heat *heat)
+static void add_to_group(const Training *training, int candidate, Group *group)
 {
     const BpnOptions *options = &training->request.candidates[candidate];
     const double *values = options->values;
 
-    heat->candidates[heat->count++] = candidate;
+    group->candidates[group->count++] = candidate;
     for (int m = 0; m < training->ensemble; m++)
-        heat->members[heat->plan.member_count++] = (BpnMember){
+        group->members[group->plan.member_count++] = (BpnMember){
             .seed = bpn_random(~seed_of(options), (uint64_t)m),
             .learning_rate = values[BPN_OPT_LEARNING_RATE],
             .momentum = values[BPN_OPT_MOMENTUM],
@@ -237,21 +237,21 @@ static void add_to_heat(const Training *training, int candidate, Heat *heat)
 }
 
 /* Gathers, from `first` on, the candidates that can join it without crowding out the rows. */
-static bool plan_heat(Training *training, int first, Heat *heat)
+static bool plan_group(Training *training, int first, Group *group)
 {
     BpnJob *job = training->job;
     const BpnOptions *options = &training->request.candidates[first];
-    BpnPlan *plan = &heat->plan;
+    BpnPlan *plan = &group->plan;
     int64_t batch_size = batch_size_of(training, options);
 
     *plan = (BpnPlan){
         .network = training->networks[first],
         .inputs = training->base.encoder.inputs,
-        .row = training->rows.recipe.layout,
+        .row = training->rows.preparation.layout,
         .precision = (BpnPrecision)options->values[BPN_OPT_PRECISION],
         .gpu = job->hello.settings.gpu,
         .threads = job->threads,
-        .members = heat->members,
+        .members = group->members,
         .optimizer = (BpnOptimizer)options->values[BPN_OPT_OPTIMIZER],
         .schedule = (BpnSchedule)options->values[BPN_OPT_SCHEDULE],
         .batch_size = batch_size,
@@ -261,7 +261,7 @@ static bool plan_heat(Training *training, int first, Heat *heat)
         .job = job,
         .allow_fused = job->hello.settings.enable_fused,
     };
-    add_to_heat(training, first, heat);
+    add_to_group(training, first, group);
     if (!bpn_size_block(&training->rows, &training->device, plan))
         return bpn_over_memory_limit(job, &training->device, plan);
     for (int c = first + 1; c < training->request.candidate_count; c++) {
@@ -271,67 +271,68 @@ static bool plan_heat(Training *training, int first, Heat *heat)
         if (!training->trained[c] && larger.member_count <= BPN_MAX_MEMBERS &&
             can_share_session(training, first, c) &&
             training->device.engine->memory_needed(&larger) <= training->device.memory_limit)
-            add_to_heat(training, c, heat);
+            add_to_group(training, c, group);
     }
     return true;
 }
 
-static void start_weights(const Training *training, const Heat *heat, int member, void *parameters)
+static void start_weights(const Training *training, const Group *group, int member,
+                          void *parameters)
 {
-    int candidate = heat->candidates[member / training->ensemble];
+    int candidate = group->candidates[member / training->ensemble];
     BpnPredictor predictor = candidate_predictor(training, candidate);
 
     bpn_start_weights(&training->request, &predictor,
                       (BpnPreset)training->request.candidates[candidate].values[BPN_OPT_PRESET],
-                      member % training->ensemble, heat->members[member].seed, parameters);
+                      member % training->ensemble, group->members[member].seed, parameters);
 }
 
-static bool train_heat(Training *training, Heat *heat)
+static bool train_group(Training *training, Group *group)
 {
     BpnJob *job = training->job;
     const BpnEngine *engine = training->device.engine;
-    const BpnPlan *plan = &heat->plan;
-    void *parameters = bpn_allocate(&heat->arena, bpn_parameter_count(&plan->network),
+    const BpnPlan *plan = &group->plan;
+    void *parameters = bpn_allocate(&group->arena, bpn_parameter_count(&plan->network),
                                     bpn_real_size(training->base.fp64));
 
     if (!parameters)
         return bpn_out_of_memory(&job->error);
-    heat->session = engine->open(plan, &job->error);
-    if (!heat->session)
+    group->session = engine->open(plan, &job->error);
+    if (!group->session)
         return false;
     for (int m = 0; m < plan->member_count; m++) {
-        start_weights(training, heat, m, parameters);
-        if (!engine->write_weights(heat->session, m, parameters) || !bpn_poll_job(job))
+        start_weights(training, group, m, parameters);
+        if (!engine->write_weights(group->session, m, parameters) || !bpn_poll_job(job))
             return false;
     }
-    if (!bpn_open_feed(&training->rows, engine, heat->session, plan, training->ensemble,
-                       &heat->arena, &heat->feed))
+    if (!bpn_open_feed(&training->rows, engine, group->session, plan, training->ensemble,
+                       &group->arena, &group->feed))
         return false;
-    end_lap(training, BPN_TIME_LOAD);
-    if (!bpn_run_epochs(&heat->run))
+    record_timing(training, BPN_TIME_LOAD);
+    if (!bpn_run_epochs(&group->run))
         return false;
-    end_lap(training, BPN_TIME_TRAIN);
+    record_timing(training, BPN_TIME_TRAIN);
     return true;
 }
 
-/* Makes a heat's entry the result. Without a session, its weights are the starting ones. */
-static bool crown(Training *training, const Heat *heat, int entry)
+/* Makes a group's entry the result. Without a session, its weights are the starting ones. */
+static bool keep_winner(Training *training, const Group *group, int entry)
 {
     BpnJob *job = training->job;
     BpnTrainResult *result = &training->result;
     BpnPredictor *predictor = &result->predictor;
-    const BpnMemberState *states = heat->run.members + (int64_t)entry * training->ensemble;
-    int64_t count = bpn_parameter_count(&heat->plan.network);
+    const BpnMemberState *states = group->run.members + (int64_t)entry * training->ensemble;
+    int64_t count = bpn_parameter_count(&group->plan.network);
     size_t real_size = bpn_real_size(training->base.fp64);
     int64_t epochs = 0;
 
     bpn_arena_free(&training->winner);
-    result->winner = heat->candidates[entry];
+    result->winner = group->candidates[entry];
     result->options = training->request.candidates[result->winner];
-    result->steps = heat->run.steps;
-    result->streamed = heat->feed.streams;
+    result->steps = group->run.steps;
+    result->streamed = group->feed.streams;
     snprintf(result->path, sizeof result->path, "%s",
-             heat->session ? training->device.engine->path(heat->session) : "none");
+             group->session ? training->device.engine->path(group->session) : "none");
     for (int m = 0; m < training->ensemble; m++)
         epochs += states[m].history.count;
     result->history = (BpnHistory){0, BPN_NEW(&training->winner, BpnEpoch, epochs)};
@@ -344,11 +345,11 @@ static bool crown(Training *training, const Heat *heat, int entry)
         void *parameters = bpn_member_parameters(predictor, m);
         int member = entry * training->ensemble + m;
 
-        if (!heat->session)
-            start_weights(training, heat, member, parameters);
-        else if (!training->device.engine->read_weights(heat->session, member, parameters))
+        if (!group->session)
+            start_weights(training, group, member, parameters);
+        else if (!training->device.engine->read_weights(group->session, member, parameters))
             return false;
-        if (heat->session && !training->request.warm_start)
+        if (group->session && !training->request.warm_start)
             bpn_extend_trends(predictor, parameters);
         if (!bpn_all_finite(parameters, count, real_size))
             return bpn_diverged(job, states[m].epochs);
@@ -359,63 +360,63 @@ static bool crown(Training *training, const Heat *heat, int entry)
 }
 
 /* Candidates that must take turns share the time that is left. */
-static double heat_deadline(const Training *training, const Heat *heat)
+static double group_deadline(const Training *training, const Group *group)
 {
     double now = bpn_now();
     int untrained = 0;
 
     for (int c = 0; c < training->request.candidate_count; c++)
         untrained += !training->trained[c];
-    return now + (training->deadline - now) * heat->count / untrained;
+    return now + (training->deadline - now) * group->count / untrained;
 }
 
-static bool run_heat(Training *training, int first, Heat *heat)
+static bool run_group(Training *training, int first, Group *group)
 {
     BpnTrainResult *result = &training->result;
     bool searching = training->request.candidate_count > 1;
     int leader = -1;
 
-    if (!plan_heat(training, first, heat))
+    if (!plan_group(training, first, group))
         return false;
-    heat->run = (BpnRun){.job = training->job,
-                         .feed = &heat->feed,
-                         .plan = &heat->plan,
-                         .options = &training->request.candidates[first],
-                         .ensemble = training->ensemble,
-                         .searching = searching,
-                         .rival_loss = training->best_loss,
-                         .deadline = heat_deadline(training, heat)};
-    if (heat->plan.total_steps > 0) {
+    group->run = (BpnRun){.job = training->job,
+                          .feed = &group->feed,
+                          .plan = &group->plan,
+                          .options = &training->request.candidates[first],
+                          .ensemble = training->ensemble,
+                          .searching = searching,
+                          .rival_loss = training->best_loss,
+                          .deadline = group_deadline(training, group)};
+    if (group->plan.total_steps > 0) {
         result->device_bytes =
-            BPN_MAX(result->device_bytes, training->device.engine->memory_needed(&heat->plan));
-        if (!train_heat(training, heat))
+            BPN_MAX(result->device_bytes, training->device.engine->memory_needed(&group->plan));
+        if (!train_group(training, group))
             return false;
     }
-    for (int entry = 0; entry < heat->count; entry++) {
-        BpnTrial trial = bpn_candidate_trial(&heat->run, entry);
+    for (int entry = 0; entry < group->count; entry++) {
+        BpnTrial trial = bpn_candidate_trial(&group->run, entry);
 
-        training->trained[heat->candidates[entry]] = true;
-        result->trials[heat->candidates[entry]] = trial;
+        training->trained[group->candidates[entry]] = true;
+        result->trials[group->candidates[entry]] = trial;
         if (trial.validation_loss < training->best_loss) {
             training->best_loss = trial.validation_loss;
             leader = entry;
         }
     }
-    return leader < 0 || crown(training, heat, leader);
+    return leader < 0 || keep_winner(training, group, leader);
 }
 
 static bool train_candidates(Training *training)
 {
     for (int c = 0; c < training->request.candidate_count; c++) {
-        Heat heat = {0};
+        Group group = {0};
 
         if (training->trained[c])
             continue;
-        bool done = run_heat(training, c, &heat);
+        bool done = run_group(training, c, &group);
 
-        if (heat.session)
-            training->device.engine->close(heat.session);
-        bpn_arena_free(&heat.arena);
+        if (group.session)
+            training->device.engine->close(group.session);
+        bpn_arena_free(&group.arena);
         if (!done)
             return false;
     }
@@ -430,30 +431,30 @@ static bool train(Training *training)
     int32_t candidates = training->request.candidate_count;
 
     job->progress.rows = training->request.table.rows;
-    training->lap_started = bpn_now();
+    training->timed_until = bpn_now();
     training->best_loss = INFINITY;
     training->networks = BPN_JOB_NEW(job, BpnNetwork, candidates);
     training->trained = BPN_JOB_NEW(job, bool, candidates);
     result->trial_count = candidates;
     result->trials = BPN_JOB_NEW(job, BpnTrial, candidates);
-    if (!training->networks || !training->trained || !result->trials || !bpn_wait_for_slot(job) ||
+    if (!training->networks || !training->trained || !result->trials || !bpn_wait_for_permit(job) ||
         !bpn_enter_phase(job, BPN_PHASE_PREPARING))
         return false;
-    end_lap(training, BPN_TIME_WAIT);
+    record_timing(training, BPN_TIME_WAIT);
     /* fmin passes over the NaN of an option that is not set. */
     training->deadline =
         bpn_now() + fmin(training->request.candidates->values[BPN_OPT_MAX_SECONDS], INFINITY);
 
     if (!fit(training) || !settle_options(training) || !split_rows(training))
         return false;
-    end_lap(training, BPN_TIME_FIT);
+    record_timing(training, BPN_TIME_FIT);
     if (!choose_device(training) || !train_candidates(training))
         return false;
     if (training->rows.validation_count > 0 &&
         !bpn_assess(&training->rows, &training->survey, &training->device,
                     training->request.positive_class, result))
         return false;
-    end_lap(training, BPN_TIME_VALIDATE);
+    record_timing(training, BPN_TIME_VALIDATE);
     return true;
 }
 

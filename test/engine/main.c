@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/cpu_engine.h"
+#include "protocol/build_id.h"
 #include "suite.h"
-#include "worker/cpu/cpu_engine.h"
 
 static int test_count;
 static int failure_count;
@@ -57,11 +58,14 @@ void *allocate(int64_t count, size_t size)
 static const BpnEngine *load_cuda_engine(const char *path)
 {
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    const BpnEngine *engine = library ? dlsym(library, BPN_CUDA_ENGINE_SYMBOL) : NULL;
+    BpnEngineOfBuild *engine_of_build =
+        library ? (BpnEngineOfBuild *)dlsym(library, BPN_ENGINE_SYMBOL) : NULL;
 
-    if (!engine)
+    if (!engine_of_build)
         bail_out(dlerror());
-    return engine;
+    if (engine_of_build("0.0.0+0"))
+        bail_out("the library serves a program of another build");
+    return engine_of_build(bpn_build_id);
 }
 
 static int usage(void)
@@ -93,8 +97,8 @@ int main(int argc, char **argv)
         suite.engine = load_cuda_engine(argv[2]);
         suite.peer = &bpn_cpu_engine;
     }
-    if (suite.engine->abi != BPN_ENGINE_ABI)
-        bail_out("the engine was built for another version of engine.h");
+    if (!suite.engine)
+        bail_out("the library belongs to another build");
     if (suite.engine->count_devices(&error) == 0 || !suite.engine->warm_up(0, &error))
         bail_out(error.message);
 

@@ -2,7 +2,7 @@
 #ifndef BPN_TEST_PROBLEM_H
 #define BPN_TEST_PROBLEM_H
 
-#include "worker/engine.h"
+#include "engine/engine.h"
 
 #define MAX_PASSES 8
 

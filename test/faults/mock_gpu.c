@@ -1,13 +1,16 @@
 /* The CPU engine in the place of libbpn_cuda.so, failing as a GPU does when a test asks it to. */
 #include <stdatomic.h>
+#include <string.h>
 
-#include "worker/cpu/cpu_engine.h"
+#include "engine/cpu_engine.h"
+#include "protocol/build_id.h"
 
 /* Learning rates. The first is also that of the real engine's test build. */
 #define FAULT 0.000666
 #define OUT_OF_MEMORY 0.000777
 
-BpnEngine bpn_cuda_engine;
+static BpnEngine engine;
+BpnEngineOfBuild bpn_engine_of_build;
 
 static atomic_bool context_lost;
 static _Thread_local BpnError *session_error;
@@ -38,9 +41,10 @@ static bool train(BpnSession *session, const BpnSteps *steps)
     return has_context(session_error) && bpn_cpu_engine.train(session, steps);
 }
 
-__attribute__((constructor)) static void fill_engine(void)
+const BpnEngine *bpn_engine_of_build(const char *build_id)
 {
-    bpn_cuda_engine = bpn_cpu_engine;
-    bpn_cuda_engine.open = open_session;
-    bpn_cuda_engine.train = train;
+    engine = bpn_cpu_engine;
+    engine.open = open_session;
+    engine.train = train;
+    return strcmp(build_id, bpn_build_id) == 0 ? &engine : NULL;
 }

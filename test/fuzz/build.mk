@@ -1,6 +1,6 @@
 # The fuzzers. scripts/fuzz builds them with clang and the sanitizers, in a folder of their own.
 
-$(BUILD)/fuzz_model: $(BUILD)/test/fuzz/model.o $(MODEL_OBJECTS)
+$(BUILD)/fuzz_model: $(BUILD)/test/fuzz/model.o $(ONNX_OBJECTS) $(MODEL_OBJECTS)
 	$(LINK) -fsanitize=fuzzer -lm
 
 $(BUILD)/fuzz_messages: $(BUILD)/test/fuzz/messages.o $(WORKER_LIBRARY)

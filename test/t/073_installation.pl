@@ -95,6 +95,11 @@ SKIP:
 }
 install($library, 'not a library');
 has_no_gpu('could not load the CUDA engine', 'Install the CUDA libraries');
+
+my $mock = slurp_file("$ENV{SANDBOX}/faults/mock_gpu.so");
+$mock =~ s/(\d+\.\d+\.\d+\+)(\d)/$1x/ or die 'the mock GPU has no build id';
+install($library, $mock);
+has_no_gpu('belongs to another build', 'Install bpn again');
 unlink $library;
 has_no_gpu('built without CUDA', 'nvcc');
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/cpu_engine.h"
 #include "model/infer.h"
-#include "worker/cpu/cpu_engine.h"
 
 #define MODELS 150
 #define ROWS 24

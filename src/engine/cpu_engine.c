@@ -1,0 +1,450 @@
+/* The CPU engine: its memory, and how it divides work. The arithmetic is in cpu_kernels.real.c. */
+#include "engine/cpu_engine.h"
+
+#include <cblas.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "engine/cpu_session.h"
+
+#define PART_BYTES (16 << 20) /* of one member's activations */
+#define MAX_PART_ROWS 1024
+#define TILE_WEIGHTS 16384
+/* Multiply-adds below which sharing a step among threads costs more than it saves. */
+#define SMALL_STEP 500000
+
+int bpn_cpu_count(void)
+{
+    cpu_set_t allowed;
+
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+/* Before 0.3.25, OpenBLAS runs its SSE3 kernels on Intel processors that are newer than itself. */
+const char *bpn_better_blas_kernels(void)
+{
+#ifdef __x86_64__
+    if (strcmp(openblas_get_corename(), "Prescott") != 0)
+        return NULL;
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw"))
+        return "SkylakeX";
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return "Haswell";
+#endif
+    return NULL;
+}
+
+static int count_devices(BpnError *error)
+{
+    (void)error;
+    return 1;
+}
+
+static void describe_device(int gpu, BpnDeviceInfo *info)
+{
+    (void)gpu;
+    *info = (BpnDeviceInfo){.usable = true, .memory_used = -1};
+    snprintf(info->name, sizeof info->name, "%d cores, %s kernels", bpn_cpu_count(),
+             openblas_get_corename());
+    snprintf(info->detail, sizeof info->detail, "%s", openblas_get_config());
+    info->memory_total = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+
+    FILE *file = fopen("/proc/self/statm", "r");
+    char line[128];
+
+    if (!file)
+        return;
+    if (fgets(line, sizeof line, file) && strchr(line, ' '))
+        info->memory_used = strtoll(strchr(line, ' '), NULL, 10) * sysconf(_SC_PAGESIZE);
+    fclose(file);
+}
+
+static bool warm_up(int gpu, BpnError *error)
+{
+    (void)gpu;
+    (void)error;
+    /* OpenBLAS's results change with its number of threads. */
+    if (openblas_get_num_threads() != 1)
+        openblas_set_num_threads(1);
+    return true;
+}
+
+static int32_t tile_units(const BpnPlan *plan, const BpnLayer *layer)
+{
+    /* Each tile packs the layer's whole input again, so use few when members give the items. */
+    int64_t weights = TILE_WEIGHTS * (plan->member_count >= 4 ? 8 : 1);
+
+    return (int32_t)bpn_divide_up(BPN_MAX(weights / bpn_fan_in(layer), 64), 16) * 16;
+}
+
+static void divide_work(BpnSession *session)
+{
+    const BpnPlan *plan = session->plan;
+    const BpnNetwork *network = &plan->network;
+    int64_t row_values = network->layers[0].inputs;
+
+    session->real_size = plan->precision == BPN_FP64 ? sizeof(double) : sizeof(float);
+    for (int l = 0; l < network->layer_count; l++) {
+        row_values += 3 * (int64_t)network->layers[l].units;
+        session->offsets[l + 1] = bpn_layer_offset(network, l + 1);
+        session->tile_count +=
+            (int32_t)bpn_divide_up(network->layers[l].units, tile_units(plan, &network->layers[l]));
+    }
+    int64_t wanted = plan->members ? BPN_MAX(plan->batch_size, 256) : MAX_PART_ROWS;
+    int64_t affordable = BPN_MAX(PART_BYTES / (row_values * (int64_t)session->real_size), 16);
+
+    session->part_rows = (int32_t)bpn_clamp(BPN_MIN(wanted, affordable), 1,
+                                            BPN_MIN(MAX_PART_ROWS, plan->row_capacity));
+    /* Likewise each piece packs all the weights again. */
+    session->piece_rows = plan->member_count >= 4 ? 256 : 64;
+}
+
+/* Takes memory from the session's arena, or only counts it. */
+typedef struct Allocator {
+    BpnArena *arena;
+    int64_t bytes;
+    bool failed;
+} Allocator;
+
+static void *take(Allocator *allocator, int64_t count, size_t size)
+{
+    void *memory = allocator->arena ? bpn_allocate(allocator->arena, count, size) : NULL;
+
+    allocator->bytes += count * (int64_t)size;
+    allocator->failed |= allocator->arena && !memory;
+    return memory;
+}
+
+static void take_member(Allocator *allocator, const BpnSession *session, CpuMember *member)
+{
+    const BpnPlan *plan = session->plan;
+    const BpnNetwork *network = &plan->network;
+    int64_t parameters = session->offsets[network->layer_count];
+    int64_t rows = session->part_rows;
+    size_t size = session->real_size;
+
+    member->parameters = take(allocator, parameters, size);
+    member->piece_losses = take(allocator, rows, sizeof(double));
+    member->values[0] = take(allocator, rows * network->layers[0].inputs, size);
+    for (int l = 0; l < network->layer_count; l++) {
+        const BpnLayer *layer = &network->layers[l];
+
+        member->values[l + 1] = take(allocator, rows * layer->units, size);
+        if (plan->members)
+            member->deltas[l] = take(allocator, rows * layer->units, size);
+        if (plan->members && layer->activation != BPN_RELU && l < network->layer_count - 1)
+            member->slopes[l] = take(allocator, rows * layer->units, size);
+    }
+    if (!plan->members)
+        return;
+    member->gradient = take(allocator, parameters, size);
+    member->first_moment = take(allocator, parameters, size);
+    member->second_moment = take(allocator, parameters, size);
+    member->checkpoints[0] = take(allocator, parameters, size);
+    member->checkpoints[1] = take(allocator, parameters, size);
+    member->kept = take(allocator, parameters, size);
+    member->list = take(allocator, plan->row_capacity, sizeof(uint32_t));
+}
+
+static void take_memory(Allocator *allocator, BpnSession *session)
+{
+    const BpnPlan *plan = session->plan;
+    int32_t inputs = plan->network.layers[0].inputs;
+
+    divide_work(session);
+    session->rows = take(allocator, plan->row_capacity * plan->row.width, session->real_size);
+    session->tiles = take(allocator, session->tile_count, sizeof(CpuTile));
+    session->runs = take(allocator, inputs, sizeof(CpuInputRun));
+    session->input_starts = take(allocator, inputs, sizeof(float));
+    session->input_slopes = take(allocator, inputs, sizeof(float));
+    for (int m = 0; m < plan->member_count; m++)
+        take_member(allocator, session, &session->members[m]);
+}
+
+static int64_t memory_needed(const BpnPlan *plan)
+{
+    BpnSession session = {.plan = plan};
+    Allocator allocator = {0};
+
+    take_memory(&allocator, &session);
+    return allocator.bytes;
+}
+
+static void list_tiles(BpnSession *session)
+{
+    const BpnNetwork *network = &session->plan->network;
+    CpuTile *tile = session->tiles;
+
+    for (int l = 0; l < network->layer_count; l++) {
+        int32_t units = network->layers[l].units;
+        int32_t step = tile_units(session->plan, &network->layers[l]);
+
+        for (int32_t u = 0; u < units; u += step)
+            *tile++ = (CpuTile){l, u, BPN_MIN(step, units - u)};
+    }
+}
+
+static void list_input_runs(BpnSession *session)
+{
+    const BpnPlan *plan = session->plan;
+    CpuInputRun *run = NULL;
+
+    for (int32_t i = 0; i < plan->network.layers[0].inputs; i++) {
+        BpnInput input = plan->inputs[i];
+
+        session->input_starts[i] = input.start;
+        session->input_slopes[i] = input.slope;
+        if (run && run->kind == input.kind &&
+            input.slot == run->slot + (input.kind == BPN_INPUT_VALUE ? run->count : 0)) {
+            run->count++;
+        } else {
+            run = &session->runs[session->run_count++];
+            *run = (CpuInputRun){input.kind, i, 1, input.slot};
+        }
+    }
+    /* Whole vectors are faster than a remainder, and the runs that follow overwrite the excess. */
+    for (run = session->runs; run < session->runs + session->run_count; run++)
+        if (run->kind != BPN_INPUT_VALUE && run->count > 1)
+            run->count = (int32_t)BPN_MIN(bpn_divide_up(run->count, 8) * 8,
+                                          plan->network.layers[0].inputs - run->first);
+}
+
+static void close_session(BpnSession *session)
+{
+    bpn_pool_destroy(session->pool);
+    bpn_arena_free(&session->arena);
+    free(session);
+}
+
+static BpnSession *open_session(const BpnPlan *plan, BpnError *error)
+{
+    BpnSession *session = calloc(1, sizeof(BpnSession));
+
+    if (!session) {
+        bpn_out_of_memory(error);
+        return NULL;
+    }
+    Allocator allocator = {.arena = &session->arena};
+
+    warm_up(0, error);
+    session->plan = plan;
+    session->error = error;
+    session->pool = bpn_pool_create(BPN_MAX(plan->threads, 1));
+    take_memory(&allocator, session);
+    if (allocator.failed || !session->pool) {
+        close_session(session);
+        bpn_out_of_memory(error);
+        return NULL;
+    }
+    list_tiles(session);
+    list_input_runs(session);
+    return session;
+}
+
+static const char *path(const BpnSession *session)
+{
+    (void)session;
+    return "general";
+}
+
+static size_t parameter_bytes(const BpnSession *session)
+{
+    return (size_t)session->offsets[session->plan->network.layer_count] * session->real_size;
+}
+
+static bool write_rows(BpnSession *session, int64_t first, int64_t count, const void *rows)
+{
+    size_t row_bytes = (size_t)session->plan->row.width * session->real_size;
+
+    memcpy((char *)session->rows + (size_t)first * row_bytes, rows, (size_t)count * row_bytes);
+    return true;
+}
+
+static bool write_list(BpnSession *session, int member, const uint32_t *list, int64_t count)
+{
+    memcpy(session->members[member].list, list, (size_t)count * sizeof(uint32_t));
+    return true;
+}
+
+static bool write_weights(BpnSession *session, int member, const void *parameters)
+{
+    memcpy(session->members[member].parameters, parameters, parameter_bytes(session));
+    return true;
+}
+
+static const CpuKernels *kernels(const BpnSession *session)
+{
+    return session->real_size == sizeof(double) ? &bpn_cpu_kernels_fp64 : &bpn_cpu_kernels_fp32;
+}
+
+static bool is_cancelled(const BpnPlan *plan)
+{
+    return plan->is_cancelled && plan->is_cancelled(plan->job);
+}
+
+/* Runs the rows from part.position on, as one batch, a part at a time. */
+static void run_batch(CpuPart part, BpnPool *pool, void *outputs)
+{
+    BpnSession *session = part.session;
+    const CpuKernels *arithmetic = kernels(session);
+    size_t output_bytes = bpn_output_layer(&session->plan->network)->units * session->real_size;
+
+    for (; part.rows_before < part.batch_rows;
+         part.rows_before += part.rows, part.position += part.rows) {
+        if (part.mode == CPU_TRAIN && part.rows_before > 0 && is_cancelled(session->plan))
+            return;
+        part.rows = (int32_t)BPN_MIN(session->part_rows, part.batch_rows - part.rows_before);
+        int pieces = (int)bpn_divide_up(part.rows, session->piece_rows);
+
+        bpn_pool_run(pool, part.member_count * pieces, arithmetic->run_piece, &part);
+        if (part.mode == CPU_PREDICT) {
+            arithmetic->average_outputs(&part, (char *)outputs + part.rows_before * output_bytes);
+            continue;
+        }
+        for (int m = 0; m < part.member_count; m++) {
+            CpuMember *member = &session->members[part.members[m]];
+            double *sum = part.mode == CPU_TRAIN ? &member->sums.train : &member->sums.validation;
+
+            for (int p = 0; p < pieces; p++)
+                *sum += member->piece_losses[p];
+        }
+        if (part.mode == CPU_TRAIN)
+            bpn_pool_run(pool, part.member_count * session->tile_count, arithmetic->update_tile,
+                         &part);
+    }
+}
+
+static void run_steps(CpuPart part, BpnPool *pool)
+{
+    int64_t batch_size = part.session->plan->batch_size;
+    int64_t end = part.steps->first_position + part.steps->rows;
+
+    part.step = part.steps->first_step;
+    for (part.position = part.steps->first_position; part.position < end;
+         part.position += batch_size, part.step++) {
+        part.batch_rows = BPN_MIN(batch_size, end - part.position);
+        run_batch(part, pool, NULL);
+    }
+}
+
+static void run_steps_of_member(void *context, int item, int thread)
+{
+    CpuPart part = *(CpuPart *)context;
+
+    (void)thread;
+    part.members += item;
+    part.member_count = 1;
+    run_steps(part, NULL);
+}
+
+static CpuPart start_part(BpnSession *session, CpuMode mode, uint64_t active, int *members)
+{
+    CpuPart part = {.session = session, .mode = mode, .members = members};
+
+    for (int m = 0; m < session->plan->member_count; m++)
+        if (active >> m & 1)
+            members[part.member_count++] = m;
+    return part;
+}
+
+static bool train(BpnSession *session, const BpnSteps *steps)
+{
+    const BpnPlan *plan = session->plan;
+    int members[BPN_MAX_MEMBERS];
+    CpuPart part = start_part(session, CPU_TRAIN, steps->active, members);
+    bool small = plan->batch_size * session->offsets[plan->network.layer_count] < SMALL_STEP;
+
+    part.steps = steps;
+    /* A thread that keeps to one member needs no barriers, and finds the weights in its cache. */
+    if (small || part.member_count % BPN_MAX(plan->threads, 1) == 0)
+        bpn_pool_run(session->pool, part.member_count, run_steps_of_member, &part);
+    else
+        run_steps(part, session->pool);
+    return plan->batch_size <= session->part_rows || !is_cancelled(plan) ||
+           bpn_cancelled(session->error);
+}
+
+static bool run_forward(BpnSession *session, CpuMode mode, int64_t first, int64_t count,
+                        uint64_t active, void *outputs)
+{
+    int members[BPN_MAX_MEMBERS];
+    CpuPart part = start_part(session, mode, active, members);
+
+    part.position = first;
+    part.batch_rows = count;
+    run_batch(part, session->pool, outputs);
+    return true;
+}
+
+static bool validate(BpnSession *session, int64_t first_entry, int64_t count, uint64_t active)
+{
+    return run_forward(session, CPU_VALIDATE, first_entry, count, active, NULL);
+}
+
+static bool predict(BpnSession *session, int64_t first, int64_t count, void *outputs)
+{
+    return run_forward(session, CPU_PREDICT, first, count, UINT64_MAX, outputs);
+}
+
+static bool pace(BpnSession *session)
+{
+    (void)session;
+    return true;
+}
+
+static bool take_checkpoint(BpnSession *session, int checkpoint)
+{
+    for (int m = 0; m < session->plan->member_count; m++) {
+        CpuMember *member = &session->members[m];
+
+        memcpy(member->checkpoints[checkpoint], member->parameters, parameter_bytes(session));
+        member->checkpoint_sums[checkpoint] = member->sums;
+        member->sums = (BpnLossSums){0};
+    }
+    return true;
+}
+
+static bool read_losses(BpnSession *session, int checkpoint, BpnLossSums *sums)
+{
+    for (int m = 0; m < session->plan->member_count; m++)
+        sums[m] = session->members[m].checkpoint_sums[checkpoint];
+    return true;
+}
+
+static bool keep(BpnSession *session, int checkpoint, int member)
+{
+    memcpy(session->members[member].kept, session->members[member].checkpoints[checkpoint],
+           parameter_bytes(session));
+    return true;
+}
+
+static bool read_weights(BpnSession *session, int member, void *parameters)
+{
+    memcpy(parameters, session->members[member].kept, parameter_bytes(session));
+    return true;
+}
+
+const BpnEngine bpn_cpu_engine = {
+    .asynchronous = false,
+    .count_devices = count_devices,
+    .describe_device = describe_device,
+    .warm_up = warm_up,
+    .memory_needed = memory_needed,
+    .open = open_session,
+    .close = close_session,
+    .path = path,
+    .write_rows = write_rows,
+    .write_list = write_list,
+    .write_weights = write_weights,
+    .train = train,
+    .validate = validate,
+    .pace = pace,
+    .checkpoint = take_checkpoint,
+    .read_losses = read_losses,
+    .keep = keep,
+    .read_weights = read_weights,
+    .predict = predict,
+};

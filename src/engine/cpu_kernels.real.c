@@ -1,0 +1,365 @@
+/* The CPU engine's arithmetic: OpenBLAS for the products, vectorised loops round them. */
+#include <cblas.h>
+#include <string.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+#include "engine/cpu_session.h"
+#include "model/forward.h"
+#include "model/loss.h"
+
+#ifdef BPN_DOUBLE
+#define gemm cblas_dgemm
+#else
+#define gemm cblas_sgemm
+#endif
+
+#define MAX_PIECE_ROWS 256
+
+/*
+ * The moments of a dead unit decay into the denormal range, where x86 is many times slower.
+ * Returns the mode to restore.
+ */
+static unsigned flush_denormals(void)
+{
+#ifdef __x86_64__
+    unsigned mode = _mm_getcsr();
+
+    _mm_setcsr(mode | 0x8040);
+    return mode;
+#else
+    return 0;
+#endif
+}
+
+static void restore_denormals(unsigned mode)
+{
+#ifdef __x86_64__
+    _mm_setcsr(mode);
+#else
+    (void)mode;
+#endif
+}
+
+/* Some rows of one member's part. */
+typedef struct Piece {
+    const CpuPart *part;
+    const BpnPlan *plan;
+    CpuMember *member;
+    int64_t first; /* in the part */
+    int32_t rows;
+    double dropout;
+    uint32_t dropout_key;
+    const real *sources[MAX_PIECE_ROWS];
+} Piece;
+
+static real *rows_of(const Piece *piece, void *matrix, int32_t width)
+{
+    return (real *)matrix + piece->first * width;
+}
+
+static const real *weights_of(const Piece *piece, int layer)
+{
+    return (const real *)piece->member->parameters + piece->part->session->offsets[layer];
+}
+
+static void find_rows(Piece *piece, int member)
+{
+    const CpuPart *part = piece->part;
+
+    for (int32_t r = 0; r < piece->rows; r++) {
+        int64_t row = part->position + piece->first + r;
+
+        if (part->mode == CPU_TRAIN)
+            row = bpn_list_entry(part->steps, piece->plan->members[member].seed, row);
+        if (part->mode != CPU_PREDICT)
+            row = piece->member->list[row];
+        piece->sources[r] = (const real *)part->session->rows + row * piece->plan->row.width;
+        __builtin_prefetch(piece->sources[r]);
+    }
+}
+
+/* `kind` is a constant at each call, which lets the loop vectorise. */
+BPN_SHARED void expand_run(const BpnSession *session, CpuInputRun run, BpnInputKind kind,
+                           const real *restrict row, real *restrict x)
+{
+    const float *starts = session->input_starts + run.first;
+    const float *slopes = session->input_slopes + run.first;
+    const real *slots = row + run.slot;
+    real *inputs = x + run.first;
+    real shared = *slots;
+
+    for (int32_t i = 0; i < run.count; i++)
+        inputs[i] = bpn_expand((BpnInput){0, kind, starts[i], slopes[i]},
+                               kind == BPN_INPUT_VALUE ? slots[i] : shared);
+}
+
+BPN_SIMD static void expand_rows(const Piece *piece)
+{
+    const BpnSession *session = piece->part->session;
+    int32_t inputs = piece->plan->network.layers[0].inputs;
+    real *x = rows_of(piece, piece->member->values[0], inputs);
+
+    for (int32_t r = 0; r < piece->rows; r++, x += inputs)
+        for (int32_t i = 0; i < session->run_count; i++) {
+            CpuInputRun run = session->runs[i];
+
+            if (run.kind == BPN_INPUT_VALUE)
+                expand_run(session, run, BPN_INPUT_VALUE, piece->sources[r], x);
+            else if (run.kind == BPN_INPUT_RAMP)
+                expand_run(session, run, BPN_INPUT_RAMP, piece->sources[r], x);
+            else if (run.kind == BPN_INPUT_EQUALS)
+                expand_run(session, run, BPN_INPUT_EQUALS, piece->sources[r], x);
+            else
+                expand_run(session, run, run.kind, piece->sources[r], x);
+        }
+}
+
+BPN_SHARED void drop_units(real *restrict values, int32_t units, uint32_t row_key, double dropout)
+{
+    uint32_t threshold = bpn_dropout_threshold(dropout);
+    real scale = (real)(1 / (1 - dropout));
+
+    for (int32_t u = 0; u < units; u++)
+        values[u] *= bpn_dropout_keeps(row_key, (uint32_t)u, threshold) ? scale : 0;
+}
+
+/* Leaves a hidden layer's a in `values`, and the output layer's z. */
+BPN_SIMD static void forward(const Piece *piece, int l)
+{
+    const BpnLayer *layer = &piece->plan->network.layers[l];
+    const real *weights = weights_of(piece, l);
+    const real *restrict bias = weights + bpn_weight_count(layer);
+    const real *x = rows_of(piece, piece->member->values[l], layer->inputs);
+    int32_t units = layer->units;
+    real *restrict a = rows_of(piece, piece->member->values[l + 1], units);
+    bool hidden = l < piece->plan->network.layer_count - 1;
+    bool needs_slopes = piece->part->mode == CPU_TRAIN && piece->member->slopes[l];
+
+    for (int64_t r = 0; r < piece->rows; r++)
+        memcpy(a + r * units, bias, units * sizeof(real));
+    if (!layer->window)
+        gemm(CblasRowMajor, CblasNoTrans, CblasTrans, piece->rows, units, layer->inputs, 1, x,
+             layer->inputs, weights, layer->inputs, 1, a, units);
+    for (int64_t r = 0; r < piece->rows; r++, a += units) {
+        uint32_t row_key = bpn_dropout_row_key(
+            piece->dropout_key, l, (uint32_t)(piece->part->rows_before + piece->first + r));
+
+        if (layer->window) {
+            bpn_window_row(layer, weights, x + r * layer->inputs, a);
+            for (int32_t u = 0; u < units; u++)
+                a[u] += bias[u];
+        }
+        if (needs_slopes) {
+            real *slopes = rows_of(piece, piece->member->slopes[l], units) + r * units;
+
+            for (int32_t u = 0; u < units; u++) {
+                real z = a[u];
+
+                a[u] = bpn_activate_unit(layer->activation, z);
+                slopes[u] = bpn_slope(layer->activation, z, a[u]);
+            }
+            if (piece->dropout > 0)
+                drop_units(slopes, units, row_key, piece->dropout);
+        } else if (hidden || piece->part->mode == CPU_PREDICT) {
+            bpn_activate_row(layer->activation, a, units);
+        }
+        if (hidden && piece->dropout > 0)
+            drop_units(a, units, row_key, piece->dropout);
+    }
+}
+
+/* Returns the rows' weighted loss, and leaves the gradient of the batch's mean at the output. */
+static double measure_loss(const Piece *piece)
+{
+    const BpnNetwork *network = &piece->plan->network;
+    const BpnLayer *layer = bpn_output_layer(network);
+    BpnRowLayout layout = piece->plan->row;
+    const real *z = rows_of(piece, piece->member->values[network->layer_count], layer->units);
+    real *delta = rows_of(piece, piece->member->deltas[network->layer_count - 1], layer->units);
+    bool softmax = layer->activation == BPN_SOFTMAX;
+    double total = 0;
+
+    for (int32_t r = 0; r < piece->rows; r++, z += layer->units, delta += layer->units) {
+        real weight = bpn_row_weight(layout, piece->sources[r]);
+        real share = weight / (real)piece->part->batch_rows;
+        real row_max = 0;
+        real log_sum = softmax ? bpn_log_sum_exp(z, layer->units, &row_max) : 0;
+        double loss = 0;
+
+        for (int32_t u = 0; u < layer->units; u++) {
+            real target = bpn_row_target(layout, piece->sources[r], u);
+
+            loss += softmax
+                        ? bpn_softmax_loss(z[u], row_max, log_sum, target, &delta[u])
+                        : bpn_unit_loss(network->loss, layer->activation, z[u], target, &delta[u]);
+            delta[u] *= share;
+        }
+        total += weight * loss;
+    }
+    return total;
+}
+
+/* From layer l's deltas to those of the layer before. */
+BPN_SIMD static void backward(const Piece *piece, int l)
+{
+    const BpnLayer *layer = &piece->plan->network.layers[l];
+    const real *weights = weights_of(piece, l);
+    const real *delta = rows_of(piece, piece->member->deltas[l], layer->units);
+    real *restrict before = rows_of(piece, piece->member->deltas[l - 1], layer->inputs);
+    int64_t count = (int64_t)piece->rows * layer->inputs;
+
+    /* OpenBLAS clears its output more slowly than memset does. */
+    memset(before, 0, count * sizeof(real));
+    if (layer->window)
+        for (int64_t r = 0; r < piece->rows; r++)
+            for (int32_t i = 0; i < layer->inputs; i++)
+                before[r * layer->inputs + i] =
+                    delta[r * layer->units + i / layer->window] * weights[i];
+    else
+        gemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, piece->rows, layer->inputs, layer->units, 1,
+             delta, layer->units, weights, layer->inputs, 1, before, layer->inputs);
+
+    if (piece->member->slopes[l - 1]) {
+        const real *slopes = rows_of(piece, piece->member->slopes[l - 1], layer->inputs);
+
+        for (int64_t i = 0; i < count; i++)
+            before[i] *= slopes[i];
+    } else {
+        /* A ReLU's output is 0 where it was inactive and where it was dropped. */
+        const real *a = rows_of(piece, piece->member->values[l], layer->inputs);
+        real scale = (real)(1 / (1 - piece->dropout));
+
+        for (int64_t i = 0; i < count; i++)
+            before[i] *= bpn_slope(BPN_RELU, 0, a[i]) * scale;
+    }
+}
+
+static void run_piece(void *context, int item, int thread)
+{
+    const CpuPart *part = context;
+    BpnSession *session = part->session;
+    int pieces = (int)bpn_divide_up(part->rows, session->piece_rows);
+    int member = part->members[item / pieces];
+    int layers = session->plan->network.layer_count;
+    bool training = part->mode == CPU_TRAIN;
+    unsigned mode = flush_denormals();
+    Piece piece; /* no initialiser: clearing `sources` would cost more than an online step */
+
+    (void)thread;
+    piece.part = part;
+    piece.plan = session->plan;
+    piece.member = &session->members[member];
+    piece.first = (int64_t)(item % pieces) * session->piece_rows;
+    piece.rows = (int32_t)BPN_MIN(session->piece_rows, part->rows - piece.first);
+    piece.dropout = training ? piece.plan->members[member].dropout : 0;
+    piece.dropout_key =
+        training ? bpn_dropout_step_key(piece.plan->members[member].seed, part->step) : 0;
+
+    find_rows(&piece, member);
+    expand_rows(&piece);
+    for (int l = 0; l < layers; l++)
+        forward(&piece, l);
+    if (part->mode != CPU_PREDICT)
+        piece.member->piece_losses[item % pieces] = measure_loss(&piece);
+    for (int l = layers - 1; training && l > 0; l--)
+        backward(&piece, l);
+    restore_denormals(mode);
+}
+
+/* Adds the part's share to the gradient of a tile's weights and biases. */
+BPN_SIMD static void sum_gradient(const CpuPart *part, const CpuMember *member, CpuTile tile,
+                                  real *restrict weights, real *restrict bias)
+{
+    const BpnLayer *layer = &part->session->plan->network.layers[tile.layer];
+    const real *delta = (const real *)member->deltas[tile.layer] + tile.first_unit;
+    const real *x = member->values[tile.layer];
+    int32_t window = layer->window;
+
+    if (part->rows_before == 0) {
+        memset(bias, 0, tile.units * sizeof(real));
+        memset(weights, 0, (size_t)tile.units * bpn_fan_in(layer) * sizeof(real));
+    }
+    if (!window)
+        gemm(CblasRowMajor, CblasTrans, CblasNoTrans, tile.units, layer->inputs, part->rows, 1,
+             delta, layer->units, x, layer->inputs, 1, weights, layer->inputs);
+    for (int32_t r = 0; r < part->rows; r++, delta += layer->units, x += layer->inputs) {
+        for (int32_t u = 0; u < tile.units; u++)
+            bias[u] += delta[u];
+        for (int32_t i = 0; i < tile.units * window; i++)
+            weights[i] += delta[i / window] * x[tile.first_unit * window + i];
+    }
+}
+
+/* `optimizer` and `is_bias` are constants at each call, which lets the loop vectorise. */
+BPN_SHARED void update_range(BpnOptimizer optimizer, const real *restrict rule, bool is_bias,
+                             const CpuMember *member, int64_t offset, int64_t count)
+{
+    real *restrict values = (real *)member->parameters + offset;
+    real *restrict first = (real *)member->first_moment + offset;
+    real *restrict second = (real *)member->second_moment + offset;
+    const real *restrict gradient = (const real *)member->gradient + offset;
+
+    for (int64_t i = 0; i < count; i++)
+        values[i] =
+            bpn_update(optimizer, rule, is_bias, values[i], gradient[i], &first[i], &second[i]);
+}
+
+BPN_SIMD static void update_weights(BpnOptimizer optimizer, const real *rule,
+                                    const CpuMember *member, int64_t offset, int64_t count)
+{
+    if (optimizer == BPN_ADAM)
+        update_range(BPN_ADAM, rule, false, member, offset, count);
+    else if (optimizer == BPN_SGD)
+        update_range(BPN_SGD, rule, false, member, offset, count);
+    else
+        update_range(BPN_RMSPROP, rule, false, member, offset, count);
+}
+
+static void update_tile(void *context, int item, int thread)
+{
+    const CpuPart *part = context;
+    const BpnSession *session = part->session;
+    const BpnPlan *plan = session->plan;
+    int m = part->members[item / session->tile_count];
+    const CpuMember *member = &session->members[m];
+    CpuTile tile = session->tiles[item % session->tile_count];
+    const BpnLayer *layer = &plan->network.layers[tile.layer];
+    int64_t fan_in = bpn_fan_in(layer);
+    int64_t weights = session->offsets[tile.layer] + tile.first_unit * fan_in;
+    int64_t bias = session->offsets[tile.layer] + bpn_weight_count(layer) + tile.first_unit;
+    unsigned mode = flush_denormals();
+
+    (void)thread;
+    sum_gradient(part, member, tile, (real *)member->gradient + weights,
+                 (real *)member->gradient + bias);
+    if (part->rows_before + part->rows == part->batch_rows) {
+        real rule[BPN_RULE_SIZE];
+
+        bpn_step_rule(&plan->members[m], plan->optimizer, plan->schedule, part->step,
+                      plan->total_steps, rule);
+        update_weights(plan->optimizer, rule, member, weights, tile.units * fan_in);
+        update_range(plan->optimizer, rule, true, member, bias, tile.units);
+    }
+    restore_denormals(mode);
+}
+
+static void average_outputs(const CpuPart *part, void *outputs)
+{
+    const BpnNetwork *network = &part->session->plan->network;
+    int64_t count = (int64_t)part->rows * bpn_output_layer(network)->units;
+    real *mean = outputs;
+
+    memset(mean, 0, count * sizeof(real));
+    for (int m = 0; m < part->member_count; m++) {
+        const real *a = part->session->members[m].values[network->layer_count];
+
+        for (int64_t i = 0; i < count; i++)
+            mean[i] += a[i];
+    }
+    for (int64_t i = 0; i < count; i++)
+        mean[i] /= (real)part->member_count;
+}
+
+const CpuKernels BPN_REAL_NAME(bpn_cpu_kernels) = {run_piece, update_tile, average_outputs};

@@ -1,0 +1,101 @@
+/*
+ * The state of a CPU session.
+ *
+ * A batch is taken in parts of at most part_rows rows. Each part has two phases: pieces of its rows
+ * go forward and back through all layers, then tiles of each layer's units sum their gradient over
+ * the part and are updated. Pieces and tiles depend on the plan's shape alone, and each number has
+ * one writer, so the results do not depend on the number of threads.
+ */
+#ifndef BPN_CPU_SESSION_H
+#define BPN_CPU_SESSION_H
+
+#include "engine/engine.h"
+#include "engine/pool.h"
+#include "model/arena.h"
+
+typedef struct CpuTile {
+    int32_t layer;
+    int32_t first_unit;
+    int32_t units;
+} CpuTile;
+
+/* Arrays without a type are of `real`. */
+typedef struct CpuMember {
+    void *parameters;
+    void *gradient;
+    void *first_moment;
+    void *second_moment;
+    void *checkpoints[2];
+    void *kept;
+    uint32_t *list;
+
+    void *values[BPN_MAX_LAYERS + 1]; /* [part_rows][width]: the input, then each layer's output */
+    void *deltas[BPN_MAX_LAYERS];     /* [part_rows][units]: the gradient at z */
+    void *slopes[BPN_MAX_LAYERS];     /* [part_rows][units]; a ReLU needs none */
+    double *piece_losses;
+
+    BpnLossSums sums;
+    BpnLossSums checkpoint_sums[2];
+} CpuMember;
+
+/* Inputs of one kind that read one slot, or values that read successive slots. */
+typedef struct CpuInputRun {
+    BpnInputKind kind;
+    int32_t first;
+    int32_t count;
+    int32_t slot;
+} CpuInputRun;
+
+struct BpnSession {
+    const BpnPlan *plan;
+    BpnError *error;
+    BpnArena arena;
+    BpnPool *pool;
+    size_t real_size;
+    int64_t offsets[BPN_MAX_LAYERS + 1]; /* of each layer's parameters; the last is their count */
+
+    int32_t part_rows;
+    int32_t piece_rows;
+    int32_t tile_count;
+    CpuTile *tiles;
+
+    int32_t run_count;
+    CpuInputRun *runs;
+    float *input_starts;
+    float *input_slopes;
+
+    void *rows;
+    CpuMember members[BPN_MAX_MEMBERS];
+};
+
+typedef enum CpuMode {
+    CPU_TRAIN,
+    CPU_VALIDATE,
+    CPU_PREDICT
+} CpuMode;
+
+/* One part of one batch, for some of the members. */
+typedef struct CpuPart {
+    BpnSession *session;
+    CpuMode mode;
+    const int *members;
+    int member_count;
+    const BpnSteps *steps;
+    int64_t step;
+    int64_t position; /* of the part's first row: in the pass, the list or the block, by mode */
+    int32_t rows;
+    int64_t batch_rows;
+    int64_t rows_before; /* in this batch */
+} CpuPart;
+
+/* The arithmetic, in each precision. */
+typedef struct CpuKernels {
+    BpnPoolWork *run_piece; /* the context of both is a CpuPart */
+    BpnPoolWork *update_tile;
+    void (*average_outputs)(const CpuPart *part, void *outputs);
+} CpuKernels;
+
+extern const CpuKernels bpn_cpu_kernels_fp32;
+extern const CpuKernels bpn_cpu_kernels_fp64;
+
+#endif

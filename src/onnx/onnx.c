@@ -1,0 +1,426 @@
+/*
+ * The graph has the stages of a prediction: raw row, slots, inputs, members, answers. Slots of one
+ * transform are computed together, as are inputs of one kind, so an array adds no nodes.
+ */
+#include "onnx/onnx.h"
+
+#include <string.h>
+
+#include "onnx/graph.h"
+
+#define INPUT_KINDS (BPN_INPUT_EQUALS + 1)
+
+/* NULL as CSV spells it, and as COPY does. A column that has one as a label keeps it so. */
+static const char *const null_spellings[] = {"", "\\N"};
+#define NULL_SPELLINGS 2
+
+typedef struct Export {
+    BpnOnnxGraph graph;
+    const BpnPredictor *predictor;
+    BpnOnnxType real;
+
+    /* Room for the constants of one step. */
+    double *places;
+    double *first;
+    double *second;
+    double *third;
+    const char **keys;
+    BpnTensor *tensors;
+} Export;
+
+#define NODE(...) BPN_ONNX(&out->graph, __VA_ARGS__)
+#define NODE_WITH(...) BPN_ONNX_WITH(&out->graph, __VA_ARGS__)
+
+static BpnTensor number(Export *out, double value)
+{
+    return bpn_onnx_scalar(&out->graph, BPN_ONNX_DOUBLE, value);
+}
+
+static BpnTensor numbers(Export *out, const double *values, int64_t count)
+{
+    return bpn_onnx_vector(&out->graph, BPN_ONNX_DOUBLE, values, count);
+}
+
+static BpnTensor integers(Export *out, const double *values, int64_t count)
+{
+    return bpn_onnx_vector(&out->graph, BPN_ONNX_INT64, values, count);
+}
+
+static BpnTensor cast(Export *out, BpnTensor x, BpnOnnxType type)
+{
+    return NODE_WITH("Cast", "to", type, x);
+}
+
+/* More runtimes have this for doubles than have IsNaN. */
+static BpnTensor is_present(Export *out, BpnTensor x)
+{
+    return NODE("Equal", x, x);
+}
+
+static BpnTensor sum_along(Export *out, BpnTensor x, int axis, bool keep_axis)
+{
+    return NODE_WITH("ReduceSum", "keepdims", keep_axis, x, integers(out, (double[]){axis}, 1));
+}
+
+static BpnTensor pick_columns(Export *out, BpnTensor x, int64_t count)
+{
+    return NODE_WITH("Gather", "axis", 1, x, integers(out, out->places, count));
+}
+
+static BpnTensor join_columns(Export *out, const BpnTensor *parts, int32_t count)
+{
+    return bpn_onnx_node(&out->graph, "Concat", (BpnOnnxAttribute){"axis", 1}, parts, count);
+}
+
+static BpnTensor as_column(Export *out, BpnTensor x)
+{
+    return NODE("Unsqueeze", x, integers(out, (double[]){1}, 1));
+}
+
+static BpnTensor code_strings(Export *out, BpnTensor x, char *const *labels, int32_t count)
+{
+    int32_t keys = count;
+
+    for (int32_t k = 0; k < count; k++) {
+        out->keys[k] = labels[k];
+        out->first[k] = k;
+    }
+    for (int n = 0; n < NULL_SPELLINGS; n++) {
+        bool is_label = false;
+
+        for (int32_t k = 0; k < count; k++)
+            is_label |= strcmp(labels[k], null_spellings[n]) == 0;
+        if (!is_label) {
+            out->keys[keys] = null_spellings[n];
+            out->first[keys++] = NAN;
+        }
+    }
+    out->first[keys] = count;
+    return as_column(out, NODE("Gather", numbers(out, out->first, keys + 1),
+                               bpn_onnx_positions(&out->graph, x, out->keys, keys)));
+}
+
+static BpnTensor code_numbers(Export *out, BpnTensor x, const BpnColumn *column,
+                              const double *labels)
+{
+    int32_t count = column->label_count;
+    BpnTensor code = number(out, count);
+
+    x = as_column(out, x);
+    if (column->type == BPN_TYPE_REAL)
+        x = cast(out, cast(out, x, BPN_ONNX_FLOAT), BPN_ONNX_DOUBLE);
+    for (int32_t k = 0; k < count; k++)
+        out->first[k] = k - count;
+    if (count > 0) {
+        BpnTensor steps = NODE("Where", NODE("Equal", x, numbers(out, labels, count)),
+                               numbers(out, out->first, count), number(out, 0));
+
+        code = NODE("Add", code, sum_along(out, steps, 1, true));
+    }
+    return NODE("Where", is_present(out, x), code, x);
+}
+
+static const char *meaning_of(const BpnColumn *column, bool strings)
+{
+    if (!column->used)
+        return "not used by the model";
+    if (strings)
+        return "text; NULL is the empty string or \\N";
+    if (column->type >= BPN_TYPE_DATE && column->type <= BPN_TYPE_TIMESTAMPTZ)
+        return "seconds since 1970 in UTC; NULL is NaN";
+    if (column->type == BPN_TYPE_TIME || column->type == BPN_TYPE_INTERVAL)
+        return "seconds; NULL is NaN";
+    return "NULL is NaN";
+}
+
+/* Declares the inputs, and joins those that are used. Fills in where each one's values start. */
+static BpnTensor read_features(Export *out, const BpnOnnxLabels *labels, int32_t *starts)
+{
+    const BpnModel *model = out->graph.model;
+    int32_t used = 0;
+    int32_t width = 0;
+
+    for (BpnTensor f = 0; f < model->feature_count; f++) {
+        const BpnColumn *column = &model->features[f];
+        bool array = column->type == BPN_TYPE_ARRAY && !column->categorical;
+        bool strings = column->categorical && !labels[f].numbers;
+        BpnOnnxType type = strings ? BPN_ONNX_STRING : BPN_ONNX_DOUBLE;
+
+        bpn_onnx_input(&out->graph, f, type, array ? column->length : 0,
+                       meaning_of(column, strings));
+        if (!column->used) {
+            bpn_onnx_default(&out->graph, f, type, array ? column->length : 0);
+            continue;
+        }
+        starts[f] = width;
+        width += column->length;
+        out->tensors[used++] =
+            strings               ? code_strings(out, f, labels[f].strings, column->label_count)
+            : column->categorical ? code_numbers(out, f, column, labels[f].numbers)
+            : array               ? f
+                                  : as_column(out, f);
+    }
+    return join_columns(out, out->tensors, used);
+}
+
+static BpnTensor squash(Export *out, BpnTensor z)
+{
+    BpnTensor start = number(out, BPN_SQUASH_START);
+    BpnTensor size = NODE("Abs", z);
+    BpnTensor growth = NODE("Log", NODE("Sub", size, number(out, BPN_SQUASH_START - 1)));
+    BpnTensor drawn_in = NODE("Min", NODE("Add", start, growth), number(out, BPN_SQUASH_END));
+
+    return NODE("Where", NODE("Greater", size, start), NODE("Mul", NODE("Sign", z), drawn_in), z);
+}
+
+/* As bpn_slot_value. The constants are the slots' centres, factors, and counts or missing codes. */
+static BpnTensor transform_slots(Export *out, BpnTransform transform, BpnTensor x, int32_t count)
+{
+    if (transform == BPN_CATEGORY)
+        return NODE("Where", is_present(out, x), x, numbers(out, out->third, count));
+
+    BpnTensor z = NODE("Mul", NODE("Sub", x, numbers(out, out->first, count)),
+                       numbers(out, out->second, count));
+
+    if (transform == BPN_SCALED)
+        return z;
+    if (transform == BPN_SQUASHED)
+        return squash(out, z);
+    if (transform == BPN_CYCLE_PART) {
+        BpnTensor parts = numbers(out, out->third, count);
+        BpnTensor part = NODE("Floor", NODE("Add", NODE("Mul", z, parts), number(out, 1e-7)));
+
+        part = NODE("Sub", part, NODE("Mul", NODE("Floor", NODE("Div", part, parts)), parts));
+        return NODE("Where", is_present(out, z), part, number(out, -1));
+    }
+
+    BpnTensor turn = NODE("Sub", z, NODE("Floor", z));
+
+    /* Few runtimes have Cos for doubles. */
+    if (transform == BPN_COSINE_WAVE)
+        turn = NODE("Add", turn, number(out, 0.25));
+    return NODE("Sin", NODE("Mul", turn, number(out, BPN_TWO_PI)));
+}
+
+/* Returns the slots, grouped by transform, and fills in where each one is. */
+static BpnTensor prepare_slots(Export *out, BpnTensor raw, const int32_t *starts,
+                               int32_t *positions)
+{
+    const BpnEncoder *encoder = &out->predictor->encoder;
+    const BpnColumn *features = out->graph.model->features;
+    int32_t groups = 0;
+    int32_t done = 0;
+
+    for (BpnTransform transform = 0; transform < BPN_TRANSFORMS; transform++) {
+        int32_t count = 0;
+
+        for (int32_t s = 0, f = 0; s < encoder->slot_count; s++) {
+            const BpnSlot *slot = &encoder->slots[s];
+
+            while (slot->value >= features[f].first_value + features[f].length)
+                f++;
+            if (slot->transform != transform)
+                continue;
+            positions[s] = done++;
+            out->places[count] = starts[f] + slot->value - features[f].first_value;
+            out->first[count] = slot->center;
+            out->second[count] = slot->factor;
+            out->third[count++] = slot->count + (transform == BPN_CATEGORY && slot->flags_missing);
+        }
+        if (count > 0)
+            out->tensors[groups++] =
+                transform_slots(out, transform, pick_columns(out, raw, count), count);
+    }
+    return cast(out, join_columns(out, out->tensors, groups), out->real);
+}
+
+static BpnTensor real_number(Export *out, double value)
+{
+    return bpn_onnx_scalar(&out->graph, out->real, value);
+}
+
+/* As bpn_expand. The constants are the inputs' starts and slopes. */
+static BpnTensor expand_kind(Export *out, BpnInputKind kind, BpnTensor slots, int32_t count)
+{
+    BpnTensor zero = real_number(out, 0);
+    BpnTensor present = is_present(out, slots);
+
+    if (kind == BPN_INPUT_MISSING)
+        return NODE("Where", present, zero, real_number(out, 1));
+
+    BpnTensor value = NODE("Where", present, slots, zero);
+
+    if (kind == BPN_INPUT_VALUE)
+        return value;
+
+    BpnTensor starts = bpn_onnx_vector(&out->graph, out->real, out->first, count);
+
+    if (kind == BPN_INPUT_EQUALS)
+        return cast(out, NODE("Equal", value, starts), out->real);
+
+    BpnTensor slopes = bpn_onnx_vector(&out->graph, out->real, out->second, count);
+
+    return NODE("Clip", NODE("Mul", NODE("Sub", value, starts), slopes), zero, real_number(out, 1));
+}
+
+static BpnTensor expand_slots(Export *out, BpnTensor slots, const int32_t *positions)
+{
+    const BpnEncoder *encoder = &out->predictor->encoder;
+    int32_t groups = 0;
+    int32_t done = 0;
+
+    for (BpnInputKind kind = 0; kind < INPUT_KINDS; kind++) {
+        int32_t count = 0;
+
+        for (int32_t i = 0; i < encoder->input_count; i++) {
+            const BpnInput *input = &encoder->inputs[i];
+
+            if (input->kind != kind)
+                continue;
+            out->third[i] = done++;
+            out->places[count] = positions[input->slot];
+            out->first[count] = input->start;
+            out->second[count++] = input->slope;
+        }
+        if (count > 0)
+            out->tensors[groups++] = expand_kind(out, kind, pick_columns(out, slots, count), count);
+    }
+    memcpy(out->places, out->third, encoder->input_count * sizeof(double));
+    return pick_columns(out, join_columns(out, out->tensors, groups), encoder->input_count);
+}
+
+static BpnTensor gelu(Export *out, BpnTensor z)
+{
+    /* Runtimes have Erf only for floats. */
+    BpnTensor scaled = cast(out, NODE("Mul", z, real_number(out, M_SQRT1_2)), BPN_ONNX_FLOAT);
+    BpnTensor erf = cast(out, NODE("Erf", scaled), out->real);
+
+    return NODE("Mul", NODE("Mul", z, real_number(out, 0.5)),
+                NODE("Add", erf, real_number(out, 1)));
+}
+
+/* Spelled out, since a runtime's own may be an approximation that is far off where it is small. */
+static BpnTensor over_one_plus_exp(Export *out, BpnTensor numerator, BpnTensor z)
+{
+    return NODE("Div", numerator, NODE("Add", real_number(out, 1), NODE("Exp", NODE("Neg", z))));
+}
+
+static BpnTensor activate(Export *out, BpnActivation activation, BpnTensor z)
+{
+    switch (activation) {
+    case BPN_RELU:
+        return NODE("Relu", z);
+    case BPN_SIGMOID:
+        return over_one_plus_exp(out, real_number(out, 1), z);
+    case BPN_TANH:
+        return NODE("Tanh", z);
+    case BPN_GELU:
+        return gelu(out, z);
+    case BPN_SILU:
+        return over_one_plus_exp(out, z, z);
+    case BPN_SOFTMAX:
+        return NODE("Softmax", z);
+    default:
+        return z;
+    }
+}
+
+static BpnTensor run_layer(Export *out, const BpnLayer *layer, const char *parameters, BpnTensor x)
+{
+    size_t weight_bytes = bpn_weight_count(layer) * bpn_real_size(out->predictor->fp64);
+    BpnTensor weights =
+        bpn_onnx_matrix(&out->graph, out->real, parameters, layer->units, bpn_fan_in(layer));
+    BpnTensor bias =
+        bpn_onnx_matrix(&out->graph, out->real, parameters + weight_bytes, 0, layer->units);
+
+    if (!layer->window)
+        return NODE_WITH("Gemm", "transB", 1, x, weights, bias);
+
+    BpnTensor shape = integers(out, (double[]){-1, layer->units, layer->window}, 3);
+
+    return NODE("Add", sum_along(out, NODE("Mul", NODE("Reshape", x, shape), weights), 2, false),
+                bias);
+}
+
+static BpnTensor run_members(Export *out, BpnTensor inputs)
+{
+    const BpnPredictor *predictor = out->predictor;
+    const BpnNetwork *network = &predictor->network;
+    BpnTensor sum = inputs;
+
+    for (int32_t m = 0; m < predictor->member_count; m++) {
+        BpnTensor x = inputs;
+
+        for (int32_t l = 0; l < network->layer_count; l++) {
+            const char *parameters = (const char *)bpn_member_parameters(predictor, m) +
+                                     bpn_layer_offset(network, l) * bpn_real_size(predictor->fp64);
+
+            x = activate(out, network->layers[l].activation,
+                         run_layer(out, &network->layers[l], parameters, x));
+        }
+        sum = m == 0 ? x : NODE("Add", sum, x);
+    }
+    return cast(out, NODE("Div", sum, real_number(out, predictor->member_count)), BPN_ONNX_DOUBLE);
+}
+
+/* As bpn_finish_outputs and bpn_score_classes. */
+static void answer(Export *out, BpnTensor mean)
+{
+    const BpnPredictor *predictor = out->predictor;
+    BpnOnnxGraph *graph = &out->graph;
+    int32_t count = bpn_output_count(predictor);
+    BpnTensor scores = mean;
+
+    if (!predictor->classifies)
+        scores = NODE("Add", numbers(out, predictor->target_center, count),
+                      NODE("Mul", numbers(out, predictor->target_scale, count), mean));
+    bpn_onnx_output(graph, scores, "bpn_outputs", BPN_ONNX_DOUBLE, count);
+    if (!predictor->classifies)
+        return;
+    if (bpn_has_probabilities(predictor)) {
+        scores = NODE("Div", mean, numbers(out, predictor->class_weights, count));
+
+        BpnTensor sum = sum_along(out, scores, 1, true);
+
+        scores = NODE("Where", NODE("Greater", sum, number(out, 0)), NODE("Div", scores, sum),
+                      number(out, 1.0 / count));
+        bpn_onnx_output(graph, scores, "bpn_probabilities", BPN_ONNX_DOUBLE, count);
+    }
+
+    BpnTensor best =
+        NODE("Squeeze", NODE_WITH("ArgMax", "axis", 1, scores), integers(out, (double[]){1}, 1));
+    BpnTensor classes = bpn_onnx_strings(graph, graph->model->targets->labels, count);
+
+    bpn_onnx_output(graph, NODE("Gather", classes, best), "bpn_classify", BPN_ONNX_STRING, 0);
+}
+
+size_t bpn_write_onnx(const BpnModel *model, const BpnOnnxLabels *labels, BpnArena *arena,
+                      uint8_t *bytes, size_t size)
+{
+    const BpnEncoder *encoder = &model->predictor.encoder;
+    /* Every slot and every label has an input, so this holds the longest list. */
+    int64_t room = encoder->input_count + NULL_SPELLINGS;
+    int32_t *starts = BPN_NEW(arena, int32_t, model->feature_count);
+    int32_t *positions = BPN_NEW(arena, int32_t, encoder->slot_count);
+    Export out = {
+        .graph = bpn_onnx_begin(model, bytes, size),
+        .predictor = &model->predictor,
+        .real = model->predictor.fp64 ? BPN_ONNX_DOUBLE : BPN_ONNX_FLOAT,
+        .places = BPN_NEW(arena, double, room),
+        .first = BPN_NEW(arena, double, room),
+        .second = BPN_NEW(arena, double, room),
+        .third = BPN_NEW(arena, double, room),
+        .keys = BPN_NEW(arena, const char *, room),
+        .tensors = BPN_NEW(arena, BpnTensor, model->feature_count + BPN_TRANSFORMS),
+    };
+
+    if (!starts || !positions || !out.places || !out.first || !out.second || !out.third ||
+        !out.keys || !out.tensors)
+        return 0;
+
+    BpnTensor raw = read_features(&out, labels, starts);
+    BpnTensor slots = prepare_slots(&out, raw, starts, positions);
+
+    answer(&out, run_members(&out, expand_slots(&out, slots, positions)));
+    return bpn_onnx_end(&out.graph);
+}

@@ -1,0 +1,252 @@
+#include "pg/batch/ring.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "access/xact.h"
+#include "storage/fd.h"
+#include "utils/timestamp.h"
+
+#include "pg/link/client.h"
+#include "pg/settings.h"
+
+#define BLOCK_BYTES (2 << 20)
+
+/* In multiply-adds: the most in a block, what a row costs besides, and what a job's start costs. */
+#define BLOCK_WORK 1e10
+#define ROW_OVERHEAD 4e3
+#define JOB_OVERHEAD 2e7
+
+#define GREETING_MS 3000
+#define DEVICE_START_MS 15000
+#define BLOCK_MS 5000
+#define RETRY_MS 2000
+#define SILENCE_RETRY_MS 30000
+
+/* Memory that has no name, so it needs no room in /dev/shm and is gone with its last user. */
+typedef struct Shared {
+    char *bytes;
+    Size size; /* 0 unless it is mapped */
+    int file;  /* -1 if the worker cannot be given it */
+} Shared;
+
+struct BpnRing {
+    BpnLoadedModel *loaded;
+    const char *name;
+    int block_rows;
+    BpnRingUsage *usage;
+    Shared raw;
+    bool *absent;
+    double *finished;
+    MemoryContextCallback release;
+
+    /* The job. Each has outputs of its own, since one that was given up on may still write. */
+    BpnConnection *connection;
+    Shared outputs;
+    BpnDevice device;
+    bool in_worker[BPN_RING_BLOCKS];
+    TimestampTz retry_at;
+};
+
+/* A silent worker costs a long wait, which each partition and statement should not pay anew. */
+static TimestampTz avoid_worker_until;
+
+/*
+ * A query can have many rings at once. They must leave some of the descriptors that PostgreSQL
+ * allows extensions, or it cannot even wait for a socket.
+ */
+#define MOST_FILES (max_safe_fds / 16)
+static int open_files;
+
+int bpn_most_block_rows(const BpnLoadedModel *loaded)
+{
+    const BpnPredictor *predictor = &loaded->model.predictor;
+    int64 fit = BLOCK_BYTES / (bpn_raw_row_bytes(predictor) + bpn_output_row_bytes(predictor));
+
+    return (int)bpn_clamp(Min(fit, (int64)(BLOCK_WORK / bpn_predictor_work(predictor))), 1,
+                          BPN_MAX_BLOCK_ROWS);
+}
+
+static void close_file(Shared *shared)
+{
+    if (shared->file < 0)
+        return;
+    close(shared->file);
+    ReleaseExternalFD();
+    open_files--;
+    shared->file = -1;
+}
+
+static void unmap(Shared *shared)
+{
+    if (shared->size > 0)
+        munmap(shared->bytes, shared->size);
+    shared->size = 0;
+    close_file(shared);
+}
+
+static void map(const BpnRing *ring, Shared *shared, Size row_bytes, bool in_file)
+{
+    Size size = row_bytes * ring->block_rows * BPN_RING_BLOCKS;
+    BpnError error;
+
+    if (in_file && AcquireExternalFD() &&
+        (shared->file = memfd_create("bpn rows", MFD_CLOEXEC)) < 0)
+        ReleaseExternalFD();
+    open_files += shared->file >= 0;
+    if (shared->file >= 0 && ftruncate(shared->file, (off_t)size) != 0)
+        close_file(shared);
+    shared->bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                         MAP_SHARED | (shared->file < 0 ? MAP_ANONYMOUS : 0), shared->file, 0);
+    if (shared->bytes == MAP_FAILED) {
+        bpn_out_of_memory(&error);
+        bpn_raise(&error);
+    }
+    shared->size = size;
+}
+
+static void end_job(BpnRing *ring)
+{
+    if (ring->connection)
+        bpn_disconnect(ring->connection);
+    ring->connection = NULL;
+    unmap(&ring->outputs);
+    memset(ring->in_worker, 0, sizeof ring->in_worker);
+}
+
+static void release_ring(void *ring)
+{
+    end_job(ring);
+    unmap(&((BpnRing *)ring)->raw);
+}
+
+BpnRing *bpn_create_ring(BpnLoadedModel *loaded, const char *name, int block_rows,
+                         BpnRingUsage *usage)
+{
+    const BpnPredictor *predictor = &loaded->model.predictor;
+    BpnRing *ring = palloc(sizeof(BpnRing));
+
+    *ring = (BpnRing){.loaded = loaded,
+                      .name = name,
+                      .block_rows = block_rows,
+                      .usage = usage,
+                      .raw.file = -1,
+                      .outputs.file = -1,
+                      .absent = palloc((Size)BPN_RING_BLOCKS * block_rows),
+                      .finished = palloc(bpn_output_count(predictor) * sizeof(double)),
+                      .release = {.func = release_ring, .arg = ring}};
+    MemoryContextRegisterResetCallback(CurrentMemoryContext, &ring->release);
+    map(ring, &ring->raw, bpn_raw_row_bytes(predictor), open_files < MOST_FILES);
+    return ring;
+}
+
+void bpn_put_row(BpnRing *ring, int block, int row, const double *raw)
+{
+    Size size = bpn_raw_row_bytes(&ring->loaded->model.predictor);
+    int at = block * ring->block_rows + row;
+
+    ring->absent[at] = !raw;
+    if (raw)
+        memcpy(ring->raw.bytes + at * size, raw, size);
+}
+
+static void give_up(BpnRing *ring)
+{
+    const BpnError *failure = &ring->usage->failure;
+    TimestampTz now = GetCurrentTimestamp();
+
+    end_job(ring);
+    ring->retry_at = TimestampTzPlusMilliseconds(now, RETRY_MS);
+    if (failure->code == BPN_ERR_SYSTEM)
+        avoid_worker_until = TimestampTzPlusMilliseconds(now, SILENCE_RETRY_MS);
+    ereport(DEBUG1, errmsg("predicting in the backend: %s", failure->message));
+}
+
+static bool start_job(BpnRing *ring, double expected_rows, BpnError *error)
+{
+    BpnPredictRequest request = {ring->loaded->model.predictor, ring->block_rows,
+                                 (int64)Min(expected_rows, 1e18)};
+    BpnSettings settings = bpn_current_settings();
+    BpnPredictResult result = {0};
+
+    settings.progress_ms = 0;
+    /* Each process of a parallel plan has a job, so the cores are shared out already. */
+    if (IsInParallelMode())
+        settings.cpu_threads = 1;
+    map(ring, &ring->outputs, bpn_output_row_bytes(&request.predictor), ring->raw.file >= 0);
+    if (ring->raw.file < 0 || ring->outputs.file < 0)
+        return BPN_FAIL(error, BPN_ERR_MEMORY, "", "no memory could be shared with bpn_worker");
+    ring->connection = bpn_try_connect(BPN_JOB_PREDICT, ring->name, settings, GREETING_MS, error);
+    if (!ring->connection ||
+        !bpn_try_send(ring->connection, BPN_MSG_REQUEST, bpn_code_predict_request, &request,
+                      (int[]){ring->raw.file, ring->outputs.file}, 2, BLOCK_MS, error) ||
+        !bpn_try_receive(ring->connection, BPN_MSG_RESULT, bpn_code_predict_result, &result,
+                         DEVICE_START_MS, error))
+        return false;
+    ring->device = result.device;
+    return true;
+}
+
+static bool should_start_job(BpnRing *ring, double expected_rows)
+{
+    TimestampTz now = GetCurrentTimestamp();
+
+    if (expected_rows * (bpn_predictor_work(&ring->loaded->model.predictor) + ROW_OVERHEAD) <
+        JOB_OVERHEAD)
+        return false;
+    if (now < avoid_worker_until)
+        return BPN_FAIL(&ring->usage->failure, BPN_ERR_SYSTEM, "",
+                        "bpn_worker did not answer in time");
+    return now >= ring->retry_at;
+}
+
+void bpn_submit_block(BpnRing *ring, int block, int rows, double expected_rows)
+{
+    BpnError *failure = &ring->usage->failure;
+
+    ring->in_worker[block] = false;
+    if (!ring->connection && !should_start_job(ring, expected_rows))
+        return;
+    if ((ring->connection || start_job(ring, expected_rows, failure)) &&
+        bpn_try_send(ring->connection, BPN_MSG_BLOCK, bpn_code_block, &(BpnBlock){block, rows},
+                     NULL, 0, BLOCK_MS, failure))
+        ring->in_worker[block] = true;
+    else
+        give_up(ring);
+}
+
+void bpn_await_block(BpnRing *ring, int block)
+{
+    BpnBlock answer = {0};
+
+    if (!ring->in_worker[block])
+        return;
+    if (!bpn_try_receive(ring->connection, BPN_MSG_BLOCK, bpn_code_block, &answer, BLOCK_MS,
+                         &ring->usage->failure)) {
+        give_up(ring);
+        return;
+    }
+    if (answer.number != block)
+        elog(ERROR, "bpn_worker answered block %d instead of %d", answer.number, block);
+    ring->usage->device = ring->device;
+    ring->usage->blocks++;
+}
+
+const double *bpn_row_outputs(BpnRing *ring, int block, int row)
+{
+    const BpnPredictor *predictor = &ring->loaded->model.predictor;
+    int at = block * ring->block_rows + row;
+
+    if (ring->absent[at])
+        return NULL;
+    if (ring->in_worker[block]) {
+        bpn_finish_outputs(predictor, ring->outputs.bytes + at * bpn_output_row_bytes(predictor),
+                           ring->finished);
+        /* Whether an overflow is an error is for the backend's own arithmetic to say. */
+        if (bpn_all_finite(ring->finished, bpn_output_count(predictor), sizeof(double)))
+            return ring->finished;
+    }
+    ring->usage->backend_rows++;
+    return bpn_run_model(ring->loaded,
+                         (const double *)(ring->raw.bytes + at * bpn_raw_row_bytes(predictor)));
+}

@@ -1,0 +1,136 @@
+#include "pg/inspect/evaluate.h"
+
+#include "utils/builtins.h"
+
+#include "pg/metrics_json.h"
+#include "pg/scan/columns.h"
+#include "pg/settings.h"
+#include "pg/store/catalog.h"
+
+static char **all_labels(const BpnModel *model, BpnScanColumn *target)
+{
+    int count = bpn_dictionary_size(target->dictionary);
+    BpnCategory **categories = bpn_list_categories(target->dictionary, BPN_BY_CODE);
+    char **labels = palloc(target->dictionary->next_code * sizeof(char *));
+
+    memcpy(labels, model->targets->labels, model->targets->label_count * sizeof(char *));
+    for (int c = 0; c < count; c++)
+        labels[categories[c]->code] = categories[c]->label;
+    target->field.label_count = (int32)target->dictionary->next_code;
+    return labels;
+}
+
+BpnEvaluator bpn_start_evaluator(const char *name, const BpnModel *model, const char *sql)
+{
+    BpnEvaluator evaluator = {.name = name, .model = model};
+
+    evaluator.scan = bpn_plan_matching_scan(bpn_prepare_query(sql, "the query"), model, NULL,
+                                            BPN_UNSEEN_IS_ADDED);
+    evaluator.connection = bpn_connect(BPN_JOB_EVALUATE, name, bpn_current_settings());
+    bpn_run_scan(evaluator.scan);
+    bpn_advise_on_skipped_rows(evaluator.scan);
+    if (model->predictor.classifies)
+        evaluator.labels = all_labels(model, bpn_scan_targets(evaluator.scan));
+    return evaluator;
+}
+
+BpnEvaluateResult bpn_ask_evaluator(BpnEvaluator *evaluator, BpnEvaluation wanted)
+{
+    BpnConnection *connection =
+        evaluator->connection
+            ? evaluator->connection
+            : bpn_connect(BPN_JOB_EVALUATE, evaluator->name, bpn_current_settings());
+    BpnEvaluateRequest request = {wanted, bpn_scan_table(evaluator->scan),
+                                  evaluator->model->predictor, evaluator->model->positive_class};
+    BpnEvaluateResult result = {0};
+    int file = bpn_row_file_descriptor(&evaluator->scan->file);
+
+    evaluator->connection = NULL;
+    bpn_send_request(connection, bpn_code_evaluate_request, &request, &file, 1);
+    bpn_await_result(connection, bpn_code_evaluate_result, &result);
+    return result;
+}
+
+void bpn_end_evaluator(BpnEvaluator *evaluator)
+{
+    FileClose(evaluator->scan->file.file);
+}
+
+BpnEvaluated bpn_evaluate_query(const char *name, const BpnModel *model, const char *sql,
+                                BpnEvaluation wanted)
+{
+    BpnEvaluator evaluator = bpn_start_evaluator(name, model, sql);
+    BpnEvaluated evaluated = {bpn_ask_evaluator(&evaluator, wanted), evaluator.labels};
+
+    bpn_end_evaluator(&evaluator);
+    return evaluated;
+}
+
+PG_FUNCTION_INFO_V1(bpn_evaluate);
+Datum bpn_evaluate(PG_FUNCTION_ARGS)
+{
+    char *name = bpn_text_argument(fcinfo, 0, "model");
+    const BpnModel *model = &bpn_open_latest_model(name)->model;
+    BpnJson json = {0};
+
+    SPI_connect();
+    BpnEvaluated evaluated =
+        bpn_evaluate_query(name, model, bpn_text_argument(fcinfo, 1, "query"), BPN_WANT_METRICS);
+
+    bpn_add_metrics(&json, NULL, &evaluated.result.metrics, model);
+
+    Datum metrics = SPI_datumTransfer(JsonbPGetDatum(JsonbValueToJsonb(json.result)), false, -1);
+
+    SPI_finish();
+    return metrics;
+}
+
+PG_FUNCTION_INFO_V1(bpn_confusion);
+Datum bpn_confusion(PG_FUNCTION_ARGS)
+{
+    char *name = bpn_text_argument(fcinfo, 0, "model");
+    BpnLoadedModel *loaded = bpn_open_latest_model(name);
+
+    if (!loaded->model.predictor.classifies)
+        BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE, "Use bpn_evaluate.",
+                  "model \"%s\" is a regression, and has no classes", name);
+    bpn_begin_rows(fcinfo);
+    SPI_connect();
+    BpnEvaluated evaluated = bpn_evaluate_query(
+        name, &loaded->model, bpn_text_argument(fcinfo, 1, "query"), BPN_WANT_CONFUSION);
+
+    for (int c = 0; c < evaluated.result.cell_count; c++) {
+        BpnConfusionCell cell = evaluated.result.cells[c];
+        Datum values[] = {CStringGetTextDatum(bpn_from_utf8(evaluated.labels[cell.actual])),
+                          CStringGetTextDatum(bpn_from_utf8(evaluated.labels[cell.predicted])),
+                          Int64GetDatum(cell.count)};
+
+        bpn_return_row(fcinfo, values, NULL);
+    }
+    SPI_finish();
+    return 0;
+}
+
+PG_FUNCTION_INFO_V1(bpn_importance);
+Datum bpn_importance(PG_FUNCTION_ARGS)
+{
+    char *name = bpn_text_argument(fcinfo, 0, "model");
+    BpnLoadedModel *loaded = bpn_open_latest_model(name);
+
+    bpn_begin_rows(fcinfo);
+    SPI_connect();
+    BpnEvaluateResult result =
+        bpn_evaluate_query(name, &loaded->model, bpn_text_argument(fcinfo, 1, "query"),
+                           BPN_WANT_IMPORTANCE)
+            .result;
+    int *order = bpn_rank_downwards(result.importances, result.importance_count);
+
+    for (int f = 0; f < result.importance_count; f++) {
+        Datum values[] = {CStringGetTextDatum(loaded->features[order[f]].name),
+                          Float8GetDatum(result.importances[order[f]])};
+
+        bpn_return_row(fcinfo, values, NULL);
+    }
+    SPI_finish();
+    return 0;
+}

@@ -1,0 +1,31 @@
+/* Scores a query's rows in the worker. */
+#ifndef BPN_EVALUATE_H
+#define BPN_EVALUATE_H
+
+#include "pg/link/client.h"
+#include "pg/scan/scan.h"
+#include "pg/store/cache.h"
+
+/* The rows of one scan, about which the worker may be asked several things. Needs SPI. */
+typedef struct BpnEvaluator {
+    const char *name;
+    const BpnModel *model;
+    BpnScan *scan;
+    char **labels; /* a classifier's classes, then those that only the rows have; UTF-8 */
+    BpnConnection *connection; /* made before the scan, so that CUDA starts meanwhile */
+} BpnEvaluator;
+
+BpnEvaluator bpn_start_evaluator(const char *name, const BpnModel *model, const char *sql);
+BpnEvaluateResult bpn_ask_evaluator(BpnEvaluator *evaluator, BpnEvaluation wanted);
+void bpn_end_evaluator(BpnEvaluator *evaluator);
+
+typedef struct BpnEvaluated {
+    BpnEvaluateResult result;
+    char **labels;
+} BpnEvaluated;
+
+/* For one question. Needs SPI, whose memory holds the result. */
+BpnEvaluated bpn_evaluate_query(const char *name, const BpnModel *model, const char *sql,
+                                BpnEvaluation wanted);
+
+#endif

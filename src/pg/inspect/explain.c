@@ -1,0 +1,120 @@
+/* bpn_explain: what each column adds to an answer, counted from that of a typical row. */
+#include "pg/predict/call_site.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "model/shapley.h"
+#include "pg/inspect/feature_text.h"
+
+/* The players are the features whose values are not typical. The others contribute nothing. */
+typedef struct Explanation {
+    BpnLoadedModel *loaded;
+    const double *given;
+    double *mixed; /* the typical row, with the given values of the players that are in */
+    int *players;
+    int output;
+    double *scores;
+} Explanation;
+
+static void place_feature(void *context, int32_t player, bool in)
+{
+    Explanation *explanation = context;
+    const BpnModel *model = &explanation->loaded->model;
+    const BpnColumn *column = &model->features[explanation->players[player]];
+    const double *source = in ? explanation->given : model->predictor.encoder.typical;
+
+    memcpy(explanation->mixed + column->first_value, source + column->first_value,
+           column->length * sizeof(double));
+}
+
+/* Returns the likeliest class. */
+static int score(Explanation *explanation, const double *raw)
+{
+    const BpnPredictor *predictor = &explanation->loaded->model.predictor;
+
+    CHECK_FOR_INTERRUPTS();
+    memcpy(explanation->scores, bpn_run_model(explanation->loaded, raw),
+           bpn_output_count(predictor) * sizeof(double));
+    return predictor->classifies ? bpn_score_classes(predictor, explanation->scores) : 0;
+}
+
+static double mixed_answer(void *context)
+{
+    Explanation *explanation = context;
+
+    score(explanation, explanation->mixed);
+    return explanation->scores[explanation->output];
+}
+
+static double *find_contributions(BpnLoadedModel *loaded, const double *raw)
+{
+    const BpnModel *model = &loaded->model;
+    const BpnEncoder *encoder = &model->predictor.encoder;
+    Size row_size = encoder->value_count * sizeof(double);
+    Explanation explanation = {
+        .loaded = loaded,
+        .given = raw,
+        .mixed = memcpy(palloc(row_size), encoder->typical, row_size),
+        .players = palloc(model->feature_count * sizeof(int)),
+        .scores = palloc(bpn_output_count(&model->predictor) * sizeof(double)),
+    };
+    BpnGame game = {0, place_feature, mixed_answer, &explanation};
+    BpnArena arena = bpn_context_arena(CurrentMemoryContext);
+    double *shares = palloc(model->feature_count * sizeof(double));
+    double *contributions = palloc0(model->feature_count * sizeof(double));
+
+    explanation.output =
+        model->positive_class >= 0 ? model->positive_class : score(&explanation, raw);
+    for (int f = 0; f < model->feature_count; f++) {
+        const BpnColumn *column = &model->features[f];
+
+        if (column->used &&
+            memcmp(raw + column->first_value, encoder->typical + column->first_value,
+                   column->length * sizeof(double)) != 0)
+            explanation.players[game.players++] = f;
+    }
+    if (!bpn_shapley_values(&game, &arena, shares))
+        bpn_raise_out_of_memory();
+    for (int p = 0; p < game.players; p++)
+        contributions[explanation.players[p]] = shares[p];
+    return contributions;
+}
+
+PG_FUNCTION_INFO_V1(bpn_explain);
+Datum bpn_explain(PG_FUNCTION_ARGS)
+{
+    BpnLoadedModel *loaded = bpn_call_model(fcinfo, 1);
+    const BpnModel *model = &loaded->model;
+
+    if (!model->predictor.classifies && bpn_output_count(&model->predictor) > 1)
+        BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE,
+                  "Use bpn_importance, or train a model of the one target to explain.",
+                  "the model predicts %d values, and only one can be explained",
+                  bpn_output_count(&model->predictor));
+
+    const double *raw = bpn_call_features(fcinfo);
+
+    bpn_begin_rows(fcinfo);
+    if (!raw)
+        return 0;
+
+    double *contributions = find_contributions(loaded, raw);
+    double *sizes = palloc(model->feature_count * sizeof(double));
+
+    for (int f = 0; f < model->feature_count; f++)
+        sizes[f] = fabs(contributions[f]);
+
+    int *order = bpn_rank_downwards(sizes, model->feature_count);
+
+    for (int f = 0; f < model->feature_count; f++) {
+        char *value = bpn_feature_text(fcinfo, loaded, order[f], raw);
+        Datum values[] = {CStringGetTextDatum(loaded->features[order[f]].name),
+                          value ? CStringGetTextDatum(value) : 0,
+                          Float8GetDatum(contributions[order[f]])};
+        bool nulls[] = {false, !value, false};
+
+        bpn_return_row(fcinfo, values, nulls);
+    }
+    return 0;
+}

@@ -1,0 +1,77 @@
+/* Gives each metric its key. */
+#include "pg/metrics_json.h"
+
+const char *bpn_task_name(bool classifies)
+{
+    return classifies ? "classification" : "regression";
+}
+
+char **bpn_output_names(const BpnModel *model)
+{
+    char **names = palloc(bpn_output_count(&model->predictor) * sizeof(char *));
+
+    for (const BpnColumn *target = model->targets; target < model->targets + model->target_count;
+         target++)
+        for (int i = 0; i < target->length; i++)
+            names[target->first_value + i] =
+                target->type == BPN_TYPE_ARRAY
+                    ? psprintf("%s[%d]", bpn_from_utf8(target->name), i + 1)
+                    : bpn_from_utf8(target->name);
+    return names;
+}
+
+static void add_errors(BpnJson *json, const BpnTargetMetrics *metrics)
+{
+    bpn_json_number(json, "mse", metrics->mse);
+    bpn_json_number(json, "rmse", metrics->rmse);
+    bpn_json_number(json, "mae", metrics->mae);
+    bpn_json_number(json, "r2", metrics->r2);
+}
+
+static void add_regression_metrics(BpnJson *json, const BpnMetrics *metrics, const BpnModel *model)
+{
+    add_errors(json, &metrics->mean);
+    if (metrics->target_count == 1)
+        return;
+
+    char **names = bpn_output_names(model);
+
+    bpn_json_begin_object(json, "per_target");
+    for (int t = 0; t < metrics->target_count; t++) {
+        bpn_json_begin_object(json, names[t]);
+        add_errors(json, &metrics->targets[t]);
+        bpn_json_end(json);
+    }
+    bpn_json_end(json);
+}
+
+static void add_class_metrics(BpnJson *json, const BpnMetrics *metrics, const BpnModel *model)
+{
+    bpn_json_number(json, "accuracy", metrics->accuracy);
+    bpn_json_number(json, "log_loss", metrics->log_loss);
+    bpn_json_number(json, "macro_f1", metrics->macro_f1);
+    if (model->positive_class < 0)
+        return;
+    bpn_json_string(json, "positive_class",
+                    bpn_from_utf8(model->targets->labels[model->positive_class]));
+    bpn_json_number(json, "roc_auc", metrics->roc_auc);
+    bpn_json_number(json, "pr_auc", metrics->pr_auc);
+    bpn_json_number(json, "precision", metrics->precision);
+    bpn_json_number(json, "recall", metrics->recall);
+}
+
+void bpn_add_metrics(BpnJson *json, const char *key, const BpnMetrics *metrics,
+                     const BpnModel *model)
+{
+    if (!metrics) {
+        bpn_json_string(json, key, NULL);
+        return;
+    }
+    bpn_json_begin_object(json, key);
+    bpn_json_number(json, "rows", (double)metrics->rows);
+    if (model->predictor.classifies)
+        add_class_metrics(json, metrics, model);
+    else
+        add_regression_metrics(json, metrics, model);
+    bpn_json_end(json);
+}

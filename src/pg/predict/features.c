@@ -1,0 +1,480 @@
+#include "pg/predict/features.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "executor/tuptable.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/typcache.h"
+
+#include "pg/types/literals.h"
+
+typedef enum Form {
+    FORM_VALUES,
+    FORM_ROW,
+    FORM_COLUMNS, /* a row, taken apart into an argument for each column */
+    FORM_JSONB,
+    FORM_JSON
+} Form;
+
+/* Where a feature's value comes from. */
+typedef struct Source {
+    int position; /* of its argument or attribute; -1 if it needs none */
+    bool literal;
+    bool in_array;  /* that argument stands for all the numeric columns */
+    Oid plain_type; /* set if the value is one number, which goes to `first_value` as it is */
+    int first_value;
+    BpnReader reader;
+} Source;
+
+struct BpnFeatures {
+    Form form;
+    int count;
+    Oid *types;
+    TupleDesc columns; /* for FORM_COLUMNS */
+
+    /* Made for one model and one layout of row. */
+    MemoryContext context;
+    uint8 header[BPN_HEADER_SIZE];
+    bool mapped;
+    Oid row_type;
+    int32 row_typmod;
+    uint64 row_version;
+    TupleDesc row_columns;
+    Datum *row_values;
+    bool *row_nulls;
+    Source *sources;
+    int array_length;
+    double *array;
+    double *raw;
+};
+
+static BpnFeatures *create_features(int count, MemoryContext context)
+{
+    BpnFeatures *features = MemoryContextAllocZero(context, sizeof(BpnFeatures));
+
+    features->count = count;
+    features->context = AllocSetContextCreate(context, "bpn features", ALLOCSET_START_SMALL_SIZES);
+    return features;
+}
+
+BpnFeatures *bpn_plan_columns(TupleDesc columns, MemoryContext context)
+{
+    BpnFeatures *features = create_features(columns->natts, context);
+
+    features->form = FORM_COLUMNS;
+    features->columns = columns;
+    return features;
+}
+
+BpnFeatures *bpn_plan_features(FmgrInfo *flinfo, int first, int count, MemoryContext context)
+{
+    BpnFeatures *features = create_features(count, context);
+
+    features->types = MemoryContextAlloc(context, count * sizeof(Oid));
+    for (int a = 0; a < count; a++)
+        features->types[a] = get_fn_expr_argtype(flinfo, first + a);
+    if (count == 1) {
+        Oid type = getBaseType(features->types[0]);
+
+        features->form = type == JSONBOID        ? FORM_JSONB
+                         : type == JSONOID       ? FORM_JSON
+                         : type_is_rowtype(type) ? FORM_ROW
+                                                 : FORM_VALUES;
+    }
+    return features;
+}
+
+static void start_mapping(BpnFeatures *features, const BpnLoadedModel *loaded)
+{
+    int values = loaded->model.predictor.encoder.value_count;
+
+    features->mapped = false;
+    MemoryContextReset(features->context);
+    memcpy(features->header, loaded->header, BPN_HEADER_SIZE);
+    features->sources =
+        MemoryContextAllocZero(features->context, loaded->model.feature_count * sizeof(Source));
+    features->raw = MemoryContextAlloc(features->context, values * sizeof(double));
+    for (int v = 0; v < values; v++)
+        features->raw[v] = NAN;
+}
+
+static bool is_mapped(const BpnFeatures *features, const BpnLoadedModel *loaded)
+{
+    return features->mapped && memcmp(features->header, loaded->header, BPN_HEADER_SIZE) == 0;
+}
+
+static void map_source(BpnFeatures *features, const BpnLoadedModel *loaded, int feature,
+                       int position, Oid type)
+{
+    const BpnLoadedColumn *column = &loaded->features[feature];
+    Source *source = &features->sources[feature];
+
+    source->position = column->column->used ? position : -1;
+    source->literal = type == UNKNOWNOID;
+    if (source->position < 0 || source->literal)
+        return;
+    /* The name is copied, since the model may be evicted and loaded again. */
+    source->reader = bpn_reader(type, MemoryContextStrdup(features->context, column->name));
+    bpn_check_reader(&source->reader, column->column);
+    source->plain_type = column->column->categorical ? InvalidOid : source->reader.base;
+    source->first_value = column->column->first_value;
+}
+
+static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, TupleDesc columns)
+{
+    for (int f = 0; f < loaded->model.feature_count; f++) {
+        const char *name = loaded->features[f].name;
+        int position =
+            loaded->model.features[f].used ? bpn_find_attribute(columns, name, "the row") : -1;
+
+        if (position < 0 && loaded->model.features[f].used)
+            BPN_ERROR(
+                ERRCODE_UNDEFINED_COLUMN,
+                "A row is matched by its columns' names, and ROW(...) has none. Pass a row of "
+                "a table or subquery, or the values in order.",
+                "the row has no column \"%s\", which the model needs", name);
+        map_source(features, loaded, f, position,
+                   position < 0 ? InvalidOid : TupleDescAttr(columns, position)->atttypid);
+    }
+    features->mapped = true;
+}
+
+static void map_row(BpnFeatures *features, const BpnLoadedModel *loaded, Oid type, int32 typmod)
+{
+    start_mapping(features, loaded);
+
+    MemoryContext before = MemoryContextSwitchTo(features->context);
+    TupleDesc columns = lookup_rowtype_tupdesc_copy(type, typmod);
+
+    features->row_columns = columns;
+    features->row_values = palloc(columns->natts * sizeof(Datum));
+    features->row_nulls = palloc(columns->natts * sizeof(bool));
+    MemoryContextSwitchTo(before);
+    map_columns(features, loaded, columns);
+}
+
+static bool is_numeric_column(const BpnColumn *column)
+{
+    return bpn_type_is_number(column->type) ||
+           (column->type == BPN_TYPE_ARRAY && !column->categorical);
+}
+
+/* The argument that stands for all the numeric columns, or -1 if each has its own. */
+static int find_standing_array(const BpnFeatures *features, const BpnModel *model)
+{
+    int others = 0;
+    int array = -1;
+
+    for (int f = 0; f < model->feature_count; f++)
+        others += !is_numeric_column(&model->features[f]);
+    for (int a = 0; a < features->count && features->count == others + 1; a++)
+        if (bpn_reader(features->types[a], "").type == BPN_TYPE_ARRAY ||
+            (features->count == 1 && features->types[a] == UNKNOWNOID && model->feature_count > 1))
+            array = a;
+    if (array >= 0 && features->count == model->feature_count &&
+        model->features[array].type == BPN_TYPE_ARRAY)
+        return -1;
+    return array;
+}
+
+static char *feature_list(const BpnLoadedModel *loaded)
+{
+    StringInfoData list;
+
+    initStringInfo(&list);
+    for (int f = 0; f < loaded->model.feature_count; f++)
+        appendStringInfo(&list, "%s%s", f ? ", " : "", quote_identifier(loaded->features[f].name));
+    return list.data;
+}
+
+__attribute__((noreturn)) static void refuse_count(const BpnLoadedModel *loaded, int count)
+{
+    BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
+              psprintf("Pass a row, a jsonb object, or these in order: %s.", feature_list(loaded)),
+              "the model takes %d features, but was given %d", loaded->model.feature_count, count);
+}
+
+static void map_values(BpnFeatures *features, const BpnLoadedModel *loaded)
+{
+    const BpnModel *model = &loaded->model;
+    int array = find_standing_array(features, model);
+    int next = 0;
+
+    start_mapping(features, loaded);
+    if (array < 0 && features->count != model->feature_count)
+        refuse_count(loaded, features->count);
+    features->array_length = 0;
+    for (int f = 0; f < model->feature_count; f++) {
+        if (array >= 0 && is_numeric_column(&model->features[f])) {
+            features->sources[f] =
+                (Source){.position = array,
+                         .literal = features->types[array] == UNKNOWNOID,
+                         .in_array = true,
+                         .reader = bpn_reader(features->types[array], "features")};
+            features->array_length += model->features[f].length;
+            continue;
+        }
+        next += next == array;
+        map_source(features, loaded, f, next, features->types[next]);
+        next++;
+    }
+    features->array =
+        MemoryContextAlloc(features->context, features->array_length * sizeof(double));
+    features->mapped = true;
+}
+
+static double scalar_value(const BpnLoadedColumn *column, BpnScalar scalar)
+{
+    if (scalar.missing)
+        return NAN;
+    if (!column->dictionary)
+        return scalar.number[0];
+
+    BpnCategory *category =
+        bpn_find_category(column->dictionary, bpn_scalar_key(&scalar, column->column->type));
+
+    return category ? (double)category->code : column->column->label_count;
+}
+
+static bool holds_array(const BpnColumn *column)
+{
+    return column->type == BPN_TYPE_ARRAY && !column->categorical;
+}
+
+static void fill_missing(double *values, int count)
+{
+    for (int v = 0; v < count; v++)
+        values[v] = NAN;
+}
+
+static void read_any_source(const Source *source, const BpnLoadedColumn *loaded, Datum value,
+                            bool null, double *raw)
+{
+    const BpnColumn *column = loaded->column;
+    double *values = raw + column->first_value;
+
+    if (null)
+        fill_missing(values, column->length);
+    else if (source->literal && holds_array(column))
+        bpn_parse_array(DatumGetCString(value), loaded->name, column->length, values);
+    else if (source->literal)
+        *values = scalar_value(
+            loaded, bpn_parse_scalar(column->type, DatumGetCString(value), loaded->name));
+    else if (column->categorical)
+        *values = scalar_value(loaded, bpn_read_scalar(&source->reader, value));
+    else if (column->type == BPN_TYPE_ARRAY)
+        bpn_read_array(&source->reader, value, column->length, true, values);
+    else
+        *values = bpn_read_number(&source->reader, value);
+}
+
+/* Most features are finite numbers of three types. Reading those in line keeps up with a scan. */
+static pg_attribute_always_inline void read_source(const Source *source,
+                                                   const BpnLoadedColumn *loaded, Datum value,
+                                                   bool null, double *raw)
+{
+    double number = null                              ? NAN
+                    : source->plain_type == FLOAT4OID ? DatumGetFloat4(value)
+                    : source->plain_type == FLOAT8OID ? DatumGetFloat8(value)
+                    : source->plain_type == INT4OID   ? (double)DatumGetInt32(value)
+                                                      : NAN;
+
+    if (likely(isfinite(number)))
+        raw[source->first_value] = number;
+    else
+        read_any_source(source, loaded, value, null, raw);
+}
+
+static void read_row(BpnFeatures *features, const BpnLoadedModel *loaded, Datum row)
+{
+    HeapTupleHeader header = DatumGetHeapTupleHeader(row);
+    HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+    Oid type = HeapTupleHeaderGetTypeId(header);
+    int32 typmod = HeapTupleHeaderGetTypMod(header);
+    /* ALTER TABLE changes a row's layout and keeps its type. */
+    uint64 version = assign_record_type_identifier(type, typmod);
+
+    if (!is_mapped(features, loaded) || type != features->row_type ||
+        typmod != features->row_typmod || version != features->row_version) {
+        map_row(features, loaded, type, typmod);
+        features->row_type = type;
+        features->row_typmod = typmod;
+        features->row_version = version;
+    }
+    heap_deform_tuple(&tuple, features->row_columns, features->row_values, features->row_nulls);
+    for (int f = 0; f < loaded->model.feature_count; f++) {
+        const Source *source = &features->sources[f];
+
+        if (source->position >= 0)
+            read_source(source, &loaded->features[f], features->row_values[source->position],
+                        features->row_nulls[source->position], features->raw);
+    }
+}
+
+static void read_standing_array(BpnFeatures *features, const Source *source, NullableDatum argument)
+{
+    if (argument.isnull)
+        fill_missing(features->array, features->array_length);
+    else if (source->literal)
+        bpn_parse_array(DatumGetCString(argument.value), "features", features->array_length,
+                        features->array);
+    else
+        bpn_read_array(&source->reader, argument.value, features->array_length, true,
+                       features->array);
+}
+
+static void read_values(BpnFeatures *features, const BpnLoadedModel *loaded,
+                        const NullableDatum *arguments)
+{
+    const double *element = features->array;
+
+    for (int f = 0; f < loaded->model.feature_count; f++) {
+        const Source *source = &features->sources[f];
+        const BpnLoadedColumn *column = &loaded->features[f];
+
+        if (source->position < 0)
+            continue;
+        if (!source->in_array) {
+            read_source(source, column, arguments[source->position].value,
+                        arguments[source->position].isnull, features->raw);
+            continue;
+        }
+        if (element == features->array)
+            read_standing_array(features, source, arguments[source->position]);
+        for (int v = 0; v < column->column->length; v++, element++)
+            features->raw[column->column->first_value + v] =
+                scalar_value(column, (BpnScalar){.missing = isnan(*element), .number = {*element}});
+    }
+}
+
+/*
+ * JSON spells an array or a row otherwise than SQL does, so it would pass for an unseen category.
+ */
+static void check_json_category(const BpnLoadedColumn *feature, const JsonbValue *value)
+{
+    const BpnColumn *column = feature->column;
+    char opening = bpn_json_is_array(value) ? '[' : '{';
+
+    for (int c = 0; column->type == BPN_TYPE_OTHER && c < column->label_count; c++)
+        if (column->labels[c][0] == opening)
+            return;
+    if (column->label_count > 0)
+        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH,
+                  psprintf("Give it as a string, as in \"%s\", or pass a row.",
+                           bpn_from_utf8(column->labels[0])),
+                  "column \"%s\" is a category, and cannot read a JSON %s", feature->name,
+                  opening == '[' ? "array" : "object");
+}
+
+static void read_object(const BpnLoadedModel *loaded, Jsonb *jsonb, double *raw)
+{
+    JsonbValue *object = bpn_json_root(jsonb);
+
+    if (!bpn_json_is_object(object))
+        BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
+                  psprintf("Its keys are %s.", feature_list(loaded)),
+                  "features in JSON must be an object");
+    for (int f = 0; f < loaded->model.feature_count; f++) {
+        const BpnLoadedColumn *feature = &loaded->features[f];
+        const BpnColumn *column = feature->column;
+        JsonbValue *value = column->used ? bpn_json_member(object, feature->name) : NULL;
+
+        if (!value && column->used)
+            BPN_ERROR(ERRCODE_UNDEFINED_COLUMN, "If the value is missing, give it as null.",
+                      "the object has no key \"%s\", which the model needs", feature->name);
+        if (value && value->type == jbvBinary && column->categorical &&
+            column->type >= BPN_TYPE_ARRAY)
+            check_json_category(feature, value);
+        if (!value || value->type == jbvNull)
+            fill_missing(raw + column->first_value, column->length);
+        else if (holds_array(column))
+            bpn_json_array(value, feature->name, column->length, raw + column->first_value);
+        else
+            raw[column->first_value] =
+                scalar_value(feature, bpn_json_scalar(column->type, value, feature->name));
+    }
+}
+
+/* An array's literal starts with a brace too, but a number follows. */
+static bool is_object_literal(const char *literal)
+{
+    static const char spaces[] = " \t\r\n";
+
+    literal += strspn(literal, spaces);
+    if (*literal++ != '{')
+        return false;
+    literal += strspn(literal, spaces);
+    return *literal == '}' || (*literal == '"' && strchr(literal, ':'));
+}
+
+static Jsonb *object_argument(const BpnFeatures *features, Datum value)
+{
+    if (features->form == FORM_JSONB)
+        return DatumGetJsonbP(value);
+    if (features->form == FORM_JSON)
+        value = CStringGetDatum(TextDatumGetCString(value));
+    else if (features->count > 1 || features->types[0] != UNKNOWNOID ||
+             !is_object_literal(DatumGetCString(value)))
+        return NULL;
+    return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, value));
+}
+
+static void refuse_missing_values(const BpnLoadedModel *loaded, const double *raw)
+{
+    for (int f = 0; f < loaded->model.feature_count; f++) {
+        const BpnColumn *column = &loaded->model.features[f];
+
+        if (column->used &&
+            !bpn_all_finite(raw + column->first_value, column->length, sizeof(double)))
+            bpn_refuse_missing(loaded->features[f].name);
+    }
+}
+
+/* Returns false for a NULL row or object. */
+static bool read_arguments(BpnFeatures *features, const BpnLoadedModel *loaded,
+                           const NullableDatum *arguments)
+{
+    /* A bare NULL could be any form. It is a missing value only for a model of one feature. */
+    bool whole = features->form != FORM_VALUES ||
+                 (features->count == 1 && features->types[0] == UNKNOWNOID &&
+                  loaded->model.feature_count > 1);
+
+    if (whole && arguments[0].isnull)
+        return false;
+
+    Jsonb *object = arguments[0].isnull ? NULL : object_argument(features, arguments[0].value);
+
+    if (object) {
+        if (!is_mapped(features, loaded))
+            start_mapping(features, loaded);
+        features->mapped = features->form != FORM_VALUES;
+        read_object(loaded, object, features->raw);
+    } else if (features->form == FORM_ROW) {
+        read_row(features, loaded, arguments[0].value);
+    } else {
+        if (!is_mapped(features, loaded))
+            map_values(features, loaded);
+        read_values(features, loaded, arguments);
+    }
+    return true;
+}
+
+const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loaded,
+                                const NullableDatum *arguments)
+{
+    if (features->form == FORM_COLUMNS) {
+        if (!is_mapped(features, loaded)) {
+            start_mapping(features, loaded);
+            map_columns(features, loaded, features->columns);
+        }
+        read_values(features, loaded, arguments);
+    } else if (!read_arguments(features, loaded, arguments)) {
+        return NULL;
+    }
+    if (loaded->model.predictor.encoder.rejects_missing)
+        refuse_missing_values(loaded, features->raw);
+    return features->raw;
+}

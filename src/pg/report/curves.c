@@ -1,0 +1,207 @@
+#include "pg/report/curves.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+
+#include "model/random.h"
+#include "pg/metrics_json.h"
+
+#define CURVE_ROWS 10000
+#define SCATTER_ROWS 1000
+#define SCATTER_CHARTS 6
+#define CALIBRATION_BINS 10
+#define ROC_RESOLUTION 0.005
+
+/* Goes through some of a scan's rows, in a fixed random order. */
+typedef struct Sample {
+    BpnLoadedModel *loaded;
+    const BpnScan *scan;
+    int count;
+    char *bytes;
+    double *raw; /* the features, then the targets */
+    const double *targets;
+    double *scores;
+    int predicted;
+} Sample;
+
+static Sample start_sample(BpnLoadedModel *loaded, const BpnScan *scan, int most)
+{
+    int features = loaded->model.predictor.encoder.value_count;
+    int outputs = bpn_output_count(&loaded->model.predictor);
+    double *raw = palloc((features + outputs) * sizeof(double));
+
+    return (Sample){.loaded = loaded,
+                    .scan = scan,
+                    .count = (int)Min(scan->file.rows, most),
+                    .bytes = palloc(scan->file.row_bytes),
+                    .raw = raw,
+                    .targets = raw + features,
+                    .scores = palloc(outputs * sizeof(double))};
+}
+
+static double cell_value(const BpnField *field, const char *row, int index)
+{
+    const void *cells = row + field->offset;
+
+    if (field->cell == BPN_CELL_CODE)
+        return *(const uint32 *)cells == BPN_NULL_CODE ? NAN : (double)*(const uint32 *)cells;
+    if (field->cell == BPN_CELL_NONE)
+        return NAN;
+    return bpn_get_real(cells, field->cell == BPN_CELL_DOUBLE, index);
+}
+
+static void predict_row(Sample *sample, int number)
+{
+    const BpnScan *scan = sample->scan;
+    const BpnPredictor *predictor = &sample->loaded->model.predictor;
+    off_t row = bpn_permute(bpn_random(0, 0), (uint32)scan->file.rows, (uint32)number);
+    int size = scan->file.row_bytes;
+    double *value = sample->raw;
+
+    CHECK_FOR_INTERRUPTS();
+    if (FileRead(scan->file.file, sample->bytes, size, row * size, WAIT_EVENT_BUFFILE_READ) != size)
+        ereport(ERROR, errcode_for_file_access(),
+                errmsg("could not read from a temporary file: %m"));
+    for (int c = 0; c < scan->feature_count + scan->target_count; c++)
+        for (int i = 0; i < scan->columns[c].field.length; i++)
+            *value++ = cell_value(&scan->columns[c].field, sample->bytes, i);
+    memcpy(sample->scores, bpn_run_model(sample->loaded, sample->raw),
+           bpn_output_count(predictor) * sizeof(double));
+    if (predictor->classifies)
+        sample->predicted = bpn_score_classes(predictor, sample->scores);
+}
+
+static void add_chart(StringInfo page, const Sample *sample, const char *title, const char *note,
+                      const BpnChart *chart)
+{
+    if (sample->count < sample->scan->file.rows)
+        note = psprintf("%s A sample of %s rows.", note, bpn_show_number(sample->count));
+    bpn_begin_card(page, title, note, false);
+    bpn_draw_chart(page, chart);
+    bpn_end_card(page);
+}
+
+static void add_scatter_charts(StringInfo page, BpnLoadedModel *loaded, const BpnScan *scan)
+{
+    Sample sample = start_sample(loaded, scan, SCATTER_ROWS);
+    int count = Min(bpn_output_count(&loaded->model.predictor), SCATTER_CHARTS);
+    char **names = bpn_output_names(&loaded->model);
+    BpnChart charts[SCATTER_CHARTS];
+
+    for (int t = 0; t < count; t++) {
+        charts[t] = (BpnChart){.x_label = "actual", .y_label = "predicted", .diagonal = true};
+        bpn_add_series(&charts[t], (BpnSeries){.dots = true}, sample.count);
+    }
+    for (int r = 0; r < sample.count; r++) {
+        predict_row(&sample, r);
+        for (int t = 0; t < count; t++)
+            bpn_add_point(linitial(charts[t].series), sample.targets[t], sample.scores[t]);
+    }
+    for (int t = 0; t < count; t++)
+        add_chart(page, &sample, "Predicted against actual",
+                  psprintf("Each row&#39;s %s.", bpn_escape(names[t])), &charts[t]);
+}
+
+/* A threshold falls through the scores. Rows of one score pass it together. */
+static void trace_roc(BpnSeries *curve, const double *scores, const int *actual, int count,
+                      int class)
+{
+    int *order = bpn_rank_downwards(scores, count);
+    double positives = 0;
+    double hits = 0;
+
+    for (int r = 0; r < count; r++)
+        positives += actual[r] == class;
+    if (positives == 0 || positives == count)
+        return;
+    bpn_add_point(curve, 0, 0);
+    for (int r = 0; r < count; r++) {
+        hits += actual[order[r]] == class;
+
+        BpnPoint point = {(r + 1 - hits) / (count - positives), hits / positives};
+        BpnPoint last = curve->points[curve->count - 1];
+
+        if (r == count - 1 || (scores[order[r]] != scores[order[r + 1]] &&
+                               point.x + point.y - last.x - last.y >= ROC_RESOLUTION))
+            bpn_add_point(curve, point.x, point.y);
+    }
+}
+
+/* The bins have equal numbers of rows, so that no point rests on a few. */
+static void trace_calibration(BpnSeries *curve, const double *probabilities, const bool *happened,
+                              int count)
+{
+    int *order = bpn_rank_downwards(probabilities, count);
+    int bins = Min(CALIBRATION_BINS, Max(count / 10, 1));
+
+    for (int bin = 0, r = 0; bin < bins; bin++) {
+        BpnPoint sum = {0};
+        int first = r;
+
+        for (; r < count * (bin + 1) / bins; r++) {
+            sum.x += probabilities[order[r]];
+            sum.y += happened[order[r]];
+        }
+        bpn_add_point(curve, sum.x / (r - first), sum.y / (r - first));
+    }
+}
+
+static void add_class_charts(StringInfo page, BpnLoadedModel *loaded, const BpnScan *scan,
+                             const double *class_rows)
+{
+    const BpnColumn *target = loaded->model.targets;
+    int positive = loaded->model.positive_class;
+    bool binary = positive >= 0;
+    int *classes = binary ? &positive : bpn_rank_downwards(class_rows, target->label_count);
+    int curves = binary ? 1 : Min(target->label_count, BPN_CHART_COLOURS);
+    Sample sample = start_sample(loaded, scan, CURVE_ROWS);
+    double *scores = palloc((Size)curves * sample.count * sizeof(double));
+    int *actual = palloc(sample.count * sizeof(int));
+    double *claimed = palloc(sample.count * sizeof(double));
+    bool *happened = palloc(sample.count * sizeof(bool));
+    BpnChart roc = {"false positive rate", "true positive rate", .diagonal = true, .shares = true};
+    BpnChart calibration = {"predicted probability", "share of rows", .diagonal = true,
+                            .shares = true};
+
+    for (int r = 0; r < sample.count; r++) {
+        predict_row(&sample, r);
+
+        int claim = binary ? positive : sample.predicted;
+
+        actual[r] = (int)sample.targets[0];
+        claimed[r] = sample.scores[claim];
+        happened[r] = actual[r] == claim;
+        for (int c = 0; c < curves; c++)
+            scores[c * sample.count + r] = sample.scores[classes[c]];
+    }
+    for (int c = 0; c < curves; c++) {
+        BpnSeries style = {bpn_escape(bpn_from_utf8(target->labels[classes[c]])), c, .line = true};
+
+        trace_roc(bpn_add_series(&roc, style, sample.count + 1), scores + c * sample.count, actual,
+                  sample.count, classes[c]);
+    }
+    add_chart(page, &sample, "ROC",
+              binary                         ? "At every threshold. The dashed line is chance."
+              : curves < target->label_count ? "The commonest classes, each against the rest."
+                                             : "Each class against the rest.",
+              &roc);
+    if (!bpn_has_probabilities(&loaded->model.predictor))
+        return;
+
+    BpnSeries style = {binary ? ((BpnSeries *)linitial(roc.series))->label : "the predicted class",
+                       .line = true, .dots = true};
+
+    trace_calibration(bpn_add_series(&calibration, style, CALIBRATION_BINS), claimed, happened,
+                      sample.count);
+    add_chart(page, &sample, "Calibration", "On the dashed line, 0.7 means 7 rows in 10.",
+              &calibration);
+}
+
+void bpn_report_curves(StringInfo page, BpnLoadedModel *loaded, const BpnScan *scan,
+                       const double *class_rows)
+{
+    if (loaded->model.predictor.classifies)
+        add_class_charts(page, loaded, scan, class_rows);
+    else
+        add_scatter_charts(page, loaded, scan);
+}

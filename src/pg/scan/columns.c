@@ -1,0 +1,80 @@
+#include "pg/scan/columns.h"
+
+#include "utils/builtins.h"
+
+BpnScan *bpn_create_scan(BpnQuery query, int most_columns)
+{
+    BpnScan *scan = palloc0(sizeof(BpnScan));
+
+    scan->query = query;
+    scan->columns = palloc0(most_columns * sizeof(BpnScanColumn));
+    return scan;
+}
+
+BpnScanColumn bpn_query_column(const BpnQuery *query, int attribute, bool categorical)
+{
+    const char *name = bpn_column_name(query, attribute);
+    BpnScanColumn column = {
+        .name = name,
+        .attribute = attribute,
+        .reader = bpn_reader(TupleDescAttr(query->columns, attribute)->atttypid, name),
+        .if_unseen = BPN_UNSEEN_IS_ADDED};
+    BpnType type = column.reader.type;
+
+    categorical |= bpn_type_is_text(type);
+    column.column = (BpnColumn){.name = bpn_string_to_utf8(name),
+                                .type = type,
+                                .length = type == BPN_TYPE_ARRAY && !categorical ? -1 : 1,
+                                .categorical = categorical};
+    return column;
+}
+
+void bpn_add_weight_column(BpnScan *scan, const char *name)
+{
+    BpnScanColumn weight = bpn_query_column(
+        &scan->query, bpn_require_column(&scan->query, name, "option \"weight_column\""), false);
+
+    if (!bpn_type_is_number(weight.column.type))
+        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH, "Weights must be numbers.",
+                  "column \"%s\" of option \"weight_column\" is of type %s", weight.name,
+                  format_type_be(weight.reader.base));
+    scan->weighted = true;
+    scan->columns[scan->feature_count + scan->target_count] = weight;
+}
+
+static BpnScanColumn model_column(const BpnQuery *query, const BpnColumn *known,
+                                  const char *purpose)
+{
+    BpnScanColumn column = {.column = *known, .name = bpn_from_utf8(known->name), .attribute = -1};
+
+    if (!known->used)
+        return column;
+    column.attribute = bpn_find_attribute(query->columns, column.name, query->role);
+    if (column.attribute < 0)
+        column.attribute = bpn_require_column(query, quote_identifier(column.name), purpose);
+    column.reader =
+        bpn_reader(TupleDescAttr(query->columns, column.attribute)->atttypid, column.name);
+    bpn_check_reader(&column.reader, known);
+    if (known->categorical)
+        column.dictionary = bpn_dictionary_of(known, column.name);
+    return column;
+}
+
+BpnScan *bpn_plan_matching_scan(BpnQuery query, const BpnModel *model, const char *weight_column,
+                                BpnUnseenPolicy if_unseen_class)
+{
+    BpnScan *scan = bpn_create_scan(query, model->feature_count + model->target_count + 1);
+
+    for (; scan->feature_count < model->feature_count; scan->feature_count++)
+        scan->columns[scan->feature_count] =
+            model_column(&query, &model->features[scan->feature_count], "a feature of the model");
+    for (; scan->target_count < model->target_count; scan->target_count++)
+        bpn_scan_targets(scan)[scan->target_count] =
+            model_column(&query, &model->targets[scan->target_count], "the model's target");
+    if (model->targets->categorical)
+        bpn_scan_targets(scan)->if_unseen = if_unseen_class;
+    if (weight_column)
+        bpn_add_weight_column(scan, weight_column);
+    scan->rejects_missing = model->predictor.encoder.rejects_missing;
+    return scan;
+}

@@ -1,0 +1,23 @@
+/* Says which of a query's columns a scan reads, and as what. */
+#ifndef BPN_COLUMNS_H
+#define BPN_COLUMNS_H
+
+#include "pg/scan/scan.h"
+
+/* With room for `most_columns`, and none yet. */
+BpnScan *bpn_create_scan(BpnQuery query, int most_columns);
+
+/* A column as its own type has it. Text is always categorical. */
+BpnScanColumn bpn_query_column(const BpnQuery *query, int attribute, bool categorical);
+
+/* It follows the features and the targets. */
+void bpn_add_weight_column(BpnScan *scan, const char *name);
+
+/*
+ * For a model's own columns, matched by name. `weight_column` may be NULL, and `if_unseen_class`
+ * says what becomes of a class that the model lacks.
+ */
+BpnScan *bpn_plan_matching_scan(BpnQuery query, const BpnModel *model, const char *weight_column,
+                                BpnUnseenPolicy if_unseen_class);
+
+#endif

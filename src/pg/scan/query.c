@@ -1,0 +1,74 @@
+#include "pg/scan/query.h"
+
+#include "access/xact.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/plancache.h"
+#include "utils/varlena.h"
+
+static bool locks_rows(Node *node, void *context)
+{
+    if (node && IsA(node, Query))
+        return ((Query *)node)->rowMarks || query_tree_walker((Query *)node, locks_rows, NULL, 0);
+    return expression_tree_walker(node, locks_rows, NULL);
+}
+
+BpnQuery bpn_prepare_query(const char *sql, const char *role)
+{
+    BpnQuery query = {role, SPI_prepare_cursor(sql, 0, NULL, CURSOR_OPT_PARALLEL_OK), NULL, NIL};
+    List *sources = SPI_plan_get_plan_sources(query.plan);
+    CachedPlanSource *source = list_length(sources) == 1 ? linitial(sources) : NULL;
+    Query *parsed =
+        source && list_length(source->query_list) == 1 ? linitial(source->query_list) : NULL;
+
+    if (!parsed || parsed->commandType != CMD_SELECT || parsed->hasModifyingCTE ||
+        locks_rows((Node *)parsed, NULL))
+        BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
+                  "Give one SELECT, TABLE, VALUES or WITH that neither changes nor locks rows.",
+                  "%s must be one read-only SELECT", role);
+    query.columns = CreateTupleDescCopy(source->resultDesc);
+    query.target_list = copyObject(parsed->targetList);
+    return query;
+}
+
+void bpn_run_query(const BpnQuery *query, DestReceiver *receiver)
+{
+    SPIExecuteOptions options = {.read_only = true, .dest = receiver};
+    bool was_read_only = XactReadOnly;
+
+    /* SPI's own flag does not reach the functions that the query calls. An abort restores this. */
+    XactReadOnly = true;
+    SPI_execute_plan_extended(query->plan, &options);
+    XactReadOnly = was_read_only;
+}
+
+int bpn_try_column(const BpnQuery *query, const char *written)
+{
+    int attribute = bpn_find_attribute(query->columns, written, query->role);
+    List *identifiers;
+
+    if (attribute < 0 && SplitIdentifierString(pstrdup(written), ',', &identifiers) &&
+        list_length(identifiers) == 1)
+        attribute = bpn_find_attribute(query->columns, linitial(identifiers), query->role);
+    return attribute;
+}
+
+int bpn_require_column(const BpnQuery *query, const char *written, const char *purpose)
+{
+    int attribute = bpn_try_column(query, written);
+
+    if (attribute >= 0)
+        return attribute;
+
+    const char **names = palloc(query->columns->natts * sizeof(char *));
+
+    for (int a = 0; a < query->columns->natts; a++)
+        names[a] = bpn_column_name(query, a);
+
+    const char *nearest = bpn_nearest(written, names, query->columns->natts);
+
+    BPN_ERROR(
+        ERRCODE_UNDEFINED_COLUMN,
+        nearest ? psprintf("Add it to the select list. The nearest name there is \"%s\".", nearest)
+                : "Add it to the select list.",
+        "%s has no column \"%s\" for %s", query->role, written, purpose);
+}

@@ -1,0 +1,146 @@
+#include "pg/scan/row_file.h"
+
+#include <unistd.h>
+
+#include "commands/tablespace.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+
+/* Small enough to stay in the processor's cache until the kernel has copied it. */
+#define BUFFER_BYTES (256 * 1024)
+
+BpnRowFile bpn_create_row_file(void)
+{
+    PrepareTempTablespaces();
+    return (BpnRowFile){.file = OpenTemporaryFile(false),
+                        .buffer = palloc0(BUFFER_BYTES),
+                        .capacity = BUFFER_BYTES};
+}
+
+static void name_rows(void *argument)
+{
+    errcontext("copying the query's rows for bpn_worker");
+    if (geterrcode() == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED || geterrcode() == ERRCODE_DISK_FULL)
+        errhint("Rows take 4 or 8 bytes a value. Select fewer, or allow more temporary space "
+                "(temp_file_limit).");
+}
+
+void bpn_flush_rows(BpnRowFile *file)
+{
+    ErrorContextCallback context = {error_context_stack, name_rows, NULL};
+
+    if (file->rows > BPN_MAX_ROWS)
+        BPN_ERROR(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Select a sample, with TABLESAMPLE for example.",
+                  "the query returns more than " INT64_FORMAT " rows", BPN_MAX_ROWS);
+    error_context_stack = &context;
+    if (file->used > 0 && FileWrite(file->file, file->buffer, (int)file->used, file->written,
+                                    WAIT_EVENT_BUFFILE_WRITE) != (int)file->used)
+        ereport(ERROR, errcode_for_file_access(),
+                errmsg("could not write to a temporary file: %m"));
+    error_context_stack = context.previous;
+    file->written += (off_t)file->used;
+    file->used = 0;
+}
+
+/* An array's length is known only at its first value, which rows of NULLs may precede. */
+static void widen_rows(BpnRowFile *file, const BpnField *field, int32 old_bytes)
+{
+    int64 rows = file->rows;
+    int64 most = Max(BUFFER_BYTES / old_bytes, 1);
+    char *old_rows = palloc(most * old_bytes);
+    File old = file->file;
+
+    file->file = OpenTemporaryFile(false);
+    file->rows = file->written = 0;
+    while (file->rows < rows) {
+        int size = (int)(Min(most, rows - file->rows) * old_bytes);
+
+        CHECK_FOR_INTERRUPTS();
+        if (FileRead(old, old_rows, size, file->rows * old_bytes, WAIT_EVENT_BUFFILE_READ) != size)
+            ereport(ERROR, errcode_for_file_access(),
+                    errmsg("could not read from a temporary file: %m"));
+        for (int at = 0; at < size; at += old_bytes) {
+            char *row = memcpy(bpn_next_row(file), old_rows + at, old_bytes);
+
+            for (int i = 0; i < field->length; i++)
+                bpn_set_real(row + field->offset, field->cell == BPN_CELL_DOUBLE, i, NAN);
+            bpn_keep_row(file);
+        }
+    }
+    pfree(old_rows);
+    FileClose(old);
+}
+
+void bpn_add_field(BpnRowFile *file, BpnField *field)
+{
+    int32 old_bytes = file->row_bytes;
+    bool doubles = field->cell == BPN_CELL_DOUBLE;
+
+    bpn_flush_rows(file);
+    file->has_doubles |= doubles;
+    field->offset = doubles ? (int32)TYPEALIGN(sizeof(double), file->cell_bytes) : file->cell_bytes;
+    file->cell_bytes = field->offset + field->length * bpn_cell_bytes(field->cell);
+    file->row_bytes =
+        file->has_doubles ? (int32)TYPEALIGN(sizeof(double), file->cell_bytes) : file->cell_bytes;
+    if ((Size)file->row_bytes > file->capacity) {
+        file->capacity = 2 * (Size)file->row_bytes;
+        file->buffer = repalloc(file->buffer, file->capacity);
+    }
+    if (file->rows > 0)
+        widen_rows(file, field, old_bytes);
+}
+
+/* A file whose descriptor the worker may hold. No two temporary files have the same path. */
+typedef struct Loan {
+    struct Loan *next;
+    ResourceOwner owner;
+    char path[FLEXIBLE_ARRAY_MEMBER];
+} Loan;
+
+static Loan *loans;
+
+/* Removing a file frees nothing while a stopped or stuck worker has it open. Emptying it does. */
+static void recall_loans(ResourceReleasePhase phase, bool commit, bool top_level, void *argument)
+{
+    for (Loan **link = &loans; phase == RESOURCE_RELEASE_BEFORE_LOCKS && *link;) {
+        Loan *loan = *link;
+
+        if (loan->owner != CurrentResourceOwner) {
+            link = &loan->next;
+            continue;
+        }
+        if (!commit && truncate(loan->path, 0) != 0 && errno != ENOENT)
+            ereport(LOG, errcode_for_file_access(),
+                    errmsg("could not truncate file \"%s\": %m", loan->path));
+        *link = loan->next;
+        pfree(loan);
+    }
+}
+
+static void note_loan(const char *path)
+{
+    static bool registered;
+    Size size = strlen(path) + 1;
+
+    if (!registered)
+        RegisterResourceReleaseCallback(recall_loans, NULL);
+    registered = true;
+
+    Loan *loan = MemoryContextAlloc(TopMemoryContext, offsetof(Loan, path) + size);
+
+    loan->next = loans;
+    loan->owner = CurrentResourceOwner;
+    memcpy(loan->path, path, size);
+    loans = loan;
+}
+
+int bpn_row_file_descriptor(const BpnRowFile *file)
+{
+    /* PostgreSQL closes descriptors when it is short of them. This opens it again. */
+    if (FileSize(file->file) < 0)
+        ereport(ERROR, errcode_for_file_access(), errmsg("could not open a temporary file: %m"));
+    note_loan(FilePathName(file->file));
+    return FileGetRawDesc(file->file);
+}

@@ -1,0 +1,15 @@
+/* NOTICEs about what a user would otherwise miss. */
+#ifndef BPN_ADVICE_H
+#define BPN_ADVICE_H
+
+#include "pg/scan/scan.h"
+
+/* For a new model. Also records in the scan why each column was left out. */
+void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model);
+
+void bpn_advise_on_labels(const BpnScan *scan);
+
+/* `asked` are the options as they went to the worker. */
+void bpn_advise_on_result(const BpnTrainResult *result, const BpnOptions *asked);
+
+#endif

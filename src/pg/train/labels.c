@@ -1,0 +1,199 @@
+#include "pg/train/labels.h"
+
+#include "pg/types/literals.h"
+
+/* Each label is an input, so the features share this many. */
+#define LABELS 4096
+#define LEAST_LABELS 64
+#define FREQUENT 10 /* rows; a category this common is worth keeping among unique values */
+
+/* A cell is a category's code, or for a counted integer target its value. */
+static void set_labels(BpnScanColumn *column, BpnCategory **categories, int count)
+{
+    bpn_sort_categories(categories, count, BPN_BY_VALUE);
+    column->column.categorical = true;
+    column->column.label_count = column->field.label_count = count;
+    column->column.labels = palloc(count * sizeof(char *));
+    column->field.kind = BPN_FIELD_CATEGORY;
+    column->field.keys = palloc(count * sizeof(double));
+    for (int c = 0; c < count; c++) {
+        column->column.labels[c] = categories[c]->label;
+        column->field.keys[c] =
+            column->field.cell == BPN_CELL_CODE ? categories[c]->code : categories[c]->order[0];
+    }
+}
+
+/* Sets left_out if the column has nothing to learn from. */
+static int count_useful_labels(BpnScanColumn *column, const BpnScan *scan, bool listed)
+{
+    int64 rows = scan->file.rows;
+    int count = bpn_dictionary_size(column->dictionary);
+
+    if (scan->rejects_missing)
+        return count;
+
+    BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY);
+
+    if (count == 0 || categories[0]->count == rows) {
+        column->left_out = count == 0 ? "all NULL" : "constant";
+        return 0;
+    }
+    if (!listed && categories[0]->count < FREQUENT &&
+        column->dictionary->next_code > 0.9 * (double)column->present) {
+        /* If it is often NULL, whether it is may still matter. */
+        column->left_out =
+            (double)column->present > 0.9 * (double)rows ? "different in nearly every row" : NULL;
+        return 0;
+    }
+    /* A label with a row or two could only be learned by heart, unless all are that rare. */
+    int64 least = Min(categories[0]->count, bpn_clamp(rows / 500, 1, 5));
+
+    while (categories[count - 1]->count < least)
+        count--;
+    return count;
+}
+
+static void choose_classes(BpnScanColumn *target)
+{
+    int count = bpn_dictionary_size(target->dictionary);
+    BpnCategory **categories = bpn_list_categories(target->dictionary, BPN_BY_VALUE);
+
+    if (target->column.categorical && count < 2)
+        BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Select rows of at least two classes.",
+                  "target \"%s\" has only one class, \"%s\"", target->name,
+                  bpn_from_utf8(categories[0]->label));
+    if (target->column.categorical ||
+        (count == 2 && categories[0]->order[0] != categories[1]->order[0]))
+        set_labels(target, categories, count);
+}
+
+/* The most labels that any one column may keep. What a column does not need goes to the others. */
+static int share_out_labels(const BpnScan *scan)
+{
+    for (int most = LABELS;; most -= most / 32) {
+        int64 total = 0;
+
+        for (const BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
+            total += Min(column->column.label_count, most);
+        if (total <= LABELS || most <= LEAST_LABELS)
+            return most;
+    }
+}
+
+void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options)
+{
+    bool *listed = bpn_listed_columns(&scan->query, options, BPN_OPT_CATEGORICAL);
+
+    for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
+        if (column->dictionary)
+            column->column.label_count =
+                count_useful_labels(column, scan, listed[column->attribute]);
+
+    int most = scan->rejects_missing ? BPN_MAX_CLASSES : share_out_labels(scan);
+
+    for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
+        if (column->left_out)
+            column->field.cell = BPN_CELL_NONE;
+        else if (column->dictionary)
+            set_labels(column, bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY),
+                       Min(column->column.label_count, most));
+    }
+    if (bpn_scan_targets(scan)->dictionary)
+        choose_classes(bpn_scan_targets(scan));
+}
+
+static int64 class_rows(const BpnScanColumn *target, int class)
+{
+    BpnScalar scalar =
+        bpn_label_scalar(target->column.type, target->column.labels[class], target->name);
+    BpnCategory *category =
+        bpn_find_category(target->dictionary, bpn_scalar_key(&scalar, target->column.type));
+
+    return category ? category->count : 0;
+}
+
+static void name_option(void *key)
+{
+    errcontext("option \"%s\"", (const char *)key);
+}
+
+static int find_class(const BpnLoadedColumn *classes, const char *spelling, BpnOption option)
+{
+    ErrorContextCallback context = {error_context_stack, name_option,
+                                    (void *)bpn_option_table[option].key};
+
+    error_context_stack = &context;
+    int class = bpn_find_class(classes, spelling);
+
+    error_context_stack = context.previous;
+    return class;
+}
+
+static BpnLoadedColumn classes_of(const BpnScanColumn *target)
+{
+    return (BpnLoadedColumn){&target->column, (char *)target->name,
+                             bpn_dictionary_of(&target->column, target->name)};
+}
+
+double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *options,
+                          double *otherwise)
+{
+    static const char hint[] =
+        "Give \"balanced\", or {class: weight} with weights from 1e-12 to 1e12.";
+    JsonbValue *given = options->json[BPN_OPT_CLASS_WEIGHT];
+    bool balanced = given && strcmp(bpn_json_text(given), "balanced") == 0;
+    int count = target->column.label_count;
+    double *weights = palloc(count * sizeof(double));
+    ListCell *cell;
+
+    for (int c = 0; c < count; c++)
+        weights[c] =
+            balanced ? (double)target->present / count / (double)Max(class_rows(target, c), 1) : 1;
+    if (!given || balanced)
+        return given || !otherwise ? weights : otherwise;
+    if (!bpn_json_is_object(given))
+        bpn_refuse_option(BPN_OPT_CLASS_WEIGHT, psprintf("cannot take %s", bpn_json_text(given)),
+                          hint);
+
+    BpnLoadedColumn classes = classes_of(target);
+    List *keys = bpn_json_keys(given);
+
+    foreach (cell, keys) {
+        JsonbValue *value = bpn_json_member(given, lfirst(cell));
+        double weight = value->type == jbvNumeric ? bpn_numeric_to_double(value->val.numeric) : 0;
+
+        if (weight < 1e-12 || weight > 1e12)
+            bpn_refuse_option(
+                BPN_OPT_CLASS_WEIGHT,
+                psprintf("cannot take %s for \"%s\"", bpn_json_text(value), (char *)lfirst(cell)),
+                hint);
+        weights[find_class(&classes, lfirst(cell), BPN_OPT_CLASS_WEIGHT)] = weight;
+    }
+    return weights;
+}
+
+int bpn_positive_class(const BpnScanColumn *target, const BpnGivenOptions *options, int otherwise)
+{
+    char *given = bpn_text_option(options, BPN_OPT_POSITIVE_CLASS);
+    int count = target->column.label_count;
+
+    if (given && count != 2)
+        bpn_refuse_option(BPN_OPT_POSITIVE_CLASS,
+                          psprintf("needs two classes, but \"%s\" has %d", target->name, count),
+                          "Leave it out.");
+    if (given) {
+        BpnLoadedColumn classes = classes_of(target);
+
+        return find_class(&classes, given, BPN_OPT_POSITIVE_CLASS);
+    }
+    if (count != 2 || otherwise >= 0)
+        return otherwise;
+    for (int c = 0; c < count; c++) {
+        const char *label = target->column.labels[c];
+
+        if (strcmp(label, "true") == 0 ||
+            (bpn_looks_like_number(label) && strtod(label, NULL) == 1))
+            return c;
+    }
+    return class_rows(target, 0) < class_rows(target, 1) ? 0 : 1;
+}

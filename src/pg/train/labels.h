@@ -1,0 +1,16 @@
+/* After the scan: which categories a model keeps, what its classes are, and how they weigh. */
+#ifndef BPN_LABELS_H
+#define BPN_LABELS_H
+
+#include "pg/train/roles.h"
+
+/* Settles the labels of a new model's features and target, and with them its task. */
+void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options);
+
+/* These need the classes. `otherwise` is a warm start's, which holds unless the option says; else
+ * NULL or -1. */
+double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *options,
+                          double *otherwise);
+int bpn_positive_class(const BpnScanColumn *target, const BpnGivenOptions *options, int otherwise);
+
+#endif

@@ -1,0 +1,184 @@
+/* Gives each column of a training query one role, and refuses those that cannot have it. */
+#include "pg/train/roles.h"
+
+#include "utils/builtins.h"
+
+/* Shared by the dictionaries of all categorical features. */
+#define CATEGORY_BYTES (32 * 1024 * 1024)
+#define LEAST_CATEGORY_BYTES (128 * 1024)
+
+static bool is_unreadable(const BpnScanColumn *column)
+{
+    return !column->column.categorical &&
+           (column->column.type == BPN_TYPE_UUID || column->column.type == BPN_TYPE_OTHER);
+}
+
+bool *bpn_listed_columns(const BpnQuery *query, const BpnGivenOptions *options, BpnOption option)
+{
+    const JsonbValue *names = options->json[option];
+    bool *listed = palloc0(query->columns->natts * sizeof(bool));
+    char *purpose = psprintf("option \"%s\"", bpn_option_table[option].key);
+
+    for (int i = 0; names && i < bpn_json_length(names); i++)
+        listed[bpn_require_column(query, bpn_json_text(bpn_json_element(names, i)), purpose)] =
+            true;
+    return listed;
+}
+
+/* One column's name, or else a list of them with commas between. */
+static List *target_attributes(const BpnQuery *query, const char *target)
+{
+    int whole = bpn_try_column(query, target);
+    List *attributes = NIL;
+
+    if (whole >= 0)
+        return list_make1_int(whole);
+    for (const char *at = target;; at++) {
+        const char *start = at += strspn(at, " ");
+
+        for (bool quoted = false; *at && (quoted || *at != ','); at++)
+            quoted ^= *at == '"';
+
+        int attribute = bpn_require_column(
+            query, pnstrdup(start, bpchartruelen((char *)start, (int)(at - start))), "the target");
+
+        if (list_member_int(attributes, attribute))
+            BPN_ERROR(ERRCODE_DUPLICATE_COLUMN, "Name each target once.",
+                      "target \"%s\" is named twice", bpn_column_name(query, attribute));
+        attributes = lappend_int(attributes, attribute);
+        if (!*at)
+            return attributes;
+    }
+}
+
+static BpnScanColumn target_column(const BpnQuery *query, int attribute, int count, BpnTask task,
+                                   bool listed, bool classic)
+{
+    BpnScanColumn column = bpn_query_column(query, attribute, listed);
+    BpnType type = column.column.type;
+    bool several = count > 1 || (type == BPN_TYPE_ARRAY && !listed);
+
+    if (several && task == BPN_TASK_CLASSIFICATION)
+        BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
+                  "For several yes/no labels, use regression with \"loss\": \"cross_entropy\".",
+                  "classification takes one target that is not an array, but \"%s\" makes several",
+                  column.name);
+    if (!several &&
+        (task == BPN_TASK_CLASSIFICATION || (task == BPN_TASK_DEFAULT && type == BPN_TYPE_BOOLEAN)))
+        column.column.categorical = true;
+    if (is_unreadable(&column) ||
+        (column.column.categorical && (several || task == BPN_TASK_REGRESSION)))
+        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH,
+                  "Cast it to a number, or make it the only target with task => 'classification'.",
+                  "target \"%s\" (%s) cannot be read as a number", column.name,
+                  listed ? "categorical" : format_type_be(column.reader.base));
+    if (column.column.categorical ||
+        (type == BPN_TYPE_INTEGER && !several && task == BPN_TASK_DEFAULT && !classic))
+        column.dictionary = bpn_create_dictionary(0);
+    return column;
+}
+
+static BpnScanColumn feature_column(const BpnQuery *query, int attribute, bool listed)
+{
+    BpnScanColumn column = bpn_query_column(query, attribute, listed);
+
+    if (is_unreadable(&column) && column.column.type == BPN_TYPE_UUID) {
+        column.column.categorical = true;
+        column.attribute = -1;
+        column.left_out = "a uuid that is not listed in \"categorical\"";
+    }
+    if (is_unreadable(&column))
+        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH,
+                  "Cast it to a number or to text, or list it in the option \"ignore\".",
+                  "column \"%s\" is of type %s, which bpn cannot read", column.name,
+                  format_type_be(column.reader.base));
+    return column;
+}
+
+static void create_feature_dictionaries(BpnScan *scan)
+{
+    int categorical = 0;
+
+    for (int f = 0; f < scan->feature_count; f++)
+        categorical += scan->columns[f].column.categorical;
+    for (int f = 0; f < scan->feature_count; f++)
+        if (scan->columns[f].column.categorical && scan->columns[f].attribute >= 0)
+            scan->columns[f].dictionary =
+                bpn_create_dictionary(Max(CATEGORY_BYTES / categorical, LEAST_CATEGORY_BYTES));
+}
+
+static void refuse_two_roles(const BpnQuery *query, int attribute, const char *first,
+                             const char *second)
+{
+    BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Give each column one role.",
+              "column \"%s\" is both %s and %s", bpn_column_name(query, attribute), first, second);
+}
+
+static void check_roles(const BpnQuery *query, int attribute, bool target, bool weight,
+                        bool ignored, bool categorical)
+{
+    /* This refuses two columns of one name. */
+    bpn_find_attribute(query->columns, bpn_column_name(query, attribute), query->role);
+    if (target && weight)
+        refuse_two_roles(query, attribute, "a target", "the \"weight_column\"");
+    if (ignored && (target || categorical))
+        refuse_two_roles(query, attribute, target ? "a target" : "in \"categorical\"",
+                         "in \"ignore\"");
+    if (weight && categorical)
+        refuse_two_roles(query, attribute, "the \"weight_column\"", "in \"categorical\"");
+}
+
+BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task,
+                                const BpnGivenOptions *options)
+{
+    int count = query.columns->natts;
+    BpnScan *scan = bpn_create_scan(query, count);
+    bool *ignored = bpn_listed_columns(&query, options, BPN_OPT_IGNORE);
+    bool *categorical = bpn_listed_columns(&query, options, BPN_OPT_CATEGORICAL);
+    char *weight_name = bpn_text_option(options, BPN_OPT_WEIGHT_COLUMN);
+    int weight =
+        weight_name ? bpn_require_column(&query, weight_name, "option \"weight_column\"") : -1;
+    List *targets = target ? target_attributes(&query, target) : NIL;
+    ListCell *cell;
+
+    for (int a = count - 1; a >= 0 && !targets; a--)
+        if (!ignored[a] && a != weight)
+            targets = list_make1_int(a);
+    for (int a = 0; a < count; a++) {
+        check_roles(&query, a, list_member_int(targets, a), a == weight, ignored[a],
+                    categorical[a]);
+        if (!ignored[a] && a != weight && !list_member_int(targets, a))
+            scan->columns[scan->feature_count++] = feature_column(&query, a, categorical[a]);
+    }
+    if (scan->feature_count == 0)
+        BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Select at least one column besides the target.",
+                  "%s has no feature column", query.role);
+    create_feature_dictionaries(scan);
+    foreach (cell, targets)
+        bpn_scan_targets(scan)[scan->target_count++] = target_column(
+            &query, lfirst_int(cell), list_length(targets), task, categorical[lfirst_int(cell)],
+            bpn_option_is(options->candidates, BPN_OPT_PRESET, BPN_PRESET_CLASSIC));
+    if (weight_name)
+        bpn_add_weight_column(scan, weight_name);
+    scan->rejects_missing = bpn_option_is(options->candidates, BPN_OPT_ENCODING, BPN_ENCODING_NONE);
+    return scan;
+}
+
+void bpn_check_warm_columns(const BpnScan *scan, const char *target, BpnTask task,
+                            const BpnGivenOptions *options)
+{
+    const BpnScanColumn *targets = bpn_scan_targets(scan);
+    bool *ignored = bpn_listed_columns(&scan->query, options, BPN_OPT_IGNORE);
+    List *attributes = NIL;
+
+    for (int t = 0; t < scan->target_count; t++)
+        attributes = lappend_int(attributes, targets[t].attribute);
+    if ((target && !equal(attributes, target_attributes(&scan->query, target))) ||
+        task == (targets->column.categorical ? BPN_TASK_REGRESSION : BPN_TASK_CLASSIFICATION))
+        bpn_refuse_option(BPN_OPT_WARM_START, "names a model with another target or task",
+                          "Leave out target and task: the model decides them.");
+    for (int c = 0; c < scan->feature_count + scan->target_count; c++)
+        if (scan->columns[c].attribute >= 0 && ignored[scan->columns[c].attribute])
+            refuse_two_roles(&scan->query, scan->columns[c].attribute,
+                             "used by the model of \"warm_start\"", "in \"ignore\"");
+}

@@ -1,0 +1,25 @@
+/* Decides, before the scan, which columns are a model's features, targets and weight. */
+#ifndef BPN_ROLES_H
+#define BPN_ROLES_H
+
+#include "pg/scan/columns.h"
+#include "pg/train/options.h"
+
+typedef enum BpnTask {
+    BPN_TASK_DEFAULT,
+    BPN_TASK_REGRESSION,
+    BPN_TASK_CLASSIFICATION
+} BpnTask;
+
+/* For a new model. `target` may be NULL. */
+BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task,
+                                const BpnGivenOptions *options);
+
+/* Checks that a warm start's target, task and ignored columns agree with its model's scan. */
+void bpn_check_warm_columns(const BpnScan *scan, const char *target, BpnTask task,
+                            const BpnGivenOptions *options);
+
+/* The columns that an option lists, as a flag for each attribute. */
+bool *bpn_listed_columns(const BpnQuery *query, const BpnGivenOptions *options, BpnOption option);
+
+#endif

@@ -1,0 +1,155 @@
+#include "pg/train/summary.h"
+
+#include "utils/builtins.h"
+
+#include "pg/metrics_json.h"
+
+static const char *const stop_reasons[] = {"epochs",      "patience", "target_loss",
+                                           "max_seconds", "outrun",   "diverged"};
+
+static void add_layers(BpnJson *json, const char *key, const BpnOptions *options)
+{
+    bpn_json_begin_array(json, key);
+    for (int l = 0; l < options->values[BPN_OPT_HIDDEN]; l++) {
+        BpnHiddenLayer layer = options->hidden[l];
+
+        if (layer.units && layer.activation == BPN_SAME_ACTIVATION) {
+            bpn_json_number(json, NULL, layer.units);
+            continue;
+        }
+        bpn_json_begin_object(json, NULL);
+        bpn_json_number(json, layer.units ? "units" : "window", layer.units + layer.window);
+        if (layer.activation != BPN_SAME_ACTIVATION)
+            bpn_json_string(json, "activation", bpn_activation_names[layer.activation]);
+        bpn_json_end(json);
+    }
+    bpn_json_end(json);
+}
+
+static void add_option(BpnJson *json, const BpnGivenOptions *given, const BpnOptions *options,
+                       BpnOption option)
+{
+    const BpnOptionInfo *info = &bpn_option_table[option];
+    double value = options->values[option];
+
+    if (isnan(value))
+        bpn_json_string(json, info->key, "auto");
+    else if (option == BPN_OPT_INITIAL_WEIGHTS)
+        bpn_json_string(json, info->key, "given");
+    else if (info->kind > BPN_KIND_LAYERS)
+        bpn_json_value(json, info->key, given->json[option]);
+    else if (info->kind == BPN_KIND_LAYERS)
+        add_layers(json, info->key, options);
+    else if (info->kind == BPN_KIND_CHOICE)
+        bpn_json_string(json, info->key, bpn_option_choice(options, option));
+    else if (info->kind == BPN_KIND_BOOLEAN)
+        bpn_json_bool(json, info->key, value != 0);
+    else if (isinf(value))
+        bpn_json_string(json, info->key, "all");
+    else
+        bpn_json_number(json, info->key, value);
+}
+
+static void add_options(BpnJson *json, const BpnTrainingRecord *record)
+{
+    const BpnOptions *options = &record->result->options;
+
+    bpn_json_begin_object(json, "options");
+    for (int o = 0; o < BPN_OPTIONS; o++)
+        if (bpn_option_is_set(options, o) && bpn_option_applies(options, o) && o != BPN_OPT_SEARCH)
+            add_option(json, record->options, options, o);
+    bpn_json_end(json);
+}
+
+static void add_trials(BpnJson *json, const BpnTrainingRecord *record)
+{
+    const BpnTrainResult *result = record->result;
+
+    bpn_json_begin_array(json, "trials");
+    for (int t = 0; record->options->json[BPN_OPT_SEARCH] && t < result->trial_count; t++) {
+        bpn_json_begin_object(json, NULL);
+        bpn_json_begin_object(json, "options");
+        for (int o = 0; o < BPN_OPTIONS; o++)
+            if (record->options->searched[o])
+                add_option(json, record->options, &record->options->candidates[t], o);
+        bpn_json_end(json);
+        bpn_json_number(json, "validation_loss",
+                        result->validation ? result->trials[t].validation_loss : NAN);
+        bpn_json_number(json, "epochs", result->trials[t].epochs);
+        bpn_json_string(json, "stop_reason", stop_reasons[result->trials[t].stop_reason]);
+        bpn_json_bool(json, "kept", t == result->winner);
+        bpn_json_end(json);
+    }
+    bpn_json_end(json);
+}
+
+static void add_timings(BpnJson *json, const BpnTrainingRecord *record)
+{
+    static const char *const names[BPN_TIMINGS] = {"wait", "fit", "load", "train", "validate"};
+
+    bpn_json_begin_object(json, "timings");
+    bpn_json_number(json, "scan", rint(record->scan_seconds * 1e6) / 1e6);
+    for (int t = 0; t < BPN_TIMINGS; t++)
+        bpn_json_number(json, names[t], rint(record->result->timings[t] * 1e6) / 1e6);
+    bpn_json_end(json);
+}
+
+static void add_columns(BpnJson *json, const BpnScan *scan)
+{
+    bpn_json_begin_array(json, "features");
+    for (int f = 0; f < scan->feature_count; f++)
+        bpn_json_string(json, NULL, scan->columns[f].name);
+    bpn_json_end(json);
+    bpn_json_begin_array(json, "targets");
+    for (int t = 0; t < scan->target_count; t++)
+        bpn_json_string(json, NULL, bpn_scan_targets(scan)[t].name);
+    bpn_json_end(json);
+    bpn_json_begin_object(json, "left_out");
+    for (int f = 0; f < scan->feature_count; f++)
+        if (scan->columns[f].left_out)
+            bpn_json_string(json, scan->columns[f].name, scan->columns[f].left_out);
+    bpn_json_end(json);
+}
+
+static void add_classes(BpnJson *json, const BpnModel *model)
+{
+    if (!model->predictor.classifies) {
+        bpn_json_string(json, "classes", NULL);
+        return;
+    }
+    bpn_json_begin_array(json, "classes");
+    for (int c = 0; c < model->targets->label_count; c++)
+        bpn_json_string(json, NULL, bpn_from_utf8(model->targets->labels[c]));
+    bpn_json_end(json);
+}
+
+char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record)
+{
+    const BpnTrainResult *result = record->result;
+    const BpnTrial *winner = &result->trials[result->winner];
+    BpnJson json = {0};
+
+    bpn_json_begin_object(&json, NULL);
+    bpn_json_string(&json, "task", bpn_task_name(model->predictor.classifies));
+    bpn_json_string(&json, "device", bpn_option_choice(&result->options, BPN_OPT_DEVICE));
+    bpn_json_number(&json, "rows", (double)record->scan->file.rows);
+    bpn_json_number(&json, "skipped_rows", (double)record->scan->skipped_rows);
+    bpn_json_number(&json, "epochs", winner->epochs);
+    bpn_json_string(&json, "stop_reason", stop_reasons[winner->stop_reason]);
+    bpn_json_number(&json, "seconds", rint(record->seconds * 1e3) / 1e3);
+    add_classes(&json, model);
+    bpn_add_metrics(&json, "validation", result->validation, model);
+    bpn_add_metrics(&json, "baseline", result->baseline, model);
+
+    add_columns(&json, record->scan);
+    bpn_json_string(&json, "query", record->query);
+    add_options(&json, record);
+    add_timings(&json, record);
+    add_trials(&json, record);
+    bpn_json_string(&json, "path", result->path);
+    bpn_json_bool(&json, "streamed", result->streamed);
+    bpn_json_number(&json, "steps", (double)result->steps);
+    bpn_json_number(&json, "inputs", model->predictor.encoder.input_count);
+    bpn_json_number(&json, "device_bytes", (double)result->device_bytes);
+    return bpn_string_to_utf8(bpn_json_text(bpn_json_root(bpn_json_finish(&json))));
+}

@@ -1,0 +1,156 @@
+#include "pg/types/dictionary.h"
+
+#include "common/hashfn.h"
+#include "utils/memutils.h"
+
+#include "pg/types/literals.h"
+
+#define SH_PREFIX categories
+#define SH_ELEMENT_TYPE BpnCategory
+#define SH_KEY_TYPE BpnKey
+#define SH_KEY key
+#define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *)(key).bytes, (key).length)
+#define SH_EQUAL(table, a, b)                                                                      \
+    ((a).length == (b).length && memcmp((a).bytes, (b).bytes, (a).length) == 0)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, category) ((category)->hash)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+static void start_table(BpnDictionary *dictionary, MemoryContext parent)
+{
+    dictionary->context =
+        AllocSetContextCreate(parent, "bpn categories", ALLOCSET_START_SMALL_SIZES);
+    dictionary->table = categories_create(dictionary->context, 16, NULL);
+    dictionary->bytes = 0;
+}
+
+BpnDictionary *bpn_create_dictionary(Size budget)
+{
+    BpnDictionary *dictionary = palloc0(sizeof(BpnDictionary));
+
+    dictionary->budget = budget;
+    start_table(dictionary, CurrentMemoryContext);
+    return dictionary;
+}
+
+BpnDictionary *bpn_dictionary_of(const BpnColumn *column, const char *name)
+{
+    BpnDictionary *dictionary = bpn_create_dictionary(0);
+
+    for (int l = 0; l < column->label_count; l++) {
+        BpnScalar scalar = bpn_label_scalar(column->type, column->labels[l], name);
+        BpnKey key = bpn_scalar_key(&scalar, column->type);
+
+        if (!bpn_find_category(dictionary, key))
+            bpn_add_category(dictionary, key, column->labels[l]);
+        dictionary->next_code = (uint32)l + 1;
+    }
+    return dictionary;
+}
+
+int bpn_dictionary_size(const BpnDictionary *dictionary)
+{
+    return (int)dictionary->table->members;
+}
+
+BpnCategory *bpn_find_category(const BpnDictionary *dictionary, BpnKey key)
+{
+    return categories_lookup(dictionary->table, key);
+}
+
+static BpnCategory *store(BpnDictionary *dictionary, const BpnCategory *contents)
+{
+    Size label_size = strlen(contents->label) + 1;
+    char *bytes = MemoryContextAlloc(dictionary->context, contents->key.length + label_size);
+    bool found;
+
+    memcpy(bytes, contents->key.bytes, contents->key.length);
+    BpnCategory *category =
+        categories_insert(dictionary->table, (BpnKey){bytes, contents->key.length}, &found);
+
+    category->label = memcpy(bytes + contents->key.length, contents->label, label_size);
+    category->code = contents->code;
+    category->count = contents->count;
+    memcpy(category->order, contents->order, sizeof category->order);
+    dictionary->bytes += 2 * (sizeof(BpnCategory) + contents->key.length + label_size);
+    return category;
+}
+
+/* A forgotten category that comes back gets a new code, so its earlier rows count as rare. */
+static void forget_rare_categories(BpnDictionary *dictionary)
+{
+    MemoryContext old = dictionary->context;
+    int count = bpn_dictionary_size(dictionary);
+    BpnCategory **categories = bpn_list_categories(dictionary, BPN_BY_FREQUENCY);
+
+    start_table(dictionary, MemoryContextGetParent(old));
+    for (int c = 0; c < count && dictionary->bytes < dictionary->budget / 2; c++)
+        store(dictionary, categories[c]);
+    pfree(categories);
+    MemoryContextDelete(old);
+}
+
+BpnCategory *bpn_add_category(BpnDictionary *dictionary, BpnKey key, const char *label)
+{
+    if (dictionary->budget && dictionary->bytes > dictionary->budget)
+        forget_rare_categories(dictionary);
+    return store(
+        dictionary,
+        &(BpnCategory){.key = key, .code = dictionary->next_code++, .label = (char *)label});
+}
+
+static int compare_categories(const void *left, const void *right, void *argument)
+{
+    const BpnCategory *a = *(BpnCategory *const *)left;
+    const BpnCategory *b = *(BpnCategory *const *)right;
+    BpnCategoryOrder order = *(BpnCategoryOrder *)argument;
+
+    if (order == BPN_BY_FREQUENCY && a->count != b->count)
+        return a->count > b->count ? -1 : 1;
+    if (order != BPN_BY_VALUE)
+        return (a->code > b->code) - (a->code < b->code);
+    for (int part = 0; part < 2; part++)
+        if (a->order[part] != b->order[part])
+            return a->order[part] < b->order[part] ? -1 : 1;
+    return strcmp(a->label, b->label);
+}
+
+void bpn_sort_categories(BpnCategory **categories, int count, BpnCategoryOrder order)
+{
+    qsort_arg(categories, count, sizeof(BpnCategory *), compare_categories, &order);
+}
+
+BpnCategory **bpn_list_categories(const BpnDictionary *dictionary, BpnCategoryOrder order)
+{
+    int count = bpn_dictionary_size(dictionary);
+    BpnCategory **categories = palloc(count * sizeof(BpnCategory *));
+    categories_iterator iterator;
+
+    categories_start_iterate(dictionary->table, &iterator);
+    for (int c = 0; c < count; c++)
+        categories[c] = categories_iterate(dictionary->table, &iterator);
+    bpn_sort_categories(categories, count, order);
+    return categories;
+}
+
+int bpn_find_class(const BpnLoadedColumn *target, const char *spelling)
+{
+    const BpnColumn *column = target->column;
+    BpnScalar scalar = bpn_parse_scalar(column->type, spelling, target->name);
+    BpnCategory *category =
+        bpn_find_category(target->dictionary, bpn_scalar_key(&scalar, column->type));
+    StringInfoData hint;
+
+    if (category)
+        return (int)category->code;
+    initStringInfo(&hint);
+    for (int c = 0; c < Min(column->label_count, 10); c++)
+        appendStringInfo(&hint, "%s\"%s\"", c ? ", " : "The classes are ",
+                         bpn_from_utf8(column->labels[c]));
+    appendStringInfoString(&hint, column->label_count > 10 ? " and more." : ".");
+    BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, hint.data, "\"%s\" is not a class of \"%s\"",
+              spelling, target->name);
+}

@@ -1,0 +1,54 @@
+/* A column's categories, found by key. */
+#ifndef BPN_DICTIONARY_H
+#define BPN_DICTIONARY_H
+
+#include "pg/types/values.h"
+
+typedef struct BpnCategory {
+    BpnKey key;
+    uint32 hash;
+    char status;
+    uint32 code; /* counts the categories as they were met, and is never used again */
+    int64 count;
+    char *label;
+    double order[2]; /* in its type, where that is not the order of the labels' bytes */
+} BpnCategory;
+
+typedef struct BpnDictionary {
+    MemoryContext context;
+    struct categories_hash *table;
+    uint32 next_code;
+    Size bytes;
+    Size budget; /* past it, the rarer half is forgotten; 0 keeps all */
+} BpnDictionary;
+
+BpnDictionary *bpn_create_dictionary(Size budget);
+/* Of a model's labels, whose codes are their positions. */
+BpnDictionary *bpn_dictionary_of(const BpnColumn *column, const char *name);
+
+int bpn_dictionary_size(const BpnDictionary *dictionary);
+
+/* The results of these are valid until the next is added. */
+BpnCategory *bpn_find_category(const BpnDictionary *dictionary, BpnKey key);
+BpnCategory *bpn_add_category(BpnDictionary *dictionary, BpnKey key, const char *label);
+
+typedef enum BpnCategoryOrder {
+    BPN_BY_CODE,
+    BPN_BY_VALUE,
+    BPN_BY_FREQUENCY
+} BpnCategoryOrder;
+
+BpnCategory **bpn_list_categories(const BpnDictionary *dictionary, BpnCategoryOrder order);
+void bpn_sort_categories(BpnCategory **categories, int count, BpnCategoryOrder order);
+
+/* A model's column, ready for this database. */
+typedef struct BpnLoadedColumn {
+    const BpnColumn *column;
+    char *name;
+    BpnDictionary *dictionary; /* if it is categorical */
+} BpnLoadedColumn;
+
+/* The number of a class, which is read as the target's type. */
+int bpn_find_class(const BpnLoadedColumn *target, const char *spelling);
+
+#endif
