@@ -61,7 +61,7 @@ SELECT bpn_predict(set_byte(:'bytes', 200, get_byte(:'bytes', 200) # 1), 0);
 SELECT bpn_import('bad', substr(:'bytes'::bytea, 1, 100));
 SELECT bpn_import('bad', 'junk');
 SELECT bpn_import('bad', substr(:'bytes'::bytea, 1, 8) || sha256('cut short') || 'cut short');
-SELECT bpn_import('bad', set_byte(:'bytes', 4, 2));
+SELECT bpn_import('bad', set_byte(:'bytes', 4, 3));
 SELECT count(*) FROM bpn_models WHERE name = 'bad';
 
 -- Someone else's table of that name is refused before the query runs.

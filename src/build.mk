@@ -10,7 +10,8 @@ endif
 BLAS_CFLAGS ?= $(patsubst -I%,-isystem %,$(shell pkg-config --cflags openblas 2>/dev/null))
 BLAS_LIBS ?= $(or $(shell pkg-config --libs openblas 2>/dev/null),-lopenblas)
 
-WARNINGS = -Wall -Wextra -Wshadow -Wno-declaration-after-statement $(if $(WERROR),-Werror)
+# A switch over an enumeration must name every value, so that the compiler finds what a new one needs.
+WARNINGS = -Wall -Wextra -Wshadow -Werror=switch -Wswitch-enum -Wno-declaration-after-statement $(if $(WERROR),-Werror)
 # No fused multiply-adds and no reordering, so that every host computes the same bits. The other
 # two flags change no result, and let loops with roots and comparisons vectorise.
 ARITHMETIC = -ffp-contract=off -fno-math-errno -fno-trapping-math

@@ -1,3 +1,4 @@
+/* The engine that every host has, and what the worker needs to know of the processor. */
 #ifndef BPN_CPU_ENGINE_H
 #define BPN_CPU_ENGINE_H
 

@@ -309,12 +309,17 @@ BPN_SHARED void update_range(BpnOptimizer optimizer, const real *restrict rule, 
 BPN_SIMD static void update_weights(BpnOptimizer optimizer, const real *rule,
                                     const CpuMember *member, int64_t offset, int64_t count)
 {
-    if (optimizer == BPN_ADAM)
+    switch (optimizer) {
+    case BPN_ADAM:
         update_range(BPN_ADAM, rule, false, member, offset, count);
-    else if (optimizer == BPN_SGD)
+        break;
+    case BPN_SGD:
         update_range(BPN_SGD, rule, false, member, offset, count);
-    else
+        break;
+    case BPN_RMSPROP:
         update_range(BPN_RMSPROP, rule, false, member, offset, count);
+        break;
+    }
 }
 
 static void update_tile(void *context, int item, int thread)

@@ -27,15 +27,28 @@ BPN_GENERIC real bpn_activate_unit(BpnActivation activation, real z)
         return z * bpn_normal_cdf(z);
     case BPN_SILU:
         return z * bpn_sigmoid(z);
-    default:
-        return z;
+    case BPN_LINEAR:
+    case BPN_SOFTMAX:
+        break;
     }
+    return z;
 }
 
 /* Whether bpn_slope reads z. The other activations need only their own result. */
 BPN_SHARED bool bpn_slope_needs_z(BpnActivation activation)
 {
-    return activation == BPN_GELU || activation == BPN_SILU;
+    switch (activation) {
+    case BPN_GELU:
+    case BPN_SILU:
+        return true;
+    case BPN_LINEAR:
+    case BPN_RELU:
+    case BPN_SIGMOID:
+    case BPN_TANH:
+    case BPN_SOFTMAX:
+        break;
+    }
+    return false;
 }
 
 /* f'(z), where a = f(z) before dropout. */
@@ -52,9 +65,11 @@ BPN_GENERIC real bpn_slope(BpnActivation activation, real z, real a)
         return bpn_normal_cdf(z) + z * BPN_MATH(exp)(-z * z / 2) * (real)0.39894228040143267794;
     case BPN_SILU:
         return bpn_sigmoid(z) * (1 + z - a);
-    default:
-        return 1;
+    case BPN_LINEAR:
+    case BPN_SOFTMAX:
+        break;
     }
+    return 1;
 }
 
 #endif

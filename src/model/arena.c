@@ -1,3 +1,4 @@
+/* Allocates aligned blocks, and chains them so that one call frees all. */
 #include "model/arena.h"
 
 #include <stdlib.h>

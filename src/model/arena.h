@@ -20,6 +20,10 @@ void bpn_arena_free(BpnArena *arena);
 
 #define BPN_NEW(arena, type, count) ((type *)bpn_allocate(arena, count, sizeof(type)))
 
+/* Stored enumerations only grow at the end, so a table that is long enough has every value. */
+#define BPN_CHECK_TRAITS(table, count)                                                             \
+    _Static_assert(sizeof(table) / sizeof *(table) == (count), #table " lacks a value")
+
 #define BPN_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define BPN_MAX(a, b) ((a) > (b) ? (a) : (b))
 

@@ -1,3 +1,4 @@
+/* Moves numbers, strings and arrays to and from bytes, checking every length on the way. */
 #include "model/codec.h"
 
 #include <math.h>
@@ -43,6 +44,11 @@ int64_t bpn_code_int64(BpnCodec *codec, int64_t value, int64_t low, int64_t high
 {
     transfer(codec, &value, 1, sizeof value);
     return bpn_code_require(codec, value >= low && value <= high) ? value : low;
+}
+
+void bpn_code_bytes(BpnCodec *codec, void *buffer, size_t size)
+{
+    transfer(codec, buffer, (int64_t)size, 1);
 }
 
 bool bpn_code_bool(BpnCodec *codec, bool value)

@@ -17,6 +17,7 @@ typedef struct BpnCodec {
     uint8_t *output;      /* set when writing; with neither, `position` only measures */
     size_t size;
     size_t position;
+    int32_t format;  /* of a stored model; 0 in a message, which can hold anything */
     BpnArena *arena; /* holds what is read */
     bool failed;
     bool out_of_memory;
@@ -34,6 +35,9 @@ double bpn_code_finite(BpnCodec *codec, double value);
 void *bpn_code_numbers(BpnCodec *codec, void *numbers, int64_t count, size_t size);
 /* The same for floats or doubles, of which none may be NaN or infinite. */
 void *bpn_code_reals(BpnCodec *codec, void *reals, int64_t count, size_t size);
+/* Bytes that live in a buffer of the caller's. */
+void bpn_code_bytes(BpnCodec *codec, void *buffer, size_t size);
+
 char *bpn_code_string(BpnCodec *codec, char *string);
 /* A string that lives in a buffer of `size` bytes. */
 void bpn_code_chars(BpnCodec *codec, char *buffer, size_t size);

@@ -1,4 +1,12 @@
+/* Derives a network's inputs from an encoder's slots, prepares rows, and codes the encoder. */
 #include "model/encoder.h"
+
+const BpnTransformTraits bpn_transform_traits[] = {
+    [BPN_SCALED] = {false, false},      [BPN_SQUASHED] = {false, false},
+    [BPN_CATEGORY] = {true, true},      [BPN_SINE_WAVE] = {false, false},
+    [BPN_COSINE_WAVE] = {false, false}, [BPN_CYCLE_PART] = {true, false},
+};
+BPN_CHECK_TRAITS(bpn_transform_traits, BPN_TRANSFORMS);
 
 int64_t bpn_count_inputs(const BpnEncoder *encoder)
 {
@@ -62,7 +70,7 @@ static void code_slot(BpnCodec *codec, void *structure)
     slot->factor = bpn_code_finite(codec, slot->factor);
     if (bpn_slot_is_one_hot(slot)) {
         slot->count =
-            bpn_code_int(codec, slot->count, slot->transform == BPN_CYCLE_PART, BPN_MAX_CLASSES);
+            bpn_code_int(codec, slot->count, slot->transform == BPN_CYCLE_PART, BPN_MAX_LABELS);
         return;
     }
     slot->count = bpn_code_int(codec, slot->count, 0, BPN_MAX_KNOTS);

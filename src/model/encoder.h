@@ -11,7 +11,7 @@
 #include "model/expand.h"
 #include "model/network.h"
 
-#define BPN_MAX_CLASSES 65535
+#define BPN_MAX_LABELS 65535
 #define BPN_MAX_KNOTS 1024
 
 /*
@@ -29,9 +29,16 @@ typedef enum BpnTransform {
     BPN_CATEGORY,    /* one-hot: each label, then any other, then missing if it is flagged */
     BPN_SINE_WAVE,   /* of z turns */
     BPN_COSINE_WAVE, /* of z turns */
-    BPN_CYCLE_PART,  /* one-hot: which of `count` equal parts of a turn z is in */
-    BPN_TRANSFORMS
+    BPN_CYCLE_PART   /* one-hot: which of `count` equal parts of a turn z is in */
 } BpnTransform;
+#define BPN_TRANSFORMS (BPN_CYCLE_PART + 1)
+
+typedef struct BpnTransformTraits {
+    bool one_hot; /* its slot is the number of the one input that is 1 */
+    bool reads_category;
+} BpnTransformTraits;
+
+extern const BpnTransformTraits bpn_transform_traits[];
 
 typedef struct BpnSlot {
     int32_t value; /* its position in the raw row; never less than that of the slot before */
@@ -57,7 +64,7 @@ typedef struct BpnEncoder {
 
 static inline bool bpn_slot_is_one_hot(const BpnSlot *slot)
 {
-    return slot->transform == BPN_CATEGORY || slot->transform == BPN_CYCLE_PART;
+    return bpn_transform_traits[slot->transform].one_hot;
 }
 
 /* A number's inputs are itself, then its missing flag, then its ramps. */
@@ -104,11 +111,12 @@ static inline double bpn_slot_value(const BpnSlot *slot, double value)
         return sin((z - floor(z)) * BPN_TWO_PI);
     case BPN_COSINE_WAVE:
         return cos((z - floor(z)) * BPN_TWO_PI);
-    default:
+    case BPN_CYCLE_PART:
         /* The nudge keeps a time exactly on the hour from rounding into the hour before. */
         z = floor(z * slot->count + 1e-7);
         return isnan(z) ? -1 : z - floor(z / slot->count) * slot->count;
     }
+    __builtin_unreachable();
 }
 
 int64_t bpn_count_inputs(const BpnEncoder *encoder);

@@ -56,9 +56,10 @@ BPN_GENERIC real bpn_expand(BpnInput input, real value)
         return bpn_ramp(value, (real)input.start, (real)input.slope);
     case BPN_INPUT_EQUALS:
         return value == (real)input.start ? 1 : 0;
-    default:
-        return value;
+    case BPN_INPUT_VALUE:
+        break;
     }
+    return value;
 }
 
 BPN_GENERIC real bpn_row_target(BpnRowLayout layout, const real *row, int32_t output)

@@ -79,7 +79,8 @@ static inline void bpn_infer(BpnInference *inference, const double *raw, double 
     const BpnPredictor *predictor = inference->predictor;
 
     bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, inference->slots);
-    bpn_finish_outputs(predictor, bpn_infer_slots(inference, inference->slots), outputs);
+    bpn_finish_outputs(&predictor->head, bpn_infer_slots(inference, inference->slots),
+                       predictor->fp64, outputs);
 }
 
 /* Returns the first member's values in a layer, as real[]. Layer 0 is the encoded input. */

@@ -25,16 +25,17 @@ BPN_GENERIC real bpn_unit_loss(BpnLoss loss, BpnActivation activation, real z, r
     real slope = bpn_slope(activation, z, a);
     real e = a - target;
 
-    if (loss == BPN_CROSS_ENTROPY) {
+    switch (loss) {
+    case BPN_CROSS_ENTROPY:
         /* From z, because ln(1 - a) is -infinity once a rounds to 1. */
         *gradient = e;
         return (z < 0 ? 0 : z) - z * target + BPN_MATH(log1p)(BPN_MATH(exp)(-BPN_MATH(fabs)(z)));
-    }
-    if (loss == BPN_HUBER && BPN_MATH(fabs)(e) > 1) {
+    case BPN_HUBER:
+        if (!(BPN_MATH(fabs)(e) > 1))
+            break;
         *gradient = e > 0 ? slope : -slope;
         return BPN_MATH(fabs)(e) - (real)0.5;
-    }
-    if (loss == BPN_TANH_ERROR) {
+    case BPN_TANH_ERROR: {
         real span = activation == BPN_TANH ? 2 : 1;
         real bound = (real)BPN_TANH_ERROR_BOUND;
         bool beyond = BPN_MATH(fabs)(e / span) > bound;
@@ -46,6 +47,9 @@ BPN_GENERIC real bpn_unit_loss(BpnLoss loss, BpnActivation activation, real z, r
         *gradient =
             (beyond ? BPN_MATH(copysign)((real)BPN_TANH_ERROR_LIMIT, e) : up - down) * slope;
         return span * ((1 + e) * up + (1 - e) * down);
+    }
+    case BPN_MSE:
+        break;
     }
     *gradient = e * slope;
     return e * e / 2;

@@ -1,3 +1,4 @@
+/* Keeps running sums for each metric. Only ROC AUC and PR AUC need a number for every row. */
 #include "model/metrics.h"
 
 #include <float.h>

@@ -19,17 +19,34 @@ typedef enum BpnActivation {
     BPN_TANH,
     BPN_GELU,
     BPN_SILU,
-    BPN_SOFTMAX, /* output layer only */
-    BPN_ACTIVATIONS
+    BPN_SOFTMAX
 } BpnActivation;
+#define BPN_ACTIVATIONS (BPN_SOFTMAX + 1)
 
 typedef enum BpnLoss {
     BPN_MSE,
     BPN_CROSS_ENTROPY,
     BPN_HUBER,
-    BPN_TANH_ERROR,
-    BPN_LOSSES
+    BPN_TANH_ERROR
 } BpnLoss;
+#define BPN_LOSSES (BPN_TANH_ERROR + 1)
+
+typedef struct BpnActivationTraits {
+    const char *name;
+    bool suits_hidden;
+    bool suits_output;
+    bool gives_probabilities;
+    double low; /* the range of its values, where it is bounded on both sides */
+    double high;
+} BpnActivationTraits;
+
+typedef struct BpnLossTraits {
+    const char *name;
+    bool needs_probabilities; /* softmax goes with no other loss */
+} BpnLossTraits;
+
+extern const BpnActivationTraits bpn_activation_traits[];
+extern const BpnLossTraits bpn_loss_traits[];
 
 typedef struct BpnLayer {
     int32_t inputs;
@@ -38,7 +55,7 @@ typedef struct BpnLayer {
     BpnActivation activation;
 } BpnLayer;
 
-/* The last layer is dense, and its activation is linear, sigmoid, tanh or softmax. */
+/* The last layer is dense. */
 typedef struct BpnNetwork {
     int32_t layer_count;
     BpnLoss loss;

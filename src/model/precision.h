@@ -1,3 +1,4 @@
+/* The precisions that the option of that name can ask for. */
 #ifndef BPN_PRECISION_H
 #define BPN_PRECISION_H
 

@@ -1,3 +1,7 @@
+/*
+ * A player's share is what it adds on joining, averaged over the orders in which all could join.
+ * Few players are tried in every group, and many in a fixed sample of orders.
+ */
 #include "model/shapley.h"
 
 #include <string.h>

@@ -48,13 +48,16 @@ BPN_GENERIC void bpn_step_rule(const BpnMember *member, BpnOptimizer optimizer,
                                BpnSchedule schedule, int64_t step, int64_t total_steps, real *rule)
 {
     double k = (double)step + 1;
+    double steps = (double)total_steps;
     double rate = member->learning_rate;
     bool adam = optimizer == BPN_ADAM;
 
-    if (schedule == BPN_COSINE) {
-        double steps = (double)total_steps;
-
+    switch (schedule) {
+    case BPN_CONSTANT:
+        break;
+    case BPN_COSINE:
         rate *= fmin(k / (0.05 * steps), (1 + cos(3.14159265358979323846 * (k - 1) / steps)) / 2);
+        break;
     }
     rule[BPN_RULE_RATE] = (real)(adam ? rate / (1 - pow(member->beta1, k)) : rate);
     rule[BPN_RULE_SHRINK] = (real)(1 - rate * member->weight_decay);
@@ -84,9 +87,13 @@ BPN_GENERIC real bpn_update(BpnOptimizer optimizer, const real *rule, bool is_bi
     *second = rule[BPN_RULE_KEEP2] * *second + rule[BPN_RULE_TAKE2] * gradient * gradient;
     real root = BPN_MATH(sqrt)(*second) * rule[BPN_RULE_UNBIAS2] + (real)1e-8;
 
-    if (optimizer == BPN_RMSPROP) {
+    switch (optimizer) {
+    case BPN_RMSPROP:
         *first = rule[BPN_RULE_KEEP1] * *first + gradient / root;
         return value - rule[BPN_RULE_RATE] * *first;
+    case BPN_ADAM:
+    case BPN_SGD: /* it has returned */
+        break;
     }
     *first = rule[BPN_RULE_KEEP1] * *first + rule[BPN_RULE_TAKE1] * gradient;
     return value - rule[BPN_RULE_RATE] * (*first / root);

@@ -1,3 +1,4 @@
+/* Writes the protocol buffers of an ONNX file directly, since only a few messages are needed. */
 #include "onnx/graph.h"
 
 #include <string.h>

@@ -120,17 +120,16 @@ static BpnTensor code_numbers(Export *out, BpnTensor x, const BpnColumn *column,
     return NODE("Where", is_present(out, x), code, x);
 }
 
-static const char *meaning_of(const BpnColumn *column, bool strings)
+static const char *meaning_of(const BpnColumn *column, bool strings, char *text, size_t size)
 {
+    const char *unit = bpn_type_traits[column->type].unit;
+
     if (!column->used)
         return "not used by the model";
     if (strings)
         return "text; NULL is the empty string or \\N";
-    if (column->type >= BPN_TYPE_DATE && column->type <= BPN_TYPE_TIMESTAMPTZ)
-        return "seconds since 1970 in UTC; NULL is NaN";
-    if (column->type == BPN_TYPE_TIME || column->type == BPN_TYPE_INTERVAL)
-        return "seconds; NULL is NaN";
-    return "NULL is NaN";
+    snprintf(text, size, "%s%sNULL is NaN", unit ? unit : "", unit ? "; " : "");
+    return text;
 }
 
 /* Declares the inputs, and joins those that are used. Fills in where each one's values start. */
@@ -142,12 +141,13 @@ static BpnTensor read_features(Export *out, const BpnOnnxLabels *labels, int32_t
 
     for (BpnTensor f = 0; f < model->feature_count; f++) {
         const BpnColumn *column = &model->features[f];
-        bool array = column->type == BPN_TYPE_ARRAY && !column->categorical;
+        bool array = bpn_holds_array(column);
         bool strings = column->categorical && !labels[f].numbers;
         BpnOnnxType type = strings ? BPN_ONNX_STRING : BPN_ONNX_DOUBLE;
+        char meaning[64];
 
         bpn_onnx_input(&out->graph, f, type, array ? column->length : 0,
-                       meaning_of(column, strings));
+                       meaning_of(column, strings, meaning, sizeof meaning));
         if (!column->used) {
             bpn_onnx_default(&out->graph, f, type, array ? column->length : 0);
             continue;
@@ -173,27 +173,39 @@ static BpnTensor squash(Export *out, BpnTensor z)
     return NODE("Where", NODE("Greater", size, start), NODE("Mul", NODE("Sign", z), drawn_in), z);
 }
 
+static BpnTensor scale(Export *out, BpnTensor x, int32_t count)
+{
+    return NODE("Mul", NODE("Sub", x, numbers(out, out->first, count)),
+                numbers(out, out->second, count));
+}
+
+static BpnTensor cycle_part(Export *out, BpnTensor z, int32_t count)
+{
+    BpnTensor parts = numbers(out, out->third, count);
+    BpnTensor part = NODE("Floor", NODE("Add", NODE("Mul", z, parts), number(out, 1e-7)));
+
+    part = NODE("Sub", part, NODE("Mul", NODE("Floor", NODE("Div", part, parts)), parts));
+    return NODE("Where", is_present(out, z), part, number(out, -1));
+}
+
 /* As bpn_slot_value. The constants are the slots' centres, factors, and counts or missing codes. */
 static BpnTensor transform_slots(Export *out, BpnTransform transform, BpnTensor x, int32_t count)
 {
-    if (transform == BPN_CATEGORY)
+    switch (transform) {
+    case BPN_CATEGORY:
         return NODE("Where", is_present(out, x), x, numbers(out, out->third, count));
-
-    BpnTensor z = NODE("Mul", NODE("Sub", x, numbers(out, out->first, count)),
-                       numbers(out, out->second, count));
-
-    if (transform == BPN_SCALED)
-        return z;
-    if (transform == BPN_SQUASHED)
-        return squash(out, z);
-    if (transform == BPN_CYCLE_PART) {
-        BpnTensor parts = numbers(out, out->third, count);
-        BpnTensor part = NODE("Floor", NODE("Add", NODE("Mul", z, parts), number(out, 1e-7)));
-
-        part = NODE("Sub", part, NODE("Mul", NODE("Floor", NODE("Div", part, parts)), parts));
-        return NODE("Where", is_present(out, z), part, number(out, -1));
+    case BPN_SCALED:
+        return scale(out, x, count);
+    case BPN_SQUASHED:
+        return squash(out, scale(out, x, count));
+    case BPN_CYCLE_PART:
+        return cycle_part(out, scale(out, x, count), count);
+    case BPN_SINE_WAVE:
+    case BPN_COSINE_WAVE:
+        break;
     }
 
+    BpnTensor z = scale(out, x, count);
     BpnTensor turn = NODE("Sub", z, NODE("Floor", z));
 
     /* Few runtimes have Cos for doubles. */
@@ -320,9 +332,10 @@ static BpnTensor activate(Export *out, BpnActivation activation, BpnTensor z)
         return over_one_plus_exp(out, z, z);
     case BPN_SOFTMAX:
         return NODE("Softmax", z);
-    default:
-        return z;
+    case BPN_LINEAR:
+        break;
     }
+    return z;
 }
 
 static BpnTensor run_layer(Export *out, const BpnLayer *layer, const char *parameters, BpnTensor x)
@@ -363,22 +376,16 @@ static BpnTensor run_members(Export *out, BpnTensor inputs)
     return cast(out, NODE("Div", sum, real_number(out, predictor->member_count)), BPN_ONNX_DOUBLE);
 }
 
-/* As bpn_finish_outputs and bpn_score_classes. */
-static void answer(Export *out, BpnTensor mean)
+static void answer_classes(Export *out, BpnTensor mean)
 {
     const BpnPredictor *predictor = out->predictor;
     BpnOnnxGraph *graph = &out->graph;
-    int32_t count = bpn_output_count(predictor);
+    int32_t count = predictor->head.outputs;
     BpnTensor scores = mean;
 
-    if (!predictor->classifies)
-        scores = NODE("Add", numbers(out, predictor->target_center, count),
-                      NODE("Mul", numbers(out, predictor->target_scale, count), mean));
-    bpn_onnx_output(graph, scores, "bpn_outputs", BPN_ONNX_DOUBLE, count);
-    if (!predictor->classifies)
-        return;
-    if (bpn_has_probabilities(predictor)) {
-        scores = NODE("Div", mean, numbers(out, predictor->class_weights, count));
+    bpn_onnx_output(graph, mean, "bpn_outputs", BPN_ONNX_DOUBLE, count);
+    if (bpn_has_probabilities(&predictor->head)) {
+        scores = NODE("Div", mean, numbers(out, predictor->head.class_weights, count));
 
         BpnTensor sum = sum_along(out, scores, 1, true);
 
@@ -392,6 +399,24 @@ static void answer(Export *out, BpnTensor mean)
     BpnTensor classes = bpn_onnx_strings(graph, graph->model->targets->labels, count);
 
     bpn_onnx_output(graph, NODE("Gather", classes, best), "bpn_classify", BPN_ONNX_STRING, 0);
+}
+
+/* As bpn_finish_outputs and bpn_score_outputs. */
+static void answer(Export *out, BpnTensor mean)
+{
+    const BpnHead *head = &out->predictor->head;
+
+    switch (head->kind) {
+    case BPN_HEAD_VALUES:
+        bpn_onnx_output(&out->graph,
+                        NODE("Add", numbers(out, head->center, head->outputs),
+                             NODE("Mul", numbers(out, head->scale, head->outputs), mean)),
+                        "bpn_outputs", BPN_ONNX_DOUBLE, head->outputs);
+        break;
+    case BPN_HEAD_CLASSES:
+        answer_classes(out, mean);
+        break;
+    }
 }
 
 size_t bpn_write_onnx(const BpnModel *model, const BpnOnnxLabels *labels, BpnArena *arena,

@@ -1,3 +1,4 @@
+/* The small helpers of bpn.h. */
 #include "pg/bpn.h"
 
 #include "catalog/pg_type.h"

@@ -1,3 +1,4 @@
+/* Thin wrappers round PostgreSQL's jsonb builder and iterators. */
 #include "pg/json.h"
 
 #include "common/shortest_dec.h"

@@ -1,11 +1,6 @@
 /* Gives each metric its key. */
 #include "pg/metrics_json.h"
 
-const char *bpn_task_name(bool classifies)
-{
-    return classifies ? "classification" : "regression";
-}
-
 char **bpn_output_names(const BpnModel *model)
 {
     char **names = palloc(bpn_output_count(&model->predictor) * sizeof(char *));
@@ -69,9 +64,13 @@ void bpn_add_metrics(BpnJson *json, const char *key, const BpnMetrics *metrics,
     }
     bpn_json_begin_object(json, key);
     bpn_json_number(json, "rows", (double)metrics->rows);
-    if (model->predictor.classifies)
-        add_class_metrics(json, metrics, model);
-    else
+    switch (model->predictor.head.kind) {
+    case BPN_HEAD_VALUES:
         add_regression_metrics(json, metrics, model);
+        break;
+    case BPN_HEAD_CLASSES:
+        add_class_metrics(json, metrics, model);
+        break;
+    }
     bpn_json_end(json);
 }

@@ -4,8 +4,6 @@
 
 #include "pg/json.h"
 
-const char *bpn_task_name(bool classifies);
-
 /* The name of each of a regression's outputs: its column, with a subscript for an array. */
 char **bpn_output_names(const BpnModel *model);
 

@@ -1,3 +1,4 @@
+/* A message is its type, its size and then its bytes. Descriptors travel with the first byte. */
 #include "protocol/channel.h"
 
 #include <errno.h>

@@ -1,3 +1,6 @@
+/*
+ * The bytes of each message. Reading checks all that the receiver will use as a size or an index.
+ */
 #include "protocol/messages.h"
 
 /* A pointer to one structure, which may be NULL. */
@@ -172,14 +175,14 @@ static bool same_values(const BpnTable *a, const BpnTable *b)
 
 static bool predictor_reads_table(const BpnPredictor *predictor, const BpnTable *table)
 {
-    int32_t outputs = bpn_output_count(predictor);
+    const BpnHead *head = &predictor->head;
 
-    if (predictor->encoder.value_count != bpn_field_values(table, 0, table->feature_count) ||
-        predictor->classifies != bpn_table_is_classified(table))
-        return false;
-    return predictor->classifies
-               ? table->fields[table->feature_count].label_count >= outputs
-               : bpn_field_values(table, table->feature_count, table->target_count) == outputs;
+    return predictor->encoder.value_count == bpn_field_values(table, 0, table->feature_count) &&
+           bpn_target_values(head) ==
+               bpn_field_values(table, table->feature_count, table->target_count) &&
+           bpn_has_classes(head) == bpn_table_is_classified(table) &&
+           (!bpn_has_classes(head) ||
+            table->fields[table->feature_count].label_count >= head->outputs);
 }
 
 static void code_initial_layer(BpnCodec *codec, void *structure)
@@ -206,6 +209,9 @@ void bpn_code_train_request(BpnCodec *codec, void *structure)
         bpn_table_is_classified(table) ? table->fields[table->feature_count].label_count : 0;
 
     bpn_code_require(codec, !request->validation || same_values(table, request->validation));
+    request->head = bpn_code_int(codec, request->head, 0, BPN_HEAD_KINDS - 1);
+    bpn_code_require(codec,
+                     bpn_head_traits[request->head].has_classes == bpn_table_is_classified(table));
     request->positive_class =
         bpn_code_int(codec, request->positive_class, -1, classes == 2 ? 1 : -1);
     if (bpn_table_is_classified(table) &&
@@ -265,10 +271,11 @@ void bpn_code_evaluate_request(BpnCodec *codec, void *structure)
     code_table(codec, &request->table);
     bpn_code_predictor(codec, &request->predictor);
 
-    bool classifies = request->predictor.classifies;
+    bool has_classes = bpn_has_classes(&request->predictor.head);
 
-    request->positive_class = bpn_code_int(codec, request->positive_class, -1, classifies ? 1 : -1);
-    if (bpn_code_require(codec, classifies || request->wanted != BPN_WANT_CONFUSION))
+    request->positive_class =
+        bpn_code_int(codec, request->positive_class, -1, has_classes ? 1 : -1);
+    if (bpn_code_require(codec, has_classes || request->wanted != BPN_WANT_CONFUSION))
         bpn_code_require(codec, predictor_reads_table(&request->predictor, &request->table));
 }
 

@@ -129,6 +129,7 @@ typedef struct BpnInitialLayer {
 typedef struct BpnTrainRequest {
     BpnTable table;
     BpnTable *validation;
+    BpnHeadKind head;
     int32_t positive_class;
     double *class_weights; /* for a classifier */
     int32_t candidate_count;

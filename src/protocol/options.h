@@ -1,9 +1,15 @@
-/* The training options. One table drives parsing, checking, sending and reporting. */
+/*
+ * The training options. One table drives parsing, checking, sending and reporting, and everything
+ * else reads the typed fields of BpnOptions. A new option is a name here, a field, a row of the
+ * table and, if it can be "auto", a rule in worker/defaults.c.
+ */
 #ifndef BPN_OPTIONS_H
 #define BPN_OPTIONS_H
 
 #include "model/codec.h"
 #include "model/network.h"
+#include "model/precision.h"
+#include "model/update.h"
 
 #define BPN_MAX_CANDIDATES 256
 
@@ -78,7 +84,7 @@ typedef enum BpnOptionKind {
 enum {
     BPN_ABOVE_LOW = 1 << 0, /* the bound itself is not allowed */
     BPN_BELOW_HIGH = 1 << 1,
-    BPN_OR_ALL = 1 << 2,       /* "all" is allowed, and is infinity */
+    BPN_OR_ALL = 1 << 2,       /* "all" is allowed, and is BPN_ALL */
     BPN_SEARCHABLE = 1 << 3,   /* validation losses are comparable across its values */
     BPN_SIDE_BY_SIDE = 1 << 4, /* networks that differ in it can share a session */
     BPN_FIXES_SHAPE = 1 << 5   /* warm_start takes it from the model */
@@ -91,13 +97,14 @@ typedef struct BpnOptionInfo {
     double presets[2]; /* NaN is "auto", or none */
     double low;
     double high;
-    const char *const *choices; /* by their enumeration; "" is not allowed, and NULL ends them */
+    const char *(*choice)(int value); /* the word for a value up to `high`; NULL if not allowed */
+    size_t field;                     /* its offset in BpnOptions */
 } BpnOptionInfo;
 
 extern const BpnOptionInfo bpn_option_table[BPN_OPTIONS];
-extern const char *const bpn_activation_names[];
 
 #define BPN_SAME_ACTIVATION (-1)
+#define BPN_ALL INT64_MAX
 
 typedef struct BpnHiddenLayer {
     int32_t units; /* one of these two is 0 */
@@ -105,35 +112,67 @@ typedef struct BpnHiddenLayer {
     int32_t activation; /* or BPN_SAME_ACTIVATION, for that of the option */
 } BpnHiddenLayer;
 
+/* The field of an option that is not set is 0. The worker sets all but max_seconds. */
 typedef struct BpnOptions {
-    /* NaN until it is known. That of `hidden` counts the layers; a JSON option's is 1 if given. */
-    double values[BPN_OPTIONS];
-    BpnHiddenLayer hidden[BPN_MAX_LAYERS - 1];
+    uint64_t set; /* a bit for each BpnOption, which is all that a JSON option has here */
+
+    BpnPreset preset;
+    int32_t hidden; /* the number of layers */
+    BpnHiddenLayer layers[BPN_MAX_LAYERS - 1];
+    BpnActivation activation;
+    BpnActivation output_activation;
+    BpnLoss loss;
+    BpnOptimizer optimizer;
+    double learning_rate;
+    double momentum;
+    double beta1;
+    double beta2;
+    BpnSchedule schedule;
+    double l2;
+    double weight_decay;
+    double dropout;
+    int64_t batch_size;
+    int64_t epochs;
+    double target_loss;
+    double max_seconds;
+    double validation;
+    int64_t patience;
+    bool shuffle;
+    int64_t seed;
+    int64_t ensemble;
+    BpnEncoding encoding;
+    BpnPrecision precision;
+    BpnDevice device;
 } BpnOptions;
 
 static inline bool bpn_option_is_set(const BpnOptions *options, BpnOption option)
 {
-    return !isnan(options->values[option]);
+    return options->set >> option & 1;
 }
 
-/* Whether an option has this value, which it cannot if it is not set. */
-static inline bool bpn_option_is(const BpnOptions *options, BpnOption option, int value)
-{
-    return options->values[option] == value;
-}
+/* Whether the backend keeps the option's value, as JSON. */
+bool bpn_option_is_json(BpnOption option);
+
+/* For code that goes through the table, any option as a number: NaN if not set, "all" infinite. */
+double bpn_get_option(const BpnOptions *options, BpnOption option);
+void bpn_set_option(BpnOptions *options, BpnOption option, double value);
 
 static inline void bpn_option_default(BpnOptions *options, BpnOption option, double value)
 {
     if (!bpn_option_is_set(options, option))
-        options->values[option] = value;
+        bpn_set_option(options, option, value);
 }
 
+BpnOptions bpn_preset_options(BpnPreset preset);
+
 bool bpn_option_allows(const BpnOptionInfo *info, double value);
-/* The name of a choice that is set. */
+
+/* The word for a choice that is set. */
 const char *bpn_option_choice(const BpnOptions *options, BpnOption option);
-/* False for a setting that the chosen optimiser does not have, or an activation that no layer
- * takes. */
+
+/* False for a setting that the chosen optimiser lacks, or an activation that no layer takes. */
 bool bpn_option_applies(const BpnOptions *options, BpnOption option);
+
 void bpn_code_options(BpnCodec *codec, void *options);
 
 #endif

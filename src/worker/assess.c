@@ -1,3 +1,4 @@
+/* Scores the held-out rows once, for the model and for the baseline together. */
 #include "worker/assess.h"
 
 #include "worker/scorer.h"

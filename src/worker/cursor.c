@@ -1,3 +1,7 @@
+/*
+ * The file is cut into chunks of rows. The job's threads read and prepare a group of chunks at a
+ * time, each into a place that was counted out beforehand, so the order never depends on timing.
+ */
 #include "worker/cursor.h"
 
 #include <string.h>
@@ -60,14 +64,8 @@ static void prepare_row(const BpnCursor *cursor, const double *raw, void *row)
     bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, row);
     if (layout.width == layout.slots)
         return;
-    if (predictor->classifies) {
-        bpn_set_real(row, predictor->fp64, layout.slots, targets[0]);
-        weight *= predictor->class_weights[(int32_t)targets[0]];
-    } else {
-        for (int32_t t = 0; t < rows->target_values; t++)
-            bpn_set_real(row, predictor->fp64, layout.slots + t,
-                         (targets[t] - predictor->target_center[t]) / predictor->target_scale[t]);
-    }
+    weight *= bpn_prepare_targets(&predictor->head, targets, predictor->fp64,
+                                  (char *)row + layout.slots * bpn_real_size(predictor->fp64));
     if (layout.weighted)
         bpn_set_real(row, predictor->fp64, layout.width - 1,
                      weight * (rows->table->weighted ? raw[rows->raw_width - 1] : 1));

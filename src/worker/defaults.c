@@ -1,6 +1,5 @@
+/* Resolves "auto". docs/options.md states each rule, and must change with it. */
 #include "worker/defaults.h"
-
-#include "model/update.h"
 
 #define FEW_ROWS 4000
 #define MANY_ROWS 100000
@@ -15,9 +14,9 @@ static void choose_layers(const BpnDataShape *data, BpnOptions *options)
 
     if (bpn_option_is_set(options, BPN_OPT_HIDDEN))
         return;
-    options->values[BPN_OPT_HIDDEN] = HIDDEN_LAYERS;
+    bpn_set_option(options, BPN_OPT_HIDDEN, HIDDEN_LAYERS);
     for (int l = 0; l < HIDDEN_LAYERS; l++)
-        options->hidden[l] = (BpnHiddenLayer){large ? 256 : 128, 0, BPN_SAME_ACTIVATION};
+        options->layers[l] = (BpnHiddenLayer){large ? 256 : 128, 0, BPN_SAME_ACTIVATION};
 }
 
 /* More rows need fewer passes, and few rows need enough steps. */
@@ -31,31 +30,31 @@ static void choose_length(const BpnDataShape *data, BpnOptions *options)
                        : rows <= 10 * MANY_ROWS ? 256
                                                 : 512);
 
-    double steps_per_epoch = ceil(rows / fmin(options->values[BPN_OPT_BATCH_SIZE], rows));
-    bool validates = options->values[BPN_OPT_VALIDATION] > 0 ||
-                     bpn_option_is_set(options, BPN_OPT_VALIDATION_QUERY);
+    double steps_per_epoch = ceil(rows / fmin((double)options->batch_size, rows));
+    bool validates =
+        options->validation > 0 || bpn_option_is_set(options, BPN_OPT_VALIDATION_QUERY);
 
     bpn_option_default(options, BPN_OPT_EPOCHS,
                        ceil(fmax(fmax(passes, 4), data->warm ? 0 : LEAST_STEPS / steps_per_epoch)));
     /* The cosine schedule makes its gains late, so a short patience would cut them off. */
     bpn_option_default(options, BPN_OPT_PATIENCE,
-                       validates ? fmax(ceil(options->values[BPN_OPT_EPOCHS] * 0.4), 10) : 0);
+                       validates ? fmax(ceil((double)options->epochs * 0.4), 10) : 0);
 }
 
 static void choose_update(const BpnDataShape *data, BpnOptions *options)
 {
-    bool sgd = bpn_option_is(options, BPN_OPT_OPTIMIZER, BPN_SGD);
+    bool sgd = options->optimizer == BPN_SGD;
     double widest = fmax(data->slots / 2.0, 128);
-    double narrowest = options->values[BPN_OPT_HIDDEN] > 0 ? INFINITY : 0;
+    double narrowest = options->hidden > 0 ? INFINITY : 0;
 
-    for (int l = 0; l < options->values[BPN_OPT_HIDDEN]; l++) {
-        widest = fmax(widest, options->hidden[l].units);
-        narrowest = fmin(narrowest, options->hidden[l].units);
+    for (int l = 0; l < options->hidden; l++) {
+        widest = fmax(widest, options->layers[l].units);
+        narrowest = fmin(narrowest, options->layers[l].units);
     }
     /* Adam moves every weight alike, so a unit with more inputs moves further at the same rate. */
     double rate = sgd ? 0.02 : 0.768 / widest;
 
-    rate *= fmin(sqrt(options->values[BPN_OPT_BATCH_SIZE] / 64), 1);
+    rate *= fmin(sqrt((double)options->batch_size / 64), 1);
     bpn_option_default(options, BPN_OPT_LEARNING_RATE, fmax(rint(rate * 1e5), 1) / 1e5);
     bpn_option_default(options, BPN_OPT_SCHEDULE, BPN_COSINE);
     bpn_option_default(options, BPN_OPT_MOMENTUM, sgd ? 0.9 : 0);
@@ -63,16 +62,26 @@ static void choose_update(const BpnDataShape *data, BpnOptions *options)
     bpn_option_default(options, BPN_OPT_BETA2, 0.95);
     bpn_option_default(options, BPN_OPT_WEIGHT_DECAY, sgd ? 0.001 : 0.1);
     /* Dropout biases a regression's values, and leaves too little of a narrow layer. */
-    bpn_option_default(options, BPN_OPT_DROPOUT, data->classifies && narrowest >= 32 ? 0.1 : 0);
+    bpn_option_default(options, BPN_OPT_DROPOUT,
+                       bpn_head_traits[data->head].has_classes && narrowest >= 32 ? 0.1 : 0);
 }
 
-void bpn_choose_defaults(const BpnDataShape *data, BpnOptions *options)
+static BpnLoss choose_loss(const BpnDataShape *data, BpnActivation output)
 {
-    /* The backend has set these already, but a request is not trusted to be whole. */
-    for (int o = 0; o < BPN_OPTIONS; o++)
-        bpn_option_default(options, o, bpn_option_table[o].presets[BPN_PRESET_DEFAULT]);
-    bpn_option_default(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_LINEAR);
-    bpn_option_default(options, BPN_OPT_LOSS, BPN_MSE);
+    switch (data->head) {
+    case BPN_HEAD_VALUES:
+        return output == BPN_SOFTMAX   ? BPN_CROSS_ENTROPY
+               : data->has_wild_target ? BPN_HUBER
+                                       : BPN_MSE;
+    case BPN_HEAD_CLASSES:
+        return bpn_activation_traits[output].gives_probabilities ? BPN_CROSS_ENTROPY : BPN_MSE;
+    }
+    __builtin_unreachable();
+}
+
+void bpn_resolve_options(const BpnDataShape *data, BpnOptions *options)
+{
+    bpn_option_default(options, BPN_OPT_LOSS, choose_loss(data, options->output_activation));
 
     bpn_option_default(options, BPN_OPT_ENSEMBLE, 4);
     bpn_option_default(options, BPN_OPT_VALIDATION,
@@ -87,12 +96,12 @@ void bpn_choose_defaults(const BpnDataShape *data, BpnOptions *options)
 bool bpn_build_network(const BpnDataShape *data, const BpnOptions *options, BpnNetwork *network,
                        BpnError *error)
 {
-    int hidden = (int)options->values[BPN_OPT_HIDDEN];
+    int hidden = options->hidden;
     int32_t inputs = data->inputs;
 
-    *network = (BpnNetwork){hidden + 1, (BpnLoss)options->values[BPN_OPT_LOSS], {{0}}};
+    *network = (BpnNetwork){hidden + 1, options->loss, {{0}}};
     for (int l = 0; l < hidden; l++) {
-        BpnHiddenLayer layer = options->hidden[l];
+        BpnHiddenLayer layer = options->layers[l];
 
         if (layer.window && inputs % layer.window != 0)
             return BPN_FAIL(error, BPN_ERR_OPTION,
@@ -100,12 +109,11 @@ bool bpn_build_network(const BpnDataShape *data, const BpnOptions *options, BpnN
                             "layer %d of option \"hidden\" has a window of %d, but %d inputs",
                             l + 1, layer.window, inputs);
         if (layer.activation == BPN_SAME_ACTIVATION)
-            layer.activation = (int32_t)options->values[BPN_OPT_ACTIVATION];
+            layer.activation = (int32_t)options->activation;
         network->layers[l] = (BpnLayer){inputs, layer.window ? inputs / layer.window : layer.units,
                                         layer.window, layer.activation};
         inputs = network->layers[l].units;
     }
-    network->layers[hidden] = (BpnLayer){inputs, data->outputs, 0,
-                                         (BpnActivation)options->values[BPN_OPT_OUTPUT_ACTIVATION]};
+    network->layers[hidden] = (BpnLayer){inputs, data->outputs, 0, options->output_activation};
     return true;
 }

@@ -9,13 +9,14 @@ typedef struct BpnDataShape {
     int32_t slots;
     int32_t inputs;
     int32_t outputs;
-    bool classifies;
-    bool warm;         /* it goes on from a trained model */
-    bool can_hold_out; /* false if every row is a class of its own */
+    BpnHeadKind head;
+    bool has_wild_target; /* which would swamp the squared error */
+    bool warm;            /* it goes on from a trained model */
+    bool can_hold_out;    /* false if every row is a class of its own */
 } BpnDataShape;
 
-/* Sets every option that is left but max_seconds, precision and device. */
-void bpn_choose_defaults(const BpnDataShape *data, BpnOptions *options);
+/* Sets every option that is left, but for max_seconds and those that wait for the device. */
+void bpn_resolve_options(const BpnDataShape *data, BpnOptions *options);
 
 bool bpn_build_network(const BpnDataShape *data, const BpnOptions *options, BpnNetwork *network,
                        BpnError *error);

@@ -1,3 +1,4 @@
+/* Loads the CUDA library once, and chooses between it and the CPU engine. */
 #include "worker/devices.h"
 
 #include <dlfcn.h>

@@ -1,3 +1,7 @@
+/*
+ * Sizes a session's block of rows to the memory limit, and fills it: once if all rows fit, else
+ * again and again in each epoch.
+ */
 #include "worker/feed.h"
 
 /* Enough that each block mirrors the whole table. */

@@ -293,31 +293,51 @@ bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, const BpnSurv
     return bpn_derive_inputs(encoder, &job->arena) || bpn_out_of_memory(&job->error);
 }
 
-bool bpn_fit_targets(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding encoding,
-                     BpnOptions *options, BpnPredictor *predictor)
+/* A bounded output could not reach standardised targets. */
+static bool scales_targets(const BpnOptions *options)
+{
+    return options->encoding != BPN_ENCODING_NONE && options->output_activation == BPN_LINEAR;
+}
+
+bool bpn_has_wild_target(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options)
+{
+    bool wild = false;
+
+    for (int32_t t = 0; t < rows->target_values; t++)
+        wild |= bpn_has_wild_value(&survey->values[rows->feature_values + t]);
+    return wild && scales_targets(options) && options->encoding == BPN_ENCODING_AUTO;
+}
+
+static bool fit_target_scales(const BpnRows *rows, const BpnSurvey *survey,
+                              const BpnOptions *options, BpnHead *head)
 {
     const BpnValueStats *targets = survey->values + rows->feature_values;
-    /* A bounded output could not reach standardised targets. */
-    bool scaled = encoding != BPN_ENCODING_NONE &&
-                  bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_LINEAR);
-    bool automatic = scaled && encoding == BPN_ENCODING_AUTO && !predictor->classifies;
+    bool scaled = scales_targets(options);
 
-    predictor->target_center = BPN_JOB_NEW(rows->job, double, rows->target_values);
-    predictor->target_scale = BPN_JOB_NEW(rows->job, double, rows->target_values);
-    if (!predictor->target_center || !predictor->target_scale)
+    head->center = BPN_JOB_NEW(rows->job, double, rows->target_values);
+    head->scale = BPN_JOB_NEW(rows->job, double, rows->target_values);
+    if (!head->center || !head->scale)
         return false;
-    for (int32_t t = 0; automatic && t < rows->target_values; t++)
-        if (bpn_has_wild_value(&targets[t]))
-            bpn_option_default(options, BPN_OPT_LOSS, BPN_HUBER);
     for (int32_t t = 0; t < rows->target_values; t++) {
         BpnSpread spread = {targets[t].mean, targets[t].deviation};
 
         /* Huber's threshold is of no use in units that the outliers have set. */
-        if (automatic && bpn_option_is(options, BPN_OPT_LOSS, BPN_HUBER))
+        if (options->encoding == BPN_ENCODING_AUTO && options->loss == BPN_HUBER)
             spread = bpn_quartile_spread(&targets[t]);
-        predictor->target_center[t] = scaled ? spread.center : 0;
-        predictor->target_scale[t] =
-            scaled && spread.scale >= DBL_MIN ? fmin(spread.scale, DBL_MAX) : 1;
+        head->center[t] = scaled ? spread.center : 0;
+        head->scale[t] = scaled && spread.scale >= DBL_MIN ? fmin(spread.scale, DBL_MAX) : 1;
+    }
+    return true;
+}
+
+bool bpn_fit_head(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options,
+                  BpnHead *head)
+{
+    switch (head->kind) {
+    case BPN_HEAD_VALUES:
+        return fit_target_scales(rows, survey, options, head);
+    case BPN_HEAD_CLASSES:
+        break;
     }
     return true;
 }

@@ -8,8 +8,10 @@
 bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, const BpnSurvey *validation,
                      BpnEncoding encoding, BpnEncoder *encoder);
 
-/* Also makes the loss Huber's, if it is not set and a wild target would swamp the squared error. */
-bool bpn_fit_targets(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding encoding,
-                     BpnOptions *options, BpnPredictor *predictor);
+bool bpn_has_wild_target(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options);
+
+/* The options have been resolved. */
+bool bpn_fit_head(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options,
+                  BpnHead *head);
 
 #endif

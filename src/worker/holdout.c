@@ -1,3 +1,7 @@
+/*
+ * Deals each class's rows out to the folds in a seeded random order, so that every fold has the
+ * classes in the same shares.
+ */
 #include "worker/holdout.h"
 
 #include "model/random.h"

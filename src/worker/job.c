@@ -1,3 +1,4 @@
+/* The list of jobs, the queue for permits, and the messages that any job exchanges. */
 #include "worker/job.h"
 
 #include <poll.h>

@@ -1,3 +1,14 @@
+/*
+ * Training alternates between queueing an epoch and judging one.
+ *
+ * Queueing hands the engine steps in slices, whose length adapts to take 15 to 60 ms: a running
+ * kernel cannot be stopped, so a slice is the longest that a cancel waits. The epoch ends with its
+ * validation and a checkpoint of the weights.
+ *
+ * Judging reads that checkpoint's losses, keeps a member's weights if they are its best, and stops
+ * members that are done. A GPU would idle meanwhile, so epoch n + 1 is queued before epoch n is
+ * judged, and there are two checkpoints. The extra epoch of a member that has stopped is ignored.
+ */
 #include "worker/loop.h"
 
 #include <string.h>
@@ -69,7 +80,7 @@ static bool queue_pass(Loop *loop, int64_t rows, Epoch *epoch)
     int64_t batch_size = run->plan->batch_size;
     BpnSteps steps = {.pass = loop->passes++,
                       .pass_rows = rows,
-                      .shuffle = bpn_option_is(run->options, BPN_OPT_SHUFFLE, true),
+                      .shuffle = run->options->shuffle,
                       .active = loop->active};
 
     for (; steps.first_position < rows && !epoch->out_of_time; steps.first_position += steps.rows) {
@@ -106,7 +117,7 @@ static bool queue_epoch(Loop *loop, Epoch *epoch)
     BpnRun *run = loop->run;
     const BpnTrainingRows *rows = run->feed->rows;
     uint64_t key = bpn_order_key(run->plan->members[0].seed + 1, epoch->number);
-    bool shuffle = bpn_option_is(run->options, BPN_OPT_SHUFFLE, true);
+    bool shuffle = run->options->shuffle;
     BpnStretch stretch;
 
     while (epoch->rows < rows->train_count && !epoch->out_of_time)
@@ -165,7 +176,7 @@ static bool judge_member(Loop *loop, int member, const Epoch *epoch, BpnEpoch lo
     BpnMemberState *state = &run->members[member];
     bool validates = run->feed->rows->validation_count > 0;
     double loss = validates ? losses.validation_loss : losses.train_loss;
-    double patience = run->options->values[BPN_OPT_PATIENCE];
+    int64_t patience = run->options->patience;
 
     state->epochs = epoch->number;
     if (!isfinite(losses.train_loss) || !isfinite(loss)) {
@@ -178,7 +189,7 @@ static bool judge_member(Loop *loop, int member, const Epoch *epoch, BpnEpoch lo
     }
     bool whole = epoch->rows == run->feed->rows->train_count;
 
-    if (whole && losses.train_loss < run->options->values[BPN_OPT_TARGET_LOSS])
+    if (whole && losses.train_loss < run->options->target_loss)
         stop_member(loop, member, BPN_STOP_TARGET_LOSS);
     else if (whole && epoch->number == loop->epochs)
         stop_member(loop, member, BPN_STOP_EPOCHS);
@@ -272,7 +283,7 @@ bool bpn_run_epochs(BpnRun *run)
         .run = run,
         .engine = run->feed->engine,
         .session = run->feed->session,
-        .epochs = (int32_t)run->options->values[BPN_OPT_EPOCHS],
+        .epochs = (int32_t)run->options->epochs,
         .row_work = (double)bpn_parameter_count(&plan->network) * plan->member_count,
         .active = UINT64_MAX >> (64 - plan->member_count),
     };

@@ -1,3 +1,7 @@
+/*
+ * Converts cells to doubles a span at a time, and maps the scan's category codes to the model's
+ * labels, which were chosen only after the file was written.
+ */
 #include "worker/rows.h"
 
 #include <errno.h>

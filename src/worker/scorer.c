@@ -1,3 +1,4 @@
+/* Runs a session that only predicts, for evaluation, validation and batches. */
 #include "worker/scorer.h"
 
 #define BLOCK_BYTES (4 << 20)
@@ -64,7 +65,7 @@ bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnScoreReceiver *r
 {
     const BpnPredictor *predictor = scorer->predictor;
     int32_t outputs = bpn_output_count(predictor);
-    int32_t targets = predictor->classifies ? 1 : outputs;
+    int32_t targets = bpn_target_values(&predictor->head);
     size_t real_size = bpn_real_size(predictor->fp64);
 
     if (!bpn_predict_rows(scorer, rows.rows, rows.count, scorer->network_outputs))
@@ -72,10 +73,11 @@ bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnScoreReceiver *r
     if (!bpn_all_finite(scorer->network_outputs, rows.count * outputs, real_size))
         return bpn_not_finite(&scorer->job->error);
     for (int64_t r = 0; r < rows.count; r++) {
-        bpn_finish_outputs(predictor, (char *)scorer->network_outputs + r * outputs * real_size,
-                           scorer->outputs);
-        int32_t predicted =
-            predictor->classifies ? bpn_score_classes(predictor, scorer->outputs) : -1;
+        bpn_finish_outputs(&predictor->head,
+                           (char *)scorer->network_outputs + r * outputs * real_size,
+                           predictor->fp64, scorer->outputs);
+
+        int32_t predicted = bpn_score_outputs(&predictor->head, scorer->outputs);
 
         if (!receiver(context, rows.targets + r * targets, scorer->outputs, predicted))
             return false;
@@ -101,17 +103,14 @@ bool bpn_start_meter(const BpnRows *rows, const BpnPredictor *predictor, int32_t
                      int64_t count, BpnArena *arena, BpnMeter *meter)
 {
     int32_t labels = rows->table->fields[rows->table->feature_count].label_count;
-    int32_t outputs = bpn_output_count(predictor);
     int64_t limit = rows->job->hello.settings.memory_limit;
 
     if (positive_class >= 0 && count > limit / (int64_t)sizeof(double))
         return BPN_FAIL(&rows->job->error, BPN_ERR_LIMIT,
                         "Evaluate fewer rows, or raise the limit.",
                         "ranking %lld rows needs more than bpn.memory_limit", (long long)count);
-    meter->predictor = predictor;
-    meter->tally = predictor->classifies
-                       ? bpn_tally_classes(arena, outputs, labels, positive_class, count)
-                       : bpn_tally_regression(arena, outputs);
+    *meter = (BpnMeter){&predictor->head,
+                        bpn_start_tally(&predictor->head, labels, positive_class, count, arena)};
     return meter->tally || bpn_out_of_memory(&rows->job->error);
 }
 
@@ -119,10 +118,6 @@ bool bpn_measure(void *context, const double *targets, const double *outputs, in
 {
     const BpnMeter *meter = context;
 
-    if (meter->predictor->classifies)
-        bpn_count_class(meter->tally, (int32_t)targets[0], predicted,
-                        bpn_has_probabilities(meter->predictor) ? outputs : NULL);
-    else
-        bpn_count_values(meter->tally, targets, outputs);
+    bpn_count_scores(meter->head, meter->tally, targets, outputs, predicted);
     return true;
 }

@@ -38,7 +38,7 @@ bool bpn_score_cursor(BpnScorer *scorer, BpnCursor *cursor, BpnScoreReceiver *re
 
 /* A receiver's context that gathers metrics. */
 typedef struct BpnMeter {
-    const BpnPredictor *predictor;
+    const BpnHead *head;
     BpnTally *tally;
 } BpnMeter;
 

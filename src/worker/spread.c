@@ -1,3 +1,4 @@
+/* Reads quantiles off the survey's sorted samples. */
 #include "worker/spread.h"
 
 #define SENTINEL_SHARE 0.2

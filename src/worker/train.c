@@ -51,10 +51,10 @@ static bool fit(Training *training)
 {
     BpnJob *job = training->job;
     const BpnTrainRequest *request = &training->request;
-    BpnOptions *options = request->candidates;
+    const BpnOptions *options = request->candidates;
     BpnRows *rows = &training->rows.table;
     BpnPredictor *base = &training->base;
-    BpnEncoding encoding = (BpnEncoding)fmax(options->values[BPN_OPT_ENCODING], BPN_ENCODING_AUTO);
+
     BpnSurvey later;
 
     training->rows.validation = request->validation ? &training->validation_rows : NULL;
@@ -69,15 +69,18 @@ static bool fit(Training *training)
                         "the weights of option \"weight_column\" have no usable sum");
     if (request->warm_start)
         *base = *request->warm_start;
-    base->classifies = bpn_table_is_classified(&request->table);
-    base->class_weights = request->class_weights;
-    base->fp64 = bpn_option_is(options, BPN_OPT_PRECISION, BPN_FP64);
+    base->head.kind = request->head;
+    base->head.link = options->output_activation;
+    base->head.outputs = bpn_has_classes(&base->head)
+                             ? request->table.fields[request->table.feature_count].label_count
+                             : rows->target_values;
+    base->head.class_weights = request->class_weights;
+    base->fp64 = options->precision == BPN_FP64;
     if (request->warm_start)
         return true;
     return (!request->validation || bpn_survey_rows(training->rows.validation, NULL, &later)) &&
-           bpn_fit_encoder(rows, &training->survey, request->validation ? &later : NULL, encoding,
-                           &base->encoder) &&
-           bpn_fit_targets(rows, &training->survey, encoding, options, base);
+           bpn_fit_encoder(rows, &training->survey, request->validation ? &later : NULL,
+                           options->encoding, &base->encoder);
 }
 
 static BpnPredictor candidate_predictor(const Training *training, int candidate)
@@ -96,10 +99,9 @@ static bool settle_candidate(Training *training, int candidate)
     BpnNetwork *network = &training->networks[candidate];
     const BpnPredictor *warm = training->request.warm_start;
 
-    bpn_option_default(options, BPN_OPT_LOSS, training->request.candidates->values[BPN_OPT_LOSS]);
-    bpn_choose_defaults(&training->shape, options);
+    bpn_resolve_options(&training->shape, options);
     if (candidate == 0)
-        training->ensemble = warm ? warm->member_count : (int)options->values[BPN_OPT_ENSEMBLE];
+        training->ensemble = warm ? warm->member_count : (int)options->ensemble;
     if (!bpn_build_network(&training->shape, options, network, &job->error))
         return false;
     if (warm)
@@ -123,28 +125,30 @@ static bool settle_candidate(Training *training, int candidate)
 
 static bool settle_options(Training *training)
 {
-    const BpnTable *table = &training->request.table;
-    int32_t classes = table->fields[table->feature_count].label_count;
-    bool classifies = training->base.classifies;
+    const BpnTrainRequest *request = &training->request;
+    const BpnRows *rows = &training->rows.table;
+    BpnHead *head = &training->base.head;
 
     training->shape = (BpnDataShape){
-        .rows = table->rows,
+        .rows = request->table.rows,
         .slots = training->base.encoder.slot_count,
         .inputs = training->base.encoder.input_count,
-        .outputs = classifies ? classes : training->rows.table.target_values,
-        .classifies = classifies,
-        .warm = training->request.warm_start != NULL,
-        .can_hold_out = !training->request.validation && (!classifies || table->rows > classes),
+        .outputs = head->outputs,
+        .head = head->kind,
+        .has_wild_target = bpn_has_wild_target(rows, &training->survey, request->candidates),
+        .warm = request->warm_start != NULL,
+        .can_hold_out =
+            !request->validation && (!bpn_has_classes(head) || request->table.rows > head->outputs),
     };
-    for (int c = 0; c < training->request.candidate_count; c++)
+    for (int c = 0; c < request->candidate_count; c++)
         if (!settle_candidate(training, c))
             return false;
-    return true;
+    return request->warm_start || bpn_fit_head(rows, &training->survey, request->candidates, head);
 }
 
 static uint64_t seed_of(const BpnOptions *options)
 {
-    return (uint64_t)(int64_t)options->values[BPN_OPT_SEED];
+    return (uint64_t)options->seed;
 }
 
 static bool split_rows(Training *training)
@@ -152,7 +156,7 @@ static bool split_rows(Training *training)
     const BpnTrainRequest *request = &training->request;
     BpnTrainingRows *rows = &training->rows;
     const BpnOptions *options = request->candidates;
-    BpnRowLayout layout = {0, training->shape.slots, training->shape.classifies,
+    BpnRowLayout layout = {0, training->shape.slots, bpn_has_classes(&training->base.head),
                            request->table.weighted};
 
     for (int32_t c = 0; layout.classified && c < training->shape.outputs; c++)
@@ -160,8 +164,8 @@ static bool split_rows(Training *training)
     layout.width = layout.slots + rows->table.target_values + layout.weighted;
     rows->preparation = (BpnPreparation){&training->base, layout, 1 / training->survey.mean_weight};
     if (!bpn_hold_out(&rows->table, &training->survey,
-                      request->validation ? 0 : options->values[BPN_OPT_VALIDATION],
-                      training->ensemble, seed_of(options), &rows->holdout))
+                      request->validation ? 0 : options->validation, training->ensemble,
+                      seed_of(options), &rows->holdout))
         return false;
     rows->train_count = request->table.rows - rows->holdout.count;
     rows->validation_count = request->validation ? request->validation->rows : rows->holdout.count;
@@ -174,7 +178,7 @@ static bool split_rows(Training *training)
 
 static int64_t batch_size_of(const Training *training, const BpnOptions *options)
 {
-    return (int64_t)fmin(options->values[BPN_OPT_BATCH_SIZE], (double)training->rows.train_count);
+    return BPN_MIN(options->batch_size, training->rows.train_count);
 }
 
 static bool choose_device(Training *training)
@@ -189,8 +193,8 @@ static bool choose_device(Training *training)
 
         step_work =
             fmax(step_work, row_work * (double)batch_size_of(training, &request->candidates[c]));
-        total_work += row_work * (double)training->rows.train_count *
-                      request->candidates[c].values[BPN_OPT_EPOCHS];
+        total_work +=
+            row_work * (double)training->rows.train_count * (double)request->candidates[c].epochs;
     }
     if (!bpn_choose_device(training->job, training->job->hello.settings.device, step_work,
                            total_work, &training->device))
@@ -198,9 +202,9 @@ static bool choose_device(Training *training)
     for (int c = 0; c < request->candidate_count; c++) {
         BpnOptions *options = &request->candidates[c];
 
-        options->values[BPN_OPT_DEVICE] = training->device.device;
+        bpn_set_option(options, BPN_OPT_DEVICE, training->device.device);
         if (training->device.device == BPN_DEVICE_CPU)
-            options->values[BPN_OPT_PRECISION] = training->base.fp64 ? BPN_FP64 : BPN_FP32;
+            bpn_set_option(options, BPN_OPT_PRECISION, training->base.fp64 ? BPN_FP64 : BPN_FP32);
         bpn_option_default(options, BPN_OPT_PRECISION, BPN_BF16);
     }
     return true;
@@ -212,7 +216,7 @@ static bool can_share_session(const Training *training, int a, int b)
 
     for (int o = 0; o < BPN_OPTIONS; o++)
         if (!(bpn_option_table[o].flags & BPN_SIDE_BY_SIDE) && bpn_option_is_set(&options[a], o) &&
-            options[a].values[o] != options[b].values[o])
+            bpn_get_option(&options[a], o) != bpn_get_option(&options[b], o))
             return false;
     return memcmp(&training->networks[a], &training->networks[b], sizeof(BpnNetwork)) == 0;
 }
@@ -220,19 +224,18 @@ static bool can_share_session(const Training *training, int a, int b)
 static void add_to_group(const Training *training, int candidate, Group *group)
 {
     const BpnOptions *options = &training->request.candidates[candidate];
-    const double *values = options->values;
 
     group->candidates[group->count++] = candidate;
     for (int m = 0; m < training->ensemble; m++)
         group->members[group->plan.member_count++] = (BpnMember){
             .seed = bpn_random(~seed_of(options), (uint64_t)m),
-            .learning_rate = values[BPN_OPT_LEARNING_RATE],
-            .momentum = values[BPN_OPT_MOMENTUM],
-            .beta1 = values[BPN_OPT_BETA1],
-            .beta2 = values[BPN_OPT_BETA2],
-            .l2 = values[BPN_OPT_L2],
-            .weight_decay = values[BPN_OPT_WEIGHT_DECAY],
-            .dropout = values[BPN_OPT_DROPOUT],
+            .learning_rate = options->learning_rate,
+            .momentum = options->momentum,
+            .beta1 = options->beta1,
+            .beta2 = options->beta2,
+            .l2 = options->l2,
+            .weight_decay = options->weight_decay,
+            .dropout = options->dropout,
         };
 }
 
@@ -248,15 +251,14 @@ static bool plan_group(Training *training, int first, Group *group)
         .network = training->networks[first],
         .inputs = training->base.encoder.inputs,
         .row = training->rows.preparation.layout,
-        .precision = (BpnPrecision)options->values[BPN_OPT_PRECISION],
+        .precision = options->precision,
         .gpu = job->hello.settings.gpu,
         .threads = job->threads,
         .members = group->members,
-        .optimizer = (BpnOptimizer)options->values[BPN_OPT_OPTIMIZER],
-        .schedule = (BpnSchedule)options->values[BPN_OPT_SCHEDULE],
+        .optimizer = options->optimizer,
+        .schedule = options->schedule,
         .batch_size = batch_size,
-        .total_steps = bpn_divide_up(training->rows.train_count, batch_size) *
-                       (int64_t)options->values[BPN_OPT_EPOCHS],
+        .total_steps = bpn_divide_up(training->rows.train_count, batch_size) * options->epochs,
         .is_cancelled = bpn_backend_has_gone,
         .job = job,
         .allow_fused = job->hello.settings.enable_fused,
@@ -283,8 +285,8 @@ static void start_weights(const Training *training, const Group *group, int memb
     BpnPredictor predictor = candidate_predictor(training, candidate);
 
     bpn_start_weights(&training->request, &predictor,
-                      (BpnPreset)training->request.candidates[candidate].values[BPN_OPT_PRESET],
-                      member % training->ensemble, group->members[member].seed, parameters);
+                      training->request.candidates[candidate].preset, member % training->ensemble,
+                      group->members[member].seed, parameters);
 }
 
 static bool train_group(Training *training, Group *group)
@@ -441,9 +443,9 @@ static bool train(Training *training)
         !bpn_enter_phase(job, BPN_PHASE_PREPARING))
         return false;
     record_timing(training, BPN_TIME_WAIT);
-    /* fmin passes over the NaN of an option that is not set. */
-    training->deadline =
-        bpn_now() + fmin(training->request.candidates->values[BPN_OPT_MAX_SECONDS], INFINITY);
+    training->deadline = bpn_option_is_set(training->request.candidates, BPN_OPT_MAX_SECONDS)
+                             ? bpn_now() + training->request.candidates->max_seconds
+                             : INFINITY;
 
     if (!fit(training) || !settle_options(training) || !split_rows(training))
         return false;

@@ -1,3 +1,4 @@
+/* Draws, copies or checks starting weights, and extends trends beyond the training rows. */
 #include "worker/weights.h"
 
 #include <float.h>
@@ -62,9 +63,10 @@ static void draw_layer(const BpnPredictor *predictor, int l, BpnPreset preset, u
     const BpnLayer *layer = &predictor->network.layers[l];
     int64_t offset = bpn_layer_offset(&predictor->network, l);
     int64_t weights = bpn_weight_count(layer);
+    const BpnActivationTraits *traits = &bpn_activation_traits[layer->activation];
     bool classic = preset == BPN_PRESET_CLASSIC;
     /* Glorot's bound, where a saturating activation would let a smaller signal fade. */
-    bool glorot = classic || layer->activation == BPN_SIGMOID || layer->activation == BPN_TANH;
+    bool glorot = classic || (traits->suits_hidden && isfinite(traits->high));
     double bound =
         glorot ? sqrt(6.0 / (bpn_fan_in(layer) + (layer->window && !classic ? 1 : layer->units)))
                : 1 / sqrt(bpn_fan_in(layer));

@@ -72,9 +72,10 @@ static double input_value(BpnInput input, double slot)
         return fmin(fmax((known - input.start) * input.slope, 0), 1);
     case BPN_INPUT_EQUALS:
         return known == input.start;
-    default:
-        return known;
+    case BPN_INPUT_VALUE:
+        break;
     }
+    return known;
 }
 
 static double logistic(double z)
@@ -95,9 +96,11 @@ static double activate(BpnActivation activation, double z)
         return z * erfc(-z / sqrt(2)) / 2;
     case BPN_SILU:
         return z * logistic(z);
-    default:
-        return z;
+    case BPN_LINEAR:
+    case BPN_SOFTMAX:
+        break;
     }
+    return z;
 }
 
 static double derivative(BpnActivation activation, double z)
@@ -113,9 +116,11 @@ static double derivative(BpnActivation activation, double z)
         return erfc(-z / sqrt(2)) / 2 + z * exp(-z * z / 2) / sqrt(2 * PI);
     case BPN_SILU:
         return logistic(z) * (1 + z * logistic(-z));
-    default:
-        return 1;
+    case BPN_LINEAR:
+    case BPN_SOFTMAX:
+        break;
     }
+    return 1;
 }
 
 static double log_sum_exp(const double *z, int32_t count)
@@ -197,10 +202,11 @@ static double unit_loss(BpnLoss loss, BpnActivation activation, double z, double
         *gradient = (e == error / span ? log((1 + e) / (1 - e)) : copysign(17, e)) *
                     derivative(activation, z);
         return span * ((1 + e) * log(1 + e) + (1 - e) * log(1 - e));
-    default:
-        *gradient = error * derivative(activation, z);
-        return error * error / 2;
+    case BPN_MSE:
+        break;
     }
+    *gradient = error * derivative(activation, z);
+    return error * error / 2;
 }
 
 /* Returns the row's weighted loss, and sets the output's deltas. */

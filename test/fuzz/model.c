@@ -2,17 +2,23 @@
 #include <string.h>
 
 #include "fuzz.h"
+#include "model/format.h"
 #include "model/infer.h"
-#include "model/model.h"
 #include "model/random.h"
 
 #define MOST_RESHAPED_INPUTS 256
 
+/* Format 2 may have its sections in any order, and ones that are passed over, so only format 1 has
+ * just one spelling. */
 static void require_same_bytes(BpnModel *model, const uint8_t *data, size_t size, BpnArena *arena)
 {
     uint8_t *written = BPN_NEW(arena, uint8_t, (int64_t)size);
+    BpnError error;
 
-    REQUIRE(bpn_write_model(model, written, size) == size);
+    REQUIRE(bpn_write_model(model, BPN_NEWEST_FORMAT, NULL, 0) > 0);
+    if (bpn_check_header(data, size, &error) > 1)
+        return;
+    REQUIRE(bpn_write_model(model, 1, written, size) == size);
     REQUIRE(memcmp(written + BPN_HEADER_SIZE, data + BPN_HEADER_SIZE, size - BPN_HEADER_SIZE) == 0);
 }
 
@@ -24,13 +30,13 @@ static void predict(BpnInference *inference, const double *raw, double *outputs)
     for (int layer = 0; layer <= predictor->network.layer_count; layer++)
         bpn_infer_layer(inference, raw, layer);
     bpn_infer(inference, raw, outputs);
-    if (!predictor->classifies || !bpn_all_finite(outputs, count, sizeof(double)))
+    if (!bpn_has_classes(&predictor->head) || !bpn_all_finite(outputs, count, sizeof(double)))
         return;
 
-    int32_t best = bpn_score_classes(predictor, outputs);
+    int32_t best = bpn_score_outputs(&predictor->head, outputs);
 
     REQUIRE(best >= 0 && best < count);
-    for (int32_t c = 0; bpn_has_probabilities(predictor) && c < count; c++)
+    for (int32_t c = 0; bpn_has_probabilities(&predictor->head) && c < count; c++)
         REQUIRE(outputs[c] >= 0 && outputs[c] <= 1);
 }
 

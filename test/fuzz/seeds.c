@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "fuzz.h"
+#include "model/format.h"
 #include "protocol/channel.h"
 
 static const char *folder;
@@ -57,22 +58,21 @@ static void save_jobs(BpnModel *model)
 {
     BpnTable table = table_of(model);
     BpnPredictor *predictor = &model->predictor;
-    BpnOptions options = {.hidden = {{16, 0, BPN_SAME_ACTIVATION}}};
+    BpnOptions options = bpn_preset_options(BPN_PRESET_CLASSIC);
     BpnInitialLayer layer = {1, 1, (double[2]){0}};
     BpnMetrics metrics = {.rows = 3, .target_count = 1, .targets = &metrics.mean};
 
-    for (int o = 0; o < BPN_OPTIONS; o++)
-        options.values[o] = bpn_option_table[o].presets[BPN_PRESET_CLASSIC];
     for (BpnEvaluation wanted = BPN_WANT_METRICS; wanted <= BPN_WANT_IMPORTANCE; wanted++)
-        if (predictor->classifies || wanted != BPN_WANT_CONFUSION)
+        if (bpn_has_classes(&predictor->head) || wanted != BPN_WANT_CONFUSION)
             save_message(BPN_MSG_REQUEST, bpn_code_evaluate_request,
                          &(BpnEvaluateRequest){wanted, table, *predictor, model->positive_class});
     save_message(BPN_MSG_REQUEST, bpn_code_predict_request, &(BpnPredictRequest){*predictor, 1, 1});
     save_message(BPN_MSG_REQUEST, bpn_code_train_request,
                  &(BpnTrainRequest){.table = table,
                                     .validation = &table,
+                                    .head = predictor->head.kind,
                                     .positive_class = model->positive_class,
-                                    .class_weights = predictor->class_weights,
+                                    .class_weights = predictor->head.class_weights,
                                     .candidate_count = 1,
                                     .candidates = &options,
                                     .initial_layer_count = 1,
@@ -124,7 +124,8 @@ int main(int count, char **arguments)
         /* The decoder does not look into the summary, so mutations there would be wasted. */
         model.summary = "{}";
         model.history.count = 1;
-        save("model", bpn_write_model(&model, bytes, sizeof bytes));
+        for (int32_t format = bpn_oldest_format(&model); format <= BPN_NEWEST_FORMAT; format++)
+            save("model", bpn_write_model(&model, format, bytes, sizeof bytes));
         save_jobs(&model);
     }
     save_small_messages();

@@ -39,10 +39,9 @@ for my $folder (@folders)
 		is( query($node, qq{
 				SELECT bool_and(got = expected::float8)
 				FROM $schema.cases, ROWS FROM (
-				    unnest(bpn_outputs('$schema.$name', $_)),
+				    unnest(bpn_outputs('$schema.$name', typed)),
 				    jsonb_array_elements_text(c->'outputs'->'$name')) o(got, expected)}),
-			't', "$schema: the outputs of $name for $_")
-		  for 'typed', "c->'row'";
+			't', "$schema: the outputs of $name");
 	}
 	is( query($node, qq{
 			SELECT bool_and(bpn_probability('$schema.classifier', key, typed) = value::float8
@@ -52,7 +51,7 @@ for my $folder (@folders)
 }
 
 # People have indexes on predictions, so every bit counts. Release 0.1.0 computed bits.tsv row by row,
-# for rows that take each column from another of the cases.
+# for JSON rows that take each column from another of the cases.
 is( query($node, q{
 		SET bpn.enable_batch = off;
 		WITH mixed AS (

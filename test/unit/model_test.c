@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/format.h"
 #include "model/infer.h"
-#include "model/model.h"
+
+#define MOST_BYTES (1 << 16)
 
 /* A bit for each value of an enumeration that some fixture has. */
 typedef struct Coverage {
@@ -86,18 +88,67 @@ static void test_forgeries(const char *path, BpnModel *model)
         double value = *typical;
 
         *typical = column->categorical ? (double)column->label_count + 1 : INFINITY;
-        accepted += bpn_write_model(model, NULL, 0);
+        accepted += bpn_write_model(model, BPN_NEWEST_FORMAT, NULL, 0);
         *typical = value;
     }
     check(accepted == 0, path, "a typical row that no row could be is refused");
     output->activation = BPN_GELU;
-    check(bpn_write_model(model, NULL, 0) == 0, path, "a hidden activation as output is refused");
+    check(bpn_write_model(model, BPN_NEWEST_FORMAT, NULL, 0) == 0, path,
+          "a hidden activation as output is refused");
     output->activation = activation;
+}
+
+static bool same_but_for_digest(const uint8_t *a, const uint8_t *b, size_t size)
+{
+    return !memcmp(a, b, BPN_DIGEST_OFFSET) &&
+           !memcmp(a + BPN_HEADER_SIZE, b + BPN_HEADER_SIZE, size - BPN_HEADER_SIZE);
+}
+
+/* Whether `tagged` holds the model that is stored as `stored`. */
+static bool reads_as(const uint8_t *tagged, size_t tagged_size, const uint8_t *stored, size_t size)
+{
+    static uint8_t written[MOST_BYTES];
+    BpnArena arena = {0};
+    BpnError error;
+    BpnModel model;
+    bool same =
+        bpn_read_model(tagged, tagged_size, &arena, &model, &error) &&
+        bpn_write_model(&model, bpn_oldest_format(&model), written, sizeof written) == size &&
+        same_but_for_digest(written, stored, size);
+
+    bpn_arena_free(&arena);
+    return same;
+}
+
+static void test_sections(const char *path, BpnModel *model, const uint8_t *stored, size_t size)
+{
+    static const uint8_t later[] = {'l', 'a', 't', 'e', 0, 0, 0, 0, 3, 0,
+                                    0,   0,   0,   0,   0, 0, 7, 7, 7};
+    static uint8_t bytes[MOST_BYTES + sizeof later];
+    size_t end = bpn_write_model(model, 2, bytes, MOST_BYTES);
+    uint8_t *first = bytes + BPN_HEADER_SIZE;
+    uint8_t *history = memmem(bytes, end, "hist\0\0\0\0", 8);
+
+    check(reads_as(bytes, end, stored, size), path, "format 2 holds the same model");
+    check(history && try_model(bytes, (size_t)(history - bytes)) == BPN_OK, path,
+          "it predicts without its optional sections");
+
+    memmove(first + sizeof later, first, end - BPN_HEADER_SIZE);
+    memcpy(first, later, sizeof later);
+    end += sizeof later;
+    check(reads_as(bytes, end, stored, size), path, "an unknown optional section is passed over");
+    first[4] = 1;
+    check(try_model(bytes, end) == BPN_ERR_NEWER, path, "an unknown required one is a newer bpn's");
+    memcpy(first, "feat", 4);
+    check(try_model(bytes, end) == BPN_ERR_DAMAGED, path, "a section may not come twice");
+    memcpy(first, later, sizeof later);
+    memcpy(first + sizeof later, later, 8);
+    check(try_model(bytes, end) == BPN_ERR_DAMAGED, path, "nor may a required one be absent");
 }
 
 static void test_fixture(const char *path, Coverage *coverage)
 {
-    static uint8_t bytes[1 << 16];
+    static uint8_t bytes[MOST_BYTES];
     static uint8_t written[sizeof bytes];
     FILE *file = fopen(path, "rb");
     size_t size = file ? fread(bytes, 1, sizeof bytes, file) : 0;
@@ -109,10 +160,10 @@ static void test_fixture(const char *path, Coverage *coverage)
     check(read, path, "it is read");
     if (read) {
         cover(&model, coverage);
-        check(
-            bpn_write_model(&model, written, sizeof written) == size &&
-                !memcmp(written + BPN_HEADER_SIZE, bytes + BPN_HEADER_SIZE, size - BPN_HEADER_SIZE),
-            path, "it is written as the same bytes");
+        check(bpn_write_model(&model, bpn_oldest_format(&model), written, sizeof written) == size &&
+                  same_but_for_digest(written, bytes, size),
+              path, "it is written as the same bytes, in the same format");
+        test_sections(path, &model, bytes, size);
         test_forgeries(path, &model);
         test_damage(path, bytes, size);
     }
@@ -124,11 +175,10 @@ static void test_fixture(const char *path, Coverage *coverage)
 int main(void)
 {
     Coverage coverage = {0};
-    char pattern[64];
+    const char *pattern = "test/data/format_*/*.bpn";
     glob_t paths = {0};
 
-    snprintf(pattern, sizeof pattern, "test/data/format_%d/*.bpn", BPN_FORMAT_VERSION);
-    check(glob(pattern, 0, NULL, &paths) == 0, pattern, "the newest format has fixtures");
+    check(glob(pattern, 0, NULL, &paths) == 0, pattern, "there are fixtures");
     for (size_t p = 0; p < paths.gl_pathc; p++)
         test_fixture(paths.gl_pathv[p], &coverage);
     globfree(&paths);

@@ -1,6 +1,13 @@
 /*
  * The plan node that predicts many rows at a time.
  *
+ *     Aggregate: avg(bpn_predict('m', t))      Aggregate: avg(p)
+ *       Seq Scan on t                    =>      Custom Scan (BpnPredict): p = bpn_predict('m', t)
+ *                                                  Seq Scan on t
+ *
+ * calls.c finds the calls that are sure to be made, path.c puts the node under them, and plan.c
+ * makes its plan. exec.c then reads blocks of rows ahead, which ring.c sends through the worker.
+ *
  * Its scan tuple is its outer plan's columns, and then a column for each call that it answers.
  * PostgreSQL itself points every equal expression, in the node's target list and above, at that
  * column. `custom_exprs` has a list of arguments for each call, in terms of the outer columns.

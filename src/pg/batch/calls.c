@@ -70,7 +70,7 @@ static bool find_calls(Node *node, void *context)
         search->found = list_append_unique(search->found, node);
         return false;
     }
-    switch (nodeTag(node)) {
+    switch ((int)nodeTag(node)) {
     case T_List:
     case T_TargetEntry:
     case T_FuncExpr:

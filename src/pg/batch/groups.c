@@ -1,3 +1,4 @@
+/* Groups the calls of a batch node, evaluates their arguments, and fills in their answers. */
 #include "pg/batch/groups.h"
 
 #include "executor/executor.h"

@@ -1,3 +1,7 @@
+/*
+ * The backend and the worker map the same memory. The backend fills a block with raw rows and sends
+ * its number; the worker writes the outputs and sends the number back.
+ */
 #include "pg/batch/ring.h"
 
 #include <sys/mman.h>
@@ -240,8 +244,9 @@ const double *bpn_row_outputs(BpnRing *ring, int block, int row)
     if (ring->absent[at])
         return NULL;
     if (ring->in_worker[block]) {
-        bpn_finish_outputs(predictor, ring->outputs.bytes + at * bpn_output_row_bytes(predictor),
-                           ring->finished);
+        bpn_finish_outputs(&predictor->head,
+                           ring->outputs.bytes + at * bpn_output_row_bytes(predictor),
+                           predictor->fp64, ring->finished);
         /* Whether an overflow is an error is for the backend's own arithmetic to say. */
         if (bpn_all_finite(ring->finished, bpn_output_count(predictor), sizeof(double)))
             return ring->finished;

@@ -41,7 +41,7 @@ Datum bpn_weights(PG_FUNCTION_ARGS)
             Datum values[] = {
                 Int32GetDatum(m + 1),
                 Int32GetDatum(l + 1),
-                CStringGetTextDatum(bpn_activation_names[layer->activation]),
+                CStringGetTextDatum(bpn_activation_traits[layer->activation].name),
                 bpn_real_array(weights, predictor->fp64, FLOAT8OID, 2, lengths),
                 bpn_real_array(weights + bpn_weight_count(layer) * real_size, predictor->fp64,
                                FLOAT8OID, 1, lengths),

@@ -1,3 +1,4 @@
+/* bpn_evaluate, bpn_confusion and bpn_importance: one scan, and then a job for each question. */
 #include "pg/inspect/evaluate.h"
 
 #include "utils/builtins.h"
@@ -29,7 +30,7 @@ BpnEvaluator bpn_start_evaluator(const char *name, const BpnModel *model, const 
     evaluator.connection = bpn_connect(BPN_JOB_EVALUATE, name, bpn_current_settings());
     bpn_run_scan(evaluator.scan);
     bpn_advise_on_skipped_rows(evaluator.scan);
-    if (model->predictor.classifies)
+    if (bpn_has_classes(&model->predictor.head))
         evaluator.labels = all_labels(model, bpn_scan_targets(evaluator.scan));
     return evaluator;
 }
@@ -91,7 +92,7 @@ Datum bpn_confusion(PG_FUNCTION_ARGS)
     char *name = bpn_text_argument(fcinfo, 0, "model");
     BpnLoadedModel *loaded = bpn_open_latest_model(name);
 
-    if (!loaded->model.predictor.classifies)
+    if (!bpn_has_classes(&loaded->model.predictor.head))
         BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE, "Use bpn_evaluate.",
                   "model \"%s\" is a regression, and has no classes", name);
     bpn_begin_rows(fcinfo);

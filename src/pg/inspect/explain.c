@@ -36,7 +36,7 @@ static int score(Explanation *explanation, const double *raw)
     CHECK_FOR_INTERRUPTS();
     memcpy(explanation->scores, bpn_run_model(explanation->loaded, raw),
            bpn_output_count(predictor) * sizeof(double));
-    return predictor->classifies ? bpn_score_classes(predictor, explanation->scores) : 0;
+    return bpn_score_outputs(&predictor->head, explanation->scores);
 }
 
 static double mixed_answer(void *context)
@@ -87,7 +87,7 @@ Datum bpn_explain(PG_FUNCTION_ARGS)
     BpnLoadedModel *loaded = bpn_call_model(fcinfo, 1);
     const BpnModel *model = &loaded->model;
 
-    if (!model->predictor.classifies && bpn_output_count(&model->predictor) > 1)
+    if (!bpn_has_classes(&model->predictor.head) && bpn_output_count(&model->predictor) > 1)
         BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE,
                   "Use bpn_importance, or train a model of the one target to explain.",
                   "the model predicts %d values, and only one can be explained",

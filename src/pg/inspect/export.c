@@ -12,14 +12,15 @@ static BpnOnnxLabels input_labels(const BpnLoadedColumn *feature)
     const BpnColumn *column = feature->column;
     BpnOnnxLabels labels = {palloc(column->label_count * sizeof(char *)),
                             palloc(column->label_count * sizeof(double))};
-    bool exact = column->type < BPN_TYPE_TEXT;
+    bool exact = bpn_type_traits[column->type].read_as_number;
 
     for (int c = 0; c < column->label_count; c++) {
         BpnScalar scalar = bpn_label_scalar(column->type, column->labels[c], feature->name);
         BpnKey key = bpn_scalar_key(&scalar, column->type);
 
-        labels.strings[c] =
-            column->type < BPN_TYPE_TEXT ? column->labels[c] : pnstrdup(key.bytes, key.length);
+        labels.strings[c] = bpn_type_traits[column->type].read_as_number
+                                ? column->labels[c]
+                                : pnstrdup(key.bytes, key.length);
         labels.numbers[c] = scalar.number[0];
         exact &= scalar.number[1] == 0;
     }

@@ -1,3 +1,4 @@
+/* Spells a feature's value for bpn_explain, from the raw row or else from the call's arguments. */
 #include "pg/inspect/feature_text.h"
 
 #include <float.h>
@@ -63,8 +64,8 @@ static char *scalar_text(BpnType type, double value)
     if (type == BPN_TYPE_TIME)
         return JsonEncodeDateTime(NULL, TimeADTGetDatum((TimeADT)rint(value * USECS_PER_SEC)),
                                   TIMEOID, NULL);
-    return bpn_type_is_instant(type) ? instant_text(type, value)
-                                     : number_text(value, type == BPN_TYPE_REAL);
+    return bpn_type_is(type, BPN_FAMILY_INSTANT) ? instant_text(type, value)
+                                                 : number_text(value, type == BPN_TYPE_REAL);
 }
 
 static char *datum_text(Oid type, Datum value, const char *name)
@@ -111,11 +112,11 @@ static int argument_of(FunctionCallInfo fcinfo, const BpnModel *model, int featu
 
     if (PG_NARGS() - 1 == model->feature_count)
         return 1 + feature;
-    if (bpn_type_is_number(model->features[feature].type) ||
+    if (bpn_type_is(model->features[feature].type, BPN_FAMILY_NUMBER) ||
         model->features[feature].type == BPN_TYPE_ARRAY)
         return -1;
     for (int f = 0; f < feature; f++)
-        others_before += !bpn_type_is_number(model->features[f].type) &&
+        others_before += !bpn_type_is(model->features[f].type, BPN_FAMILY_NUMBER) &&
                          model->features[f].type != BPN_TYPE_ARRAY;
     for (int a = 1; a < PG_NARGS(); a++)
         if (bpn_reader(get_fn_expr_argtype(fcinfo->flinfo, a), "").type != BPN_TYPE_ARRAY &&

@@ -1,3 +1,7 @@
+/*
+ * Connects to bpn_worker, starting it if need be. Every wait is on the latch too, so a cancel
+ * always gets through.
+ */
 #include "pg/link/client.h"
 
 #include <sys/socket.h>
@@ -43,7 +47,7 @@ const char *bpn_phase_name(BpnPhase phase)
 
 const char *bpn_device_name(BpnDevice device)
 {
-    return bpn_option_table[BPN_OPT_DEVICE].choices[device];
+    return bpn_option_table[BPN_OPT_DEVICE].choice(device);
 }
 
 static void close_socket(BpnConnection *connection)

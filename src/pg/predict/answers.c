@@ -1,3 +1,4 @@
+/* Checks that a model can give an answer, and makes the Datum. */
 #include "pg/predict/answers.h"
 
 #include "catalog/pg_type.h"
@@ -16,22 +17,22 @@ void bpn_check_answer(BpnAnswer answer, const BpnLoadedModel *loaded)
     if (answer == BPN_ANSWER_OUTPUTS)
         return;
     if (answer == BPN_ANSWER_PREDICT) {
-        if (predictor->classifies && !loaded->class_values)
+        if (bpn_has_classes(&predictor->head) && !loaded->class_values)
             BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE, "Use bpn_classify.",
                       "the classes of \"%s\" are not numbers", target);
-        if (!predictor->classifies && outputs > 1)
+        if (!bpn_has_classes(&predictor->head) && outputs > 1)
             BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE, "Use bpn_outputs.",
                       "the model predicts %d values, not one", outputs);
-    } else if (!predictor->classifies) {
+    } else if (!bpn_has_classes(&predictor->head)) {
         BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE,
                   outputs > 1 ? "Use bpn_outputs."
                               : "Use bpn_predict, or train with task => 'classification'.",
                   "the model is a regression of \"%s\", and has no classes", target);
-    } else if (answer != BPN_ANSWER_CLASSIFY && !bpn_has_probabilities(predictor)) {
+    } else if (answer != BPN_ANSWER_CLASSIFY && !bpn_has_probabilities(&predictor->head)) {
         BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE,
                   "Use bpn_outputs, or train with a softmax or sigmoid \"output_activation\".",
                   "the model's %s outputs are not probabilities",
-                  bpn_activation_names[bpn_output_layer(&predictor->network)->activation]);
+                  bpn_activation_traits[bpn_output_layer(&predictor->network)->activation].name);
     }
 }
 
@@ -52,12 +53,12 @@ Datum bpn_answer(BpnAnswer answer, const BpnLoadedModel *loaded, const double *o
 
     if (answer == BPN_ANSWER_OUTPUTS)
         return bpn_real_array(outputs, true, FLOAT8OID, 1, &count);
-    if (!predictor->classifies)
+    if (!bpn_has_classes(&predictor->head))
         return Float8GetDatum(outputs[0]);
 
     double few[FEW_CLASSES];
     double *scores = count <= FEW_CLASSES ? few : palloc(count * sizeof(double));
-    int best = bpn_score_classes(predictor, memcpy(scores, outputs, count * sizeof(double)));
+    int best = bpn_score_outputs(&predictor->head, memcpy(scores, outputs, count * sizeof(double)));
 
     switch (answer) {
     case BPN_ANSWER_PREDICT:
@@ -66,7 +67,10 @@ Datum bpn_answer(BpnAnswer answer, const BpnLoadedModel *loaded, const double *o
         return CStringGetTextDatum(bpn_from_utf8(loaded->model.targets->labels[best]));
     case BPN_ANSWER_PROBABILITY:
         return Float8GetDatum(scores[class]);
-    default:
+    case BPN_ANSWER_PROBABILITIES:
         return probabilities_object(loaded->model.targets, scores);
+    case BPN_ANSWER_OUTPUTS:
+        break;
     }
+    pg_unreachable();
 }

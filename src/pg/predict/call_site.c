@@ -1,3 +1,4 @@
+/* Keeps a call's look-up and its mapping of features in fn_extra. */
 #include "pg/predict/call_site.h"
 
 #include "catalog/pg_type.h"
@@ -17,7 +18,8 @@ static CallSite *create_call_site(FunctionCallInfo fcinfo, int first_feature)
     if (!flinfo->fn_expr)
         BPN_ERROR(ERRCODE_FEATURE_NOT_SUPPORTED, "Call the function from SQL.",
                   "the types of the features are not known");
-    site->by_name = bpn_type_is_text(bpn_reader(get_fn_expr_argtype(flinfo, 0), "model").type);
+    site->by_name =
+        bpn_type_is(bpn_reader(get_fn_expr_argtype(flinfo, 0), "model").type, BPN_FAMILY_TEXT);
     site->first_feature = first_feature;
     site->lookup = bpn_start_lookup(flinfo->fn_mcxt);
     site->features =

@@ -1,3 +1,11 @@
+/*
+ * Features come as values in order, as a row, or as a JSON object.
+ *
+ * Matching names and checking types is slow, so it is done once for a model and a layout of row.
+ * The result is a Source for each feature: where its value is, and how to read it. Each row then
+ * only follows the sources. They are made again if the model's header or the row's type changes, as
+ * either can within a statement. A JSON object has no fixed layout, and is searched for each key.
+ */
 #include "pg/predict/features.h"
 
 #include "access/htup_details.h"
@@ -158,8 +166,7 @@ static void map_row(BpnFeatures *features, const BpnLoadedModel *loaded, Oid typ
 
 static bool is_numeric_column(const BpnColumn *column)
 {
-    return bpn_type_is_number(column->type) ||
-           (column->type == BPN_TYPE_ARRAY && !column->categorical);
+    return bpn_type_is(column->type, BPN_FAMILY_NUMBER) || bpn_holds_array(column);
 }
 
 /* The argument that stands for all the numeric columns, or -1 if each has its own. */
@@ -239,11 +246,6 @@ static double scalar_value(const BpnLoadedColumn *column, BpnScalar scalar)
     return category ? (double)category->code : column->column->label_count;
 }
 
-static bool holds_array(const BpnColumn *column)
-{
-    return column->type == BPN_TYPE_ARRAY && !column->categorical;
-}
-
 static void fill_missing(double *values, int count)
 {
     for (int v = 0; v < count; v++)
@@ -258,7 +260,7 @@ static void read_any_source(const Source *source, const BpnLoadedColumn *loaded,
 
     if (null)
         fill_missing(values, column->length);
-    else if (source->literal && holds_array(column))
+    else if (source->literal && bpn_holds_array(column))
         bpn_parse_array(DatumGetCString(value), loaded->name, column->length, values);
     else if (source->literal)
         *values = scalar_value(
@@ -386,11 +388,11 @@ static void read_object(const BpnLoadedModel *loaded, Jsonb *jsonb, double *raw)
             BPN_ERROR(ERRCODE_UNDEFINED_COLUMN, "If the value is missing, give it as null.",
                       "the object has no key \"%s\", which the model needs", feature->name);
         if (value && value->type == jbvBinary && column->categorical &&
-            column->type >= BPN_TYPE_ARRAY)
+            bpn_type_traits[column->type].has_parts)
             check_json_category(feature, value);
         if (!value || value->type == jbvNull)
             fill_missing(raw + column->first_value, column->length);
-        else if (holds_array(column))
+        else if (bpn_holds_array(column))
             bpn_json_array(value, feature->name, column->length, raw + column->first_value);
         else
             raw[column->first_value] =

@@ -1,3 +1,4 @@
+/* Chooses round axes, and draws the grid, the series and the legend. */
 #include "pg/report/chart.h"
 
 #define WIDTH 340

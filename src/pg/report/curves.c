@@ -1,3 +1,4 @@
+/* Predicts a sample of the scanned rows, and traces ROC, calibration and scatter charts from it. */
 #include "pg/report/curves.h"
 
 #include "miscadmin.h"
@@ -67,8 +68,7 @@ static void predict_row(Sample *sample, int number)
             *value++ = cell_value(&scan->columns[c].field, sample->bytes, i);
     memcpy(sample->scores, bpn_run_model(sample->loaded, sample->raw),
            bpn_output_count(predictor) * sizeof(double));
-    if (predictor->classifies)
-        sample->predicted = bpn_score_classes(predictor, sample->scores);
+    sample->predicted = bpn_score_outputs(&predictor->head, sample->scores);
 }
 
 static void add_chart(StringInfo page, const Sample *sample, const char *title, const char *note,
@@ -185,7 +185,7 @@ static void add_class_charts(StringInfo page, BpnLoadedModel *loaded, const BpnS
               : curves < target->label_count ? "The commonest classes, each against the rest."
                                              : "Each class against the rest.",
               &roc);
-    if (!bpn_has_probabilities(&loaded->model.predictor))
+    if (!bpn_has_probabilities(&loaded->model.predictor.head))
         return;
 
     BpnSeries style = {binary ? ((BpnSeries *)linitial(roc.series))->label : "the predicted class",
@@ -200,8 +200,12 @@ static void add_class_charts(StringInfo page, BpnLoadedModel *loaded, const BpnS
 void bpn_report_curves(StringInfo page, BpnLoadedModel *loaded, const BpnScan *scan,
                        const double *class_rows)
 {
-    if (loaded->model.predictor.classifies)
-        add_class_charts(page, loaded, scan, class_rows);
-    else
+    switch (loaded->model.predictor.head.kind) {
+    case BPN_HEAD_VALUES:
         add_scatter_charts(page, loaded, scan);
+        break;
+    case BPN_HEAD_CLASSES:
+        add_class_charts(page, loaded, scan, class_rows);
+        break;
+    }
 }

@@ -1,3 +1,4 @@
+/* The page's frame and style, and the escaping of users' text. */
 #include "pg/report/html.h"
 
 #include "mb/pg_wchar.h"

@@ -79,7 +79,8 @@ static char *show_network(const BpnPredictor *predictor)
         const BpnLayer *layer = &predictor->network.layers[l];
 
         appendStringInfo(&html, " &rarr; %d %s%s", layer->units,
-                         bpn_activation_names[layer->activation], layer->window ? " (window)" : "");
+                         bpn_activation_traits[layer->activation].name,
+                         layer->window ? " (window)" : "");
     }
     appendStringInfo(&html, "; %s parameters",
                      bpn_show_number((double)bpn_parameter_count(&predictor->network)));
@@ -126,15 +127,14 @@ static void add_metrics(Report *report, JsonbValue *on_query)
                              member(report->summary, "baseline")};
     const BpnModel *model = &report->loaded->model;
     StringInfo page = &report->page;
-    const char *note = !columns[1] ? "No rows were held out for validation."
-                       : model->predictor.classifies
-                           ? "The baseline guesses the commonest class on the validation rows."
-                           : "The baseline guesses the mean on the validation rows.";
+    const char *note = columns[1] ? psprintf("The baseline guesses the %s on the validation rows.",
+                                             bpn_head_traits[model->predictor.head.kind].baseline)
+                                  : "No rows were held out for validation.";
 
     if (model->positive_class >= 0)
         note = psprintf("%s The positive class is %s.", note,
                         show_label(model->targets->labels[model->positive_class]));
-    if (!model->predictor.classifies && bpn_output_count(&model->predictor) > 1)
+    if (!bpn_has_classes(&model->predictor.head) && bpn_output_count(&model->predictor) > 1)
         note = psprintf("%s Each figure is the mean over the targets.", note);
     bpn_begin_card(page, "Metrics", note, false);
     appendStringInfoString(page, "<table><thead><tr><th></th>");
@@ -319,9 +319,9 @@ static void add_evaluation(Report *report, const char *name, const char *query)
     add_metrics(report, bpn_json_root(JsonbValueToJsonb(json.result)));
     add_learning_curves(report);
     add_importance(report, &evaluator);
-    bpn_report_curves(&report->page, report->loaded, evaluator.scan,
-                      model->predictor.classifies ? add_confusion(&report->page, &evaluator)
-                                                  : NULL);
+    bpn_report_curves(
+        &report->page, report->loaded, evaluator.scan,
+        bpn_has_classes(&model->predictor.head) ? add_confusion(&report->page, &evaluator) : NULL);
     bpn_end_evaluator(&evaluator);
 }
 
@@ -340,7 +340,7 @@ Datum bpn_report(PG_FUNCTION_ARGS)
     bpn_begin_page(&report.page, bpn_escape(name));
     appendStringInfo(
         &report.page, "<p>A %s of %s, trained on %s rows for %s epochs in %s s (%s).</p>\n<main>\n",
-        bpn_task_name(model->predictor.classifies),
+        bpn_head_traits[model->predictor.head.kind].task,
         show_columns(report.loaded->targets, model->target_count), show_fact(&report, "rows"),
         show_fact(&report, "epochs"), show_fact(&report, "seconds"), show_fact(&report, "device"));
     if (query) {

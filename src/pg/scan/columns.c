@@ -1,3 +1,4 @@
+/* Plans a scan's columns, and matches a query's columns to a model's by name. */
 #include "pg/scan/columns.h"
 
 #include "utils/builtins.h"
@@ -21,7 +22,7 @@ BpnScanColumn bpn_query_column(const BpnQuery *query, int attribute, bool catego
         .if_unseen = BPN_UNSEEN_IS_ADDED};
     BpnType type = column.reader.type;
 
-    categorical |= bpn_type_is_text(type);
+    categorical |= bpn_type_is(type, BPN_FAMILY_TEXT);
     column.column = (BpnColumn){.name = bpn_string_to_utf8(name),
                                 .type = type,
                                 .length = type == BPN_TYPE_ARRAY && !categorical ? -1 : 1,
@@ -34,7 +35,7 @@ void bpn_add_weight_column(BpnScan *scan, const char *name)
     BpnScanColumn weight = bpn_query_column(
         &scan->query, bpn_require_column(&scan->query, name, "option \"weight_column\""), false);
 
-    if (!bpn_type_is_number(weight.column.type))
+    if (!bpn_type_is(weight.column.type, BPN_FAMILY_NUMBER))
         BPN_ERROR(ERRCODE_DATATYPE_MISMATCH, "Weights must be numbers.",
                   "column \"%s\" of option \"weight_column\" is of type %s", weight.name,
                   format_type_be(weight.reader.base));

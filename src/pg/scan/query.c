@@ -1,3 +1,4 @@
+/* Checks that a query only reads, runs it, and finds its columns by the names that users write. */
 #include "pg/scan/query.h"
 
 #include "access/xact.h"

@@ -1,3 +1,4 @@
+/* Buffers rows into a temporary file, and lends its descriptor to the worker. */
 #include "pg/scan/row_file.h"
 
 #include <unistd.h>

@@ -1,3 +1,7 @@
+/*
+ * The executor hands each row to a receiver, which writes its cells straight into the file's
+ * buffer. Categories get a code when they are first met, so one pass is enough.
+ */
 #include "pg/scan/scan.h"
 
 #include "catalog/pg_type.h"
@@ -29,22 +33,32 @@ static int column_count(const BpnScan *scan)
     return scan->feature_count + scan->target_count + scan->weighted;
 }
 
+static BpnFieldKind field_kind(const BpnColumn *column)
+{
+    switch (bpn_type_traits[column->type].family) {
+    case BPN_FAMILY_NUMBER:
+        return BPN_FIELD_NUMBER;
+    case BPN_FAMILY_INSTANT:
+        return BPN_FIELD_INSTANT;
+    case BPN_FAMILY_CLOCK:
+        return BPN_FIELD_CLOCK;
+    case BPN_FAMILY_ARRAY:
+        return BPN_FIELD_ARRAY;
+    case BPN_FAMILY_TEXT:
+    case BPN_FAMILY_UUID:
+    case BPN_FAMILY_OTHER:
+        break;
+    }
+    return BPN_FIELD_CATEGORY;
+}
+
 static BpnField field_of(const BpnScanColumn *column)
 {
-    BpnType type = column->column.type;
-    BpnField field = {BPN_FIELD_NUMBER,
-                      BPN_CELL_DOUBLE,
-                      Max(column->column.length, 0),
-                      0,
-                      column->column.label_count,
-                      NULL};
-
-    if (column->column.categorical)
-        field.kind = BPN_FIELD_CATEGORY;
-    else if (type == BPN_TYPE_ARRAY)
-        field.kind = BPN_FIELD_ARRAY;
-    else if (!bpn_type_is_number(type))
-        field.kind = type == BPN_TYPE_TIME ? BPN_FIELD_CLOCK : BPN_FIELD_INSTANT;
+    BpnField field = {.kind = column->column.categorical ? BPN_FIELD_CATEGORY
+                                                         : field_kind(&column->column),
+                      .cell = BPN_CELL_DOUBLE,
+                      .length = Max(column->column.length, 0),
+                      .label_count = column->column.label_count};
 
     if (column->attribute < 0 || column->column.length < 0)
         field.cell = BPN_CELL_NONE;

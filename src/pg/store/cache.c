@@ -1,3 +1,13 @@
+/*
+ * Decoded models are kept in a list, the most recently used first, and known by their header, which
+ * holds a SHA-256 of the rest. So a name, a version and a bytea with the same contents share one
+ * entry, and nothing ever needs invalidating: a changed model has another digest.
+ *
+ * A header alone could be forged, so a value's body is hashed when it is first met. A value that is
+ * stored out of line never changes, and is recognised by its TOAST id from then on.
+ *
+ * A call site pins its model. Models without a pin are evicted beyond bpn.model_cache_size.
+ */
 #include "pg/store/cache.h"
 
 #include "access/detoast.h"
@@ -29,7 +39,8 @@ static void compute_digest(const uint8 *bytes, Size size, uint8 *digest)
 
 bytea *bpn_encode_model(BpnModel *model)
 {
-    Size size = bpn_write_model(model, NULL, 0);
+    int32 format = bpn_oldest_format(model);
+    Size size = bpn_write_model(model, format, NULL, 0);
 
     if (size == 0)
         elog(ERROR, "the trained model is not consistent");
@@ -41,7 +52,7 @@ bytea *bpn_encode_model(BpnModel *model)
     uint8 *bytes = (uint8 *)VARDATA(encoded);
 
     SET_VARSIZE(encoded, VARHDRSZ + size);
-    bpn_write_model(model, bytes, size);
+    bpn_write_model(model, format, bytes, size);
     compute_digest(bytes, size, bytes + BPN_DIGEST_OFFSET);
     return encoded;
 }
@@ -117,7 +128,8 @@ static BpnLoadedModel *decode(const uint8 *bytes, Size size)
     loaded->targets = load_columns(model->targets, model->target_count);
     loaded->last_raw = palloc(model->predictor.encoder.value_count * sizeof(double));
     loaded->outputs = palloc(bpn_output_count(&model->predictor) * sizeof(double));
-    if (model->predictor.classifies && bpn_type_is_number(model->targets->type)) {
+    if (bpn_has_classes(&model->predictor.head) &&
+        bpn_type_is(model->targets->type, BPN_FAMILY_NUMBER)) {
         loaded->class_values = palloc(model->targets->label_count * sizeof(double));
         for (int c = 0; c < model->targets->label_count; c++)
             loaded->class_values[c] =

@@ -6,6 +6,7 @@
 
 #include "lib/ilist.h"
 
+#include "model/format.h"
 #include "model/infer.h"
 #include "pg/types/dictionary.h"
 

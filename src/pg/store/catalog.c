@@ -1,3 +1,8 @@
+/*
+ * A look-up is a query, so rights, row security and snapshots apply as they do to any table. To
+ * spare one for each row, a call site repeats its last result while nothing that it depends on has
+ * changed.
+ */
 #include "pg/store/catalog.h"
 
 #include <ctype.h>

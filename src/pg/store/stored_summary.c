@@ -3,6 +3,8 @@
 
 #include "utils/builtins.h"
 
+#include "model/format.h"
+
 JsonbValue *bpn_read_summary(const BpnModel *model)
 {
     JsonbValue *summary = bpn_json_root(DatumGetJsonbP(

@@ -1,3 +1,4 @@
+/* Stores, activates and drops versions, through SQL that runs as the caller. */
 #include "pg/store/versions.h"
 
 #include "access/xlog.h"
@@ -14,7 +15,6 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "pg/metrics_json.h"
 #include "pg/store/stored_summary.h"
 
 #define WHERE_NAME "WHERE name OPERATOR(pg_catalog.=) $1"
@@ -170,7 +170,7 @@ Jsonb *bpn_store_model(const BpnDestination *destination, const BpnModel *model,
         deactivate(&versions);
     versions.arguments[1] = Int32GetDatum(version);
     versions.arguments[2] = BoolGetDatum(destination->activate);
-    versions.arguments[3] = CStringGetTextDatum(bpn_task_name(model->predictor.classifies));
+    versions.arguments[3] = CStringGetTextDatum(bpn_head_traits[model->predictor.head.kind].task);
     versions.arguments[4] = JsonbPGetDatum(bpn_stored_summary(model, name, version, true));
     versions.arguments[5] = bytes;
     /* ON CONFLICT turns a version that the snapshot cannot see into a serialization failure. */

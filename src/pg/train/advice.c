@@ -1,3 +1,4 @@
+/* Looks at the scan and the result for signs of a mistake, and names the columns concerned. */
 #include "pg/train/advice.h"
 
 #include "access/sysattr.h"
@@ -39,7 +40,8 @@ static void notify(Names *names, const char *subject, const char *hint)
 
 static bool holds_numbers_as_text(const BpnScanColumn *column)
 {
-    if (!column->dictionary || !bpn_type_is_text(column->column.type) || column->reader.is_enum)
+    if (!column->dictionary || !bpn_type_is(column->column.type, BPN_FAMILY_TEXT) ||
+        column->reader.is_enum)
         return false;
 
     int count = bpn_dictionary_size(column->dictionary);
@@ -164,6 +166,6 @@ void bpn_advise_on_result(const BpnTrainResult *result, const BpnOptions *asked)
         ereport(
             NOTICE,
             errmsg("the model is no better than the baseline, which always guesses the %s",
-                   result->predictor.classifies ? "commonest class" : "mean"),
+                   bpn_head_traits[result->predictor.head.kind].baseline),
             errhint("The features may say little about the target, or there may be too few rows."));
 }

@@ -1,3 +1,4 @@
+/* Turns the JSON of the option initial_weights into arrays. */
 #include "pg/train/initial_weights.h"
 
 #include "miscadmin.h"

@@ -1,3 +1,4 @@
+/* The one option that is large enough to need a parser of its own. */
 #ifndef BPN_INITIAL_WEIGHTS_H
 #define BPN_INITIAL_WEIGHTS_H
 

@@ -1,3 +1,4 @@
+/* Chooses labels from the scan's dictionaries, by how often each category came. */
 #include "pg/train/labels.h"
 
 #include "pg/types/literals.h"
@@ -89,7 +90,7 @@ void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options)
             column->column.label_count =
                 count_useful_labels(column, scan, listed[column->attribute]);
 
-    int most = scan->rejects_missing ? BPN_MAX_CLASSES : share_out_labels(scan);
+    int most = scan->rejects_missing ? BPN_MAX_LABELS : share_out_labels(scan);
 
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
         if (column->left_out)

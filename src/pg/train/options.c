@@ -1,7 +1,9 @@
+/*
+ * Parses the options by their table, makes a candidate for each combination of a search, and
+ * refuses options that conflict or could have no effect.
+ */
 #include "pg/train/options.h"
 
-#include "model/precision.h"
-#include "model/update.h"
 #include "pg/train/initial_weights.h"
 
 static BpnOption find_option(const char *key)
@@ -31,9 +33,10 @@ static char *allowed_values(const BpnOptionInfo *info)
     initStringInfo(&text);
     switch (info->kind) {
     case BPN_KIND_CHOICE:
-        for (const char *const *choice = info->choices; *choice; choice++)
-            if (**choice)
-                appendStringInfo(&text, "%s\"%s\"", text.len ? ", " : "Give one of ", *choice);
+        for (int c = 0; c <= info->high; c++)
+            if (info->choice(c))
+                appendStringInfo(&text, "%s\"%s\"", text.len ? ", " : "Give one of ",
+                                 info->choice(c));
         return psprintf("%s.", text.data);
     case BPN_KIND_BOOLEAN:
         return "Give true or false.";
@@ -45,7 +48,10 @@ static char *allowed_values(const BpnOptionInfo *info)
         return "Give a string.";
     case BPN_KIND_NAMES:
         return "Give a list of column names.";
-    default:
+    case BPN_KIND_JSON:
+        return "Give a JSON value.";
+    case BPN_KIND_NUMBER:
+    case BPN_KIND_INTEGER:
         appendStringInfo(&text, "Give %s %s %.16g",
                          info->kind == BPN_KIND_INTEGER ? "an integer" : "a number",
                          info->flags & BPN_ABOVE_LOW ? "above" : "from", info->low);
@@ -54,6 +60,7 @@ static char *allowed_values(const BpnOptionInfo *info)
                              info->high);
         return psprintf("%s%s.", text.data, info->flags & BPN_OR_ALL ? ", or \"all\"" : "");
     }
+    pg_unreachable();
 }
 
 __attribute__((noreturn)) static void refuse_value(BpnOption option, JsonbValue *value)
@@ -70,8 +77,8 @@ static double parse_scalar(BpnOption option, JsonbValue *value)
     double number = NAN;
 
     if (info->kind == BPN_KIND_CHOICE) {
-        for (int c = 0; info->choices[c]; c++)
-            number = is_string(value, info->choices[c]) ? c : number;
+        for (int c = 0; c <= info->high; c++)
+            number = info->choice(c) && is_string(value, info->choice(c)) ? c : number;
     } else if (info->kind == BPN_KIND_BOOLEAN) {
         number = value->type == jbvBool ? (double)value->val.boolean : NAN;
     } else if (value->type == jbvNumeric) {
@@ -112,13 +119,14 @@ static void parse_value(BpnOption option, JsonbValue *value, BpnOptions *options
                           allowed_values(&bpn_option_table[option]));
     for (int i = 0; list && i < bpn_json_length(value); i++) {
         if (kind == BPN_KIND_LAYERS)
-            options->hidden[i] = parse_layer(bpn_json_element(value, i));
+            options->layers[i] = parse_layer(bpn_json_element(value, i));
         else if (bpn_json_element(value, i)->type != jbvString)
             refuse_value(option, value);
     }
-    options->values[option] = kind == BPN_KIND_LAYERS  ? bpn_json_length(value)
-                              : kind > BPN_KIND_LAYERS ? 1
-                                                       : parse_scalar(option, value);
+    bpn_set_option(options, option,
+                   kind == BPN_KIND_LAYERS      ? bpn_json_length(value)
+                   : bpn_option_is_json(option) ? 1
+                                                : parse_scalar(option, value));
 }
 
 /* The words that the manual's table of options shows for "not set". */
@@ -128,27 +136,22 @@ static bool means_unset(BpnOption option, const JsonbValue *value)
         return is_string(value, "none");
     if (option == BPN_OPT_ACTIVATION || option == BPN_OPT_L2 || option == BPN_OPT_INITIAL_WEIGHTS)
         return is_string(value, "auto");
-    return option != BPN_OPT_DEVICE && bpn_option_table[option].kind <= BPN_KIND_LAYERS &&
+    return option != BPN_OPT_DEVICE && !bpn_option_is_json(option) &&
            isnan(bpn_option_table[option].presets[BPN_PRESET_DEFAULT]) && is_string(value, "auto");
 }
 
 static void set_option(BpnOption option, JsonbValue *value, BpnOptions *options)
 {
     if (means_unset(option, value))
-        options->values[option] = bpn_option_table[option].presets[BPN_PRESET_DEFAULT];
+        bpn_set_option(options, option, bpn_option_table[option].presets[BPN_PRESET_DEFAULT]);
     else
         parse_value(option, value, options);
 }
 
-static BpnOptions preset_options(JsonbValue *name)
+static BpnPreset parse_preset(JsonbValue *name)
 {
-    int preset = name && name->type != jbvNull ? (int)parse_scalar(BPN_OPT_PRESET, name)
-                                               : BPN_PRESET_DEFAULT;
-    BpnOptions options = {.hidden = {{16, 0, BPN_SAME_ACTIVATION}}};
-
-    for (int o = 0; o < BPN_OPTIONS; o++)
-        options.values[o] = bpn_option_table[o].presets[preset];
-    return options;
+    return name && name->type != jbvNull ? (BpnPreset)parse_scalar(BPN_OPT_PRESET, name)
+                                         : BPN_PRESET_DEFAULT;
 }
 
 /* Multiplies the candidates by one key's values. */
@@ -176,7 +179,7 @@ static void add_search_key(BpnGivenOptions *given, BpnOption option, JsonbValue 
     for (int c = given->candidate_count - 1; c >= 0; c--) {
         given->candidates[c] = given->candidates[c % before];
         set_option(option, bpn_json_element(values, c / before), &given->candidates[c]);
-        if (given->candidates[c].values[BPN_OPT_EPOCHS] == 0)
+        if (bpn_get_option(&given->candidates[c], BPN_OPT_EPOCHS) == 0)
             bpn_refuse_option(BPN_OPT_EPOCHS, "cannot be 0 in a search",
                               "A candidate must train to be judged.");
     }
@@ -203,9 +206,9 @@ static const char *why_idle(const BpnOptions *options, BpnOption option)
     if (option == BPN_OPT_ACTIVATION && !bpn_option_applies(options, option))
         return "no hidden layer takes it";
     /* The classic value of each of the rest is the one that asks for nothing. */
-    if (options->values[option] == bpn_option_table[option].presets[BPN_PRESET_CLASSIC])
+    if (bpn_get_option(options, option) == bpn_option_table[option].presets[BPN_PRESET_CLASSIC])
         return NULL;
-    if (option == BPN_OPT_DROPOUT && bpn_option_is(options, BPN_OPT_HIDDEN, 0))
+    if (option == BPN_OPT_DROPOUT && bpn_get_option(options, BPN_OPT_HIDDEN) == 0)
         return "there is no hidden layer";
     if (!bpn_option_applies(options, option))
         return psprintf("the optimizer \"%s\" has no such setting",
@@ -228,20 +231,19 @@ static void refuse_idle_options(const BpnGivenOptions *given)
         if (reason)
             bpn_refuse_option(o, psprintf("would have no effect: %s", reason), "Leave it out.");
     }
-    if (given->json[BPN_OPT_VALIDATION_QUERY] && given->candidates->values[BPN_OPT_VALIDATION] > 0)
+    if (given->json[BPN_OPT_VALIDATION_QUERY] && given->candidates->validation > 0)
         bpn_refuse_option(BPN_OPT_VALIDATION, "cannot go with \"validation_query\"",
                           "Leave out one of the two.");
 }
 
 static void check_loss(const BpnOptions *options)
 {
-    bool softmax = bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_SOFTMAX);
-    bool sigmoid = bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_SIGMOID);
-
     if (!bpn_option_is_set(options, BPN_OPT_OUTPUT_ACTIVATION) ||
         !bpn_option_is_set(options, BPN_OPT_LOSS))
         return;
-    if (bpn_option_is(options, BPN_OPT_LOSS, BPN_CROSS_ENTROPY) ? !softmax && !sigmoid : softmax)
+    if (bpn_loss_traits[options->loss].needs_probabilities
+            ? !bpn_activation_traits[options->output_activation].gives_probabilities
+            : options->output_activation == BPN_SOFTMAX)
         bpn_refuse_option(
             BPN_OPT_LOSS,
             psprintf("cannot be \"%s\" where \"output_activation\" is \"%s\"",
@@ -256,9 +258,9 @@ static void check_size(const BpnOptions *options)
     int64 most = BPN_MAX_WEIGHT_BYTES / sizeof(float);
     int64 parameters = 0;
 
-    for (int l = 1; l < options->values[BPN_OPT_HIDDEN]; l++)
-        parameters += (int64)options->hidden[l - 1].units * options->hidden[l].units;
-    parameters *= (int64)fmax(options->values[BPN_OPT_ENSEMBLE], 1);
+    for (int l = 1; l < options->hidden; l++)
+        parameters += (int64)options->layers[l - 1].units * options->layers[l].units;
+    parameters *= Max(options->ensemble, 1);
     if (parameters > most)
         BPN_ERROR(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Lower \"hidden\" or \"ensemble\".",
                   "the model would have over " INT64_FORMAT
@@ -276,9 +278,9 @@ static void take_initial_weights(BpnGivenOptions *given)
     bpn_option_default(options, BPN_OPT_ENSEMBLE, 1);
     if (given->json[BPN_OPT_HIDDEN])
         return;
-    options->values[BPN_OPT_HIDDEN] = given->initial_layer_count - 1;
+    bpn_set_option(options, BPN_OPT_HIDDEN, given->initial_layer_count - 1);
     for (int l = 0; l < given->initial_layer_count - 1; l++)
-        options->hidden[l] =
+        options->layers[l] =
             (BpnHiddenLayer){given->initial_layers[l].units, 0, BPN_SAME_ACTIVATION};
 }
 
@@ -291,7 +293,7 @@ BpnGivenOptions bpn_parse_options(Jsonb *options)
     if (!bpn_json_is_object(object))
         BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Write them as '{\"epochs\": 10}'.",
                   "options must be a JSON object");
-    *given.candidates = preset_options(bpn_json_member(object, "preset"));
+    *given.candidates = bpn_preset_options(parse_preset(bpn_json_member(object, "preset")));
 
     List *keys = bpn_json_keys(object);
 
@@ -335,22 +337,22 @@ void bpn_adopt_shape(BpnGivenOptions *given, const BpnPredictor *predictor)
 
     for (BpnOptions *options = given->candidates;
          options < given->candidates + given->candidate_count; options++) {
-        options->values[BPN_OPT_HIDDEN] = network->layer_count - 1;
-        options->values[BPN_OPT_ACTIVATION] =
-            network->layer_count > 1 ? network->layers[0].activation : BPN_LINEAR;
+        bpn_set_option(options, BPN_OPT_HIDDEN, network->layer_count - 1);
+        bpn_set_option(options, BPN_OPT_ACTIVATION,
+                       network->layer_count > 1 ? network->layers[0].activation : BPN_LINEAR);
         for (int l = 0; l < network->layer_count - 1; l++) {
             BpnLayer layer = network->layers[l];
 
-            options->hidden[l] = (BpnHiddenLayer){layer.window ? 0 : layer.units, layer.window,
+            options->layers[l] = (BpnHiddenLayer){layer.window ? 0 : layer.units, layer.window,
                                                   layer.activation == network->layers[0].activation
                                                       ? BPN_SAME_ACTIVATION
                                                       : (int32)layer.activation};
         }
-        options->values[BPN_OPT_OUTPUT_ACTIVATION] = bpn_output_layer(network)->activation;
-        options->values[BPN_OPT_ENSEMBLE] = predictor->member_count;
-        options->values[BPN_OPT_ENCODING] = encoding_of(&predictor->encoder);
+        bpn_set_option(options, BPN_OPT_OUTPUT_ACTIVATION, bpn_output_layer(network)->activation);
+        bpn_set_option(options, BPN_OPT_ENSEMBLE, predictor->member_count);
+        bpn_set_option(options, BPN_OPT_ENCODING, encoding_of(&predictor->encoder));
         if (!given->json[BPN_OPT_LOSS])
-            options->values[BPN_OPT_LOSS] = network->loss;
+            bpn_set_option(options, BPN_OPT_LOSS, network->loss);
         if (predictor->fp64)
             bpn_option_default(options, BPN_OPT_PRECISION, BPN_FP64);
     }
@@ -358,20 +360,21 @@ void bpn_adopt_shape(BpnGivenOptions *given, const BpnPredictor *predictor)
     check_loss(given->candidates);
 }
 
-void bpn_settle_task(BpnGivenOptions *given, bool classifies)
+void bpn_settle_output(BpnGivenOptions *given, BpnHeadKind head)
 {
-    for (BpnOptions *options = given->candidates;
-         options < given->candidates + given->candidate_count; options++) {
-        bool entropy = bpn_option_is(options, BPN_OPT_LOSS, BPN_CROSS_ENTROPY);
+    const BpnOptions *first = given->candidates;
+    bool entropy = bpn_loss_traits[first->loss].needs_probabilities;
+    BpnActivation activation = BPN_LINEAR;
 
-        if (classifies && (entropy || !bpn_option_is_set(options, BPN_OPT_LOSS)))
-            bpn_option_default(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_SOFTMAX);
-        bpn_option_default(options, BPN_OPT_OUTPUT_ACTIVATION,
-                           classifies || entropy ? BPN_SIGMOID : BPN_LINEAR);
-        entropy = bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_SOFTMAX) ||
-                  (classifies && bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_SIGMOID));
-        if (entropy)
-            bpn_option_default(options, BPN_OPT_LOSS, BPN_CROSS_ENTROPY);
+    switch (head) {
+    case BPN_HEAD_VALUES:
+        activation = entropy ? BPN_SIGMOID : BPN_LINEAR;
+        break;
+    case BPN_HEAD_CLASSES:
+        activation = entropy || !bpn_option_is_set(first, BPN_OPT_LOSS) ? BPN_SOFTMAX : BPN_SIGMOID;
+        break;
     }
-    check_loss(given->candidates);
+    for (int c = 0; c < given->candidate_count; c++)
+        bpn_option_default(&given->candidates[c], BPN_OPT_OUTPUT_ACTIVATION, activation);
+    check_loss(first);
 }

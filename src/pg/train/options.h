@@ -20,7 +20,7 @@ char *bpn_text_option(const BpnGivenOptions *given, BpnOption option);
 
 /* Takes what warm_start fixes from its model. */
 void bpn_adopt_shape(BpnGivenOptions *given, const BpnPredictor *predictor);
-/* Settles the output activation by the task, and the loss unless the data is to choose it. */
-void bpn_settle_task(BpnGivenOptions *given, bool classifies);
+/* Sets the output activation, against which the targets are checked before the worker has them. */
+void bpn_settle_output(BpnGivenOptions *given, BpnHeadKind head);
 
 #endif

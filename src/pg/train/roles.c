@@ -9,8 +9,8 @@
 
 static bool is_unreadable(const BpnScanColumn *column)
 {
-    return !column->column.categorical &&
-           (column->column.type == BPN_TYPE_UUID || column->column.type == BPN_TYPE_OTHER);
+    return !column->column.categorical && !bpn_holds_array(&column->column) &&
+           !bpn_type_traits[column->column.type].read_as_number;
 }
 
 bool *bpn_listed_columns(const BpnQuery *query, const BpnGivenOptions *options, BpnOption option)
@@ -157,10 +157,10 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
     foreach (cell, targets)
         bpn_scan_targets(scan)[scan->target_count++] = target_column(
             &query, lfirst_int(cell), list_length(targets), task, categorical[lfirst_int(cell)],
-            bpn_option_is(options->candidates, BPN_OPT_PRESET, BPN_PRESET_CLASSIC));
+            options->candidates->preset == BPN_PRESET_CLASSIC);
     if (weight_name)
         bpn_add_weight_column(scan, weight_name);
-    scan->rejects_missing = bpn_option_is(options->candidates, BPN_OPT_ENCODING, BPN_ENCODING_NONE);
+    scan->rejects_missing = options->candidates->encoding == BPN_ENCODING_NONE;
     return scan;
 }
 

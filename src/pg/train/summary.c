@@ -1,3 +1,4 @@
+/* Writes the summary. Programs read its keys, so none may go. */
 #include "pg/train/summary.h"
 
 #include "utils/builtins.h"
@@ -10,8 +11,8 @@ static const char *const stop_reasons[] = {"epochs",      "patience", "target_lo
 static void add_layers(BpnJson *json, const char *key, const BpnOptions *options)
 {
     bpn_json_begin_array(json, key);
-    for (int l = 0; l < options->values[BPN_OPT_HIDDEN]; l++) {
-        BpnHiddenLayer layer = options->hidden[l];
+    for (int l = 0; l < options->hidden; l++) {
+        BpnHiddenLayer layer = options->layers[l];
 
         if (layer.units && layer.activation == BPN_SAME_ACTIVATION) {
             bpn_json_number(json, NULL, layer.units);
@@ -20,7 +21,7 @@ static void add_layers(BpnJson *json, const char *key, const BpnOptions *options
         bpn_json_begin_object(json, NULL);
         bpn_json_number(json, layer.units ? "units" : "window", layer.units + layer.window);
         if (layer.activation != BPN_SAME_ACTIVATION)
-            bpn_json_string(json, "activation", bpn_activation_names[layer.activation]);
+            bpn_json_string(json, "activation", bpn_activation_traits[layer.activation].name);
         bpn_json_end(json);
     }
     bpn_json_end(json);
@@ -30,13 +31,13 @@ static void add_option(BpnJson *json, const BpnGivenOptions *given, const BpnOpt
                        BpnOption option)
 {
     const BpnOptionInfo *info = &bpn_option_table[option];
-    double value = options->values[option];
+    double value = bpn_get_option(options, option);
 
     if (isnan(value))
         bpn_json_string(json, info->key, "auto");
     else if (option == BPN_OPT_INITIAL_WEIGHTS)
         bpn_json_string(json, info->key, "given");
-    else if (info->kind > BPN_KIND_LAYERS)
+    else if (bpn_option_is_json(option))
         bpn_json_value(json, info->key, given->json[option]);
     else if (info->kind == BPN_KIND_LAYERS)
         add_layers(json, info->key, options);
@@ -113,7 +114,7 @@ static void add_columns(BpnJson *json, const BpnScan *scan)
 
 static void add_classes(BpnJson *json, const BpnModel *model)
 {
-    if (!model->predictor.classifies) {
+    if (!bpn_has_classes(&model->predictor.head)) {
         bpn_json_string(json, "classes", NULL);
         return;
     }
@@ -130,7 +131,7 @@ char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record)
     BpnJson json = {0};
 
     bpn_json_begin_object(&json, NULL);
-    bpn_json_string(&json, "task", bpn_task_name(model->predictor.classifies));
+    bpn_json_string(&json, "task", bpn_head_traits[model->predictor.head.kind].task);
     bpn_json_string(&json, "device", bpn_option_choice(&result->options, BPN_OPT_DEVICE));
     bpn_json_number(&json, "rows", (double)record->scan->file.rows);
     bpn_json_number(&json, "skipped_rows", (double)record->scan->skipped_rows);

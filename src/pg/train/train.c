@@ -8,7 +8,6 @@
 #include "portability/instr_time.h"
 #include "utils/builtins.h"
 
-#include "pg/metrics_json.h"
 #include "pg/settings.h"
 
 typedef struct Training {
@@ -33,10 +32,12 @@ static BpnTask parse_task(const char *task)
 {
     if (!task)
         return BPN_TASK_DEFAULT;
-    if (strcmp(task, bpn_task_name(true)) != 0 && strcmp(task, bpn_task_name(false)) != 0)
-        BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Give 'regression' or 'classification'.",
-                  "unknown task \"%s\"", task);
-    return strcmp(task, bpn_task_name(true)) == 0 ? BPN_TASK_CLASSIFICATION : BPN_TASK_REGRESSION;
+    if (strcmp(task, bpn_head_traits[BPN_HEAD_VALUES].task) == 0)
+        return BPN_TASK_REGRESSION;
+    if (strcmp(task, bpn_head_traits[BPN_HEAD_CLASSES].task) == 0)
+        return BPN_TASK_CLASSIFICATION;
+    BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Give 'regression' or 'classification'.",
+              "unknown task \"%s\"", task);
 }
 
 static void plan_scan(Training *training, const char *sql, const char *target, BpnTask task)
@@ -70,22 +71,21 @@ static BpnColumn *model_columns(const BpnScanColumn *scanned, int count)
 
 static void check_numeric_targets(const BpnScan *scan, const BpnOptions *options)
 {
-    bool bounded = !bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_LINEAR);
-    int low = bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_TANH) ? -1 : 0;
+    const BpnActivationTraits *output = &bpn_activation_traits[options->output_activation];
 
     for (const BpnScanColumn *target = bpn_scan_targets(scan);
          target < bpn_scan_targets(scan) + scan->target_count; target++) {
         if (scan->target_count * target->column.length == 1 &&
-            bpn_option_is(options, BPN_OPT_OUTPUT_ACTIVATION, BPN_SOFTMAX))
+            options->output_activation == BPN_SOFTMAX)
             bpn_refuse_option(BPN_OPT_OUTPUT_ACTIVATION,
                               "cannot be \"softmax\" for one output, which would always be 1",
                               "Use \"sigmoid\", or task => 'classification'.");
-        if (bounded && (target->min < low || target->max > 1))
+        if (target->min < output->low || target->max > output->high)
             BPN_ERROR(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
                       "Scale the target, or set \"output_activation\" to \"linear\".",
-                      "target \"%s\" ranges from %g to %g, but a %s output from %d to 1",
-                      target->name, target->min, target->max,
-                      bpn_option_choice(options, BPN_OPT_OUTPUT_ACTIVATION), low);
+                      "target \"%s\" ranges from %g to %g, but a %s output from %g to %g",
+                      target->name, target->min, target->max, output->name, output->low,
+                      output->high);
     }
 }
 
@@ -104,11 +104,12 @@ static void describe_model(Training *training)
                                  .targets = model_columns(target, scan->target_count),
                                  .positive_class = -1,
                                  .predictor.encoder.rejects_missing = scan->rejects_missing};
-    bpn_settle_task(options, target->column.categorical);
+    training->request.head = target->column.categorical ? BPN_HEAD_CLASSES : BPN_HEAD_VALUES;
+    bpn_settle_output(options, training->request.head);
     if (target->column.categorical) {
         training->request.class_weights = bpn_class_weights(
             target, options,
-            training->warm_start ? training->warm_start->predictor.class_weights : NULL);
+            training->warm_start ? training->warm_start->predictor.head.class_weights : NULL);
         training->model.positive_class = bpn_positive_class(
             target, options, training->warm_start ? training->warm_start->positive_class : -1);
         return;
@@ -190,7 +191,7 @@ Datum bpn_train(PG_FUNCTION_ARGS)
 
     plan_scan(&training, sql, target, task);
     if (training.options.json[BPN_OPT_DEVICE])
-        settings.device = (BpnDevice)training.options.candidates->values[BPN_OPT_DEVICE];
+        settings.device = training.options.candidates->device;
 
     /* Connecting first lets CUDA start during the scan. */
     BpnConnection *connection = bpn_connect(BPN_JOB_TRAIN, destination.name.written, settings);

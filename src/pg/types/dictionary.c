@@ -1,3 +1,7 @@
+/*
+ * A hash table of categories. One with a budget forgets its rarer half when it is full, so a column
+ * of unique values cannot use up the memory while its common values keep their counts.
+ */
 #include "pg/types/dictionary.h"
 
 #include "common/hashfn.h"

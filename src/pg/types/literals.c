@@ -10,12 +10,12 @@
 
 __attribute__((noreturn)) static void refuse(BpnType type, const char *string, const char *column)
 {
-    bool time = type >= BPN_TYPE_DATE && type <= BPN_TYPE_TIME;
+    bool time = bpn_type_is(type, BPN_FAMILY_INSTANT) || bpn_type_is(type, BPN_FAMILY_CLOCK);
 
     BPN_ERROR(time ? ERRCODE_INVALID_DATETIME_FORMAT : ERRCODE_INVALID_TEXT_REPRESENTATION,
               time ? "Use ISO 8601, as in 2026-01-31T18:30:00+01:00."
                    : "Give a value of the type that the model was trained on.",
-              "column \"%s\" cannot read \"%s\" as %s", column, string, bpn_type_name(type));
+              "column \"%s\" cannot read \"%s\" as %s", column, string, bpn_type_traits[type].name);
 }
 
 static const char *skip_spaces(const char *at)
@@ -151,26 +151,15 @@ static BpnScalar parse_with(PGFunction input, Oid type, const char *string, cons
     return bpn_read_scalar(&reader, value);
 }
 
-BpnScalar bpn_parse_scalar(BpnType type, const char *string, const char *column)
+static BpnScalar parse_amount(BpnType type, const char *string, const char *column)
 {
-    BpnScalar scalar = {.length = (int)strlen(string)};
+    BpnScalar scalar = {0};
     double *number = &scalar.number[0];
     bool truth;
     char *end;
 
-    if (type == BPN_TYPE_UUID)
-        return parse_with(uuid_in, UUIDOID, string, column);
     if (type == BPN_TYPE_INTERVAL)
         return parse_with(interval_in, INTERVALOID, string, column);
-    if (type >= BPN_TYPE_TEXT) {
-        scalar.text = bpn_to_utf8(string, &scalar.length);
-        return scalar;
-    }
-    if (type >= BPN_TYPE_DATE) {
-        if (!parse_time(type, skip_spaces(string), number))
-            refuse(type, string, column);
-        return scalar;
-    }
     if (type == BPN_TYPE_BOOLEAN && parse_bool(string, &truth))
         return bpn_integer_scalar(truth);
 
@@ -189,20 +178,43 @@ BpnScalar bpn_parse_scalar(BpnType type, const char *string, const char *column)
     return scalar;
 }
 
+BpnScalar bpn_parse_scalar(BpnType type, const char *string, const char *column)
+{
+    BpnScalar scalar = {.length = (int)strlen(string)};
+
+    switch (bpn_type_traits[type].family) {
+    case BPN_FAMILY_NUMBER:
+        return parse_amount(type, string, column);
+    case BPN_FAMILY_UUID:
+        return parse_with(uuid_in, UUIDOID, string, column);
+    case BPN_FAMILY_INSTANT:
+    case BPN_FAMILY_CLOCK:
+        if (!parse_time(type, skip_spaces(string), &scalar.number[0]))
+            refuse(type, string, column);
+        break;
+    case BPN_FAMILY_TEXT:
+    case BPN_FAMILY_ARRAY:
+    case BPN_FAMILY_OTHER:
+        scalar.text = bpn_to_utf8(string, &scalar.length);
+        break;
+    }
+    return scalar;
+}
+
 BpnScalar bpn_json_scalar(BpnType type, JsonbValue *value, const char *column)
 {
     if (value->type == jbvNull)
         return (BpnScalar){.missing = true};
-    if (value->type == jbvBool && bpn_type_is_number(type))
+    if (value->type == jbvBool && bpn_type_is(type, BPN_FAMILY_NUMBER))
         return bpn_integer_scalar(value->val.boolean);
-    if (value->type == jbvBinary && type < BPN_TYPE_ARRAY)
+    if (value->type == jbvBinary && !bpn_type_traits[type].has_parts)
         refuse(type, bpn_json_text(value), column);
     return bpn_parse_scalar(type, bpn_json_text(value), column);
 }
 
 BpnScalar bpn_label_scalar(BpnType type, const char *label, const char *column)
 {
-    if (type >= BPN_TYPE_TEXT)
+    if (!bpn_type_traits[type].read_as_number)
         return (BpnScalar){.text = label, .length = (int)strlen(label)};
     return bpn_parse_scalar(type, bpn_from_utf8(label), column);
 }

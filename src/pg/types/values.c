@@ -1,3 +1,4 @@
+/* Turns Datums into numbers and keys, and spells the labels of categories. */
 #include "pg/types/values.h"
 
 #include <float.h>
@@ -107,7 +108,7 @@ BpnReader bpn_reader(Oid type, const char *column)
 
     Oid element = get_element_type(reader.base);
 
-    if (OidIsValid(element) && bpn_type_is_number(builtin_type(getBaseType(element)))) {
+    if (OidIsValid(element) && bpn_type_is(builtin_type(getBaseType(element)), BPN_FAMILY_NUMBER)) {
         reader.type = BPN_TYPE_ARRAY;
         reader.element = getBaseType(element);
     } else if (reader.type == BPN_TYPE_OTHER) {
@@ -116,41 +117,18 @@ BpnReader bpn_reader(Oid type, const char *column)
     return reader;
 }
 
-const char *bpn_type_name(BpnType type)
-{
-    static const char *const names[BPN_TYPES] = {"integer",
-                                                 "real",
-                                                 "double precision",
-                                                 "numeric",
-                                                 "boolean",
-                                                 "money",
-                                                 "interval",
-                                                 "date",
-                                                 "timestamp",
-                                                 "timestamptz",
-                                                 "time",
-                                                 "text",
-                                                 "character",
-                                                 "citext",
-                                                 "uuid",
-                                                 "an array of numbers",
-                                                 "a category"};
-
-    return names[type];
-}
-
 void bpn_check_reader(const BpnReader *reader, const BpnColumn *column)
 {
     BpnType given = reader->type;
     BpnType trained = column->type;
 
-    if (given == trained || (bpn_type_is_number(given) && bpn_type_is_number(trained)) ||
-        (bpn_type_is_instant(given) && bpn_type_is_instant(trained)) ||
-        (bpn_type_is_text(given) && trained >= BPN_TYPE_TEXT && column->categorical))
+    if (bpn_type_is(given, bpn_type_traits[trained].family) ||
+        (bpn_type_is(given, BPN_FAMILY_TEXT) && !bpn_type_traits[trained].read_as_number &&
+         column->categorical))
         return;
     BPN_ERROR(ERRCODE_DATATYPE_MISMATCH, "Cast the value, or check the order of the features.",
               "column \"%s\" is of type %s, but the model was trained on %s", reader->column,
-              format_type_be(reader->base), bpn_type_name(trained));
+              format_type_be(reader->base), bpn_type_traits[trained].name);
 }
 
 void bpn_refuse_infinity(const char *column)
@@ -281,7 +259,7 @@ BpnScalar bpn_read_scalar(const BpnReader *reader, Datum value)
 
     if (reader->base == INT8OID)
         return bpn_integer_scalar(DatumGetInt64(value));
-    if (reader->type < BPN_TYPE_TEXT) {
+    if (bpn_type_traits[reader->type].read_as_number) {
         scalar.number[0] = bpn_read_number(reader, value);
         scalar.missing = isnan(scalar.number[0]);
         if (reader->base == NUMERICOID && fabs(scalar.number[0]) >= LARGEST_EXACT &&
@@ -296,8 +274,8 @@ BpnScalar bpn_read_scalar(const BpnReader *reader, Datum value)
         scalar.text = VARDATA_ANY(string);
         scalar.length = (int)VARSIZE_ANY_EXHDR(string);
     } else {
-        scalar.text = reader->type >= BPN_TYPE_ARRAY ? portable_text(reader->base, value)
-                                                     : output_text(reader->base, value);
+        scalar.text = bpn_type_traits[reader->type].has_parts ? portable_text(reader->base, value)
+                                                              : output_text(reader->base, value);
         scalar.length = (int)strlen(scalar.text);
     }
     if (reader->type == BPN_TYPE_CHAR)
@@ -320,7 +298,7 @@ static BpnKey uuid_key(const BpnScalar *scalar)
 
 BpnKey bpn_scalar_key(BpnScalar *scalar, BpnType type)
 {
-    if (type < BPN_TYPE_TEXT) {
+    if (bpn_type_traits[type].read_as_number) {
         if (type == BPN_TYPE_REAL && fabs(scalar->number[0]) <= FLT_MAX)
             scalar->number[0] = (float)scalar->number[0];
         if (type != BPN_TYPE_INTEGER && type != BPN_TYPE_NUMERIC)
@@ -365,9 +343,15 @@ char *bpn_spell_label(const BpnReader *reader, Datum value, const BpnScalar *sca
     case BPN_TYPE_TIMESTAMPTZ:
     case BPN_TYPE_TIME:
         return JsonEncodeDateTime(NULL, value, reader->base, &utc);
-    default:
-        return pnstrdup(scalar->text, scalar->length);
+    case BPN_TYPE_TEXT:
+    case BPN_TYPE_CHAR:
+    case BPN_TYPE_CITEXT:
+    case BPN_TYPE_UUID:
+    case BPN_TYPE_ARRAY:
+    case BPN_TYPE_OTHER:
+        break;
     }
+    return pnstrdup(scalar->text, scalar->length);
 }
 
 double bpn_enum_order(Datum value)

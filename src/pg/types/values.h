@@ -14,7 +14,7 @@ typedef struct BpnReader {
     const char *column; /* for errors */
 } BpnReader;
 
-/* One value. Types before BPN_TYPE_TEXT are numbers, and the others UTF-8 text. */
+/* One value. It is a number or UTF-8 text, as its type's traits say. */
 typedef struct BpnScalar {
     bool missing;
     double number[2]; /* the second is what the first lacks of an integer beyond 2^53 */
@@ -28,28 +28,12 @@ typedef struct BpnKey {
     int length;
 } BpnKey;
 
-static inline bool bpn_type_is_number(BpnType type)
-{
-    return type <= BPN_TYPE_INTERVAL;
-}
-
-static inline bool bpn_type_is_instant(BpnType type)
-{
-    return type >= BPN_TYPE_DATE && type <= BPN_TYPE_TIMESTAMPTZ;
-}
-
-static inline bool bpn_type_is_text(BpnType type)
-{
-    return type >= BPN_TYPE_TEXT && type <= BPN_TYPE_CITEXT;
-}
-
 BpnReader bpn_reader(Oid type, const char *column);
-const char *bpn_type_name(BpnType type);
 
 /* Refuses a reader whose values cannot stand for those that the column was trained on. */
 void bpn_check_reader(const BpnReader *reader, const BpnColumn *column);
 
-/* For a type before BPN_TYPE_TEXT. NaN is missing, and infinity an error. */
+/* For a type that is read as a number. NaN is missing, and infinity an error. */
 double bpn_read_number(const BpnReader *reader, Datum value);
 BpnScalar bpn_read_scalar(const BpnReader *reader, Datum value);
 BpnScalar bpn_integer_scalar(int64 value);

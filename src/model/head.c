@@ -1,0 +1,127 @@
+/* Each function has a case for each kind of head, so the compiler lists what a new kind needs. */
+#include "model/head.h"
+
+#include "model/reals.h"
+
+const BpnHeadTraits bpn_head_traits[] = {
+    [BPN_HEAD_VALUES] = {"regression", "mean", false},
+    [BPN_HEAD_CLASSES] = {"classification", "commonest class", true},
+};
+BPN_CHECK_TRAITS(bpn_head_traits, BPN_HEAD_KINDS);
+
+int32_t bpn_target_values(const BpnHead *head)
+{
+    switch (head->kind) {
+    case BPN_HEAD_VALUES:
+        return head->outputs;
+    case BPN_HEAD_CLASSES:
+        return 1;
+    }
+    __builtin_unreachable();
+}
+
+double bpn_prepare_targets(const BpnHead *head, const double *targets, bool fp64, void *prepared)
+{
+    switch (head->kind) {
+    case BPN_HEAD_VALUES:
+        for (int32_t t = 0; t < head->outputs; t++)
+            bpn_set_real(prepared, fp64, t, (targets[t] - head->center[t]) / head->scale[t]);
+        return 1;
+    case BPN_HEAD_CLASSES:
+        bpn_set_real(prepared, fp64, 0, targets[0]);
+        return head->class_weights[(int32_t)targets[0]];
+    }
+    __builtin_unreachable();
+}
+
+void bpn_finish_outputs(const BpnHead *head, const void *mean, bool fp64, double *outputs)
+{
+    for (int32_t o = 0; o < head->outputs; o++) {
+        outputs[o] = bpn_get_real(mean, fp64, o);
+        switch (head->kind) {
+        case BPN_HEAD_VALUES:
+            outputs[o] = head->center[o] + head->scale[o] * outputs[o];
+            break;
+        case BPN_HEAD_CLASSES:
+            break;
+        }
+    }
+}
+
+static int32_t score_classes(const BpnHead *head, double *outputs)
+{
+    int32_t best = 0;
+
+    if (bpn_has_probabilities(head)) {
+        double sum = 0;
+
+        /* A class weighted w times looked w times as common to the network. */
+        for (int32_t c = 0; c < head->outputs; c++) {
+            outputs[c] /= head->class_weights[c];
+            sum += outputs[c];
+        }
+        for (int32_t c = 0; c < head->outputs; c++)
+            outputs[c] = sum > 0 ? outputs[c] / sum : 1.0 / head->outputs;
+    }
+    for (int32_t c = 1; c < head->outputs; c++)
+        if (outputs[c] > outputs[best])
+            best = c;
+    return best;
+}
+
+int32_t bpn_score_outputs(const BpnHead *head, double *outputs)
+{
+    switch (head->kind) {
+    case BPN_HEAD_VALUES:
+        return 0;
+    case BPN_HEAD_CLASSES:
+        return score_classes(head, outputs);
+    }
+    __builtin_unreachable();
+}
+
+BpnTally *bpn_start_tally(const BpnHead *head, int32_t labels, int32_t positive, int64_t rows,
+                          BpnArena *arena)
+{
+    switch (head->kind) {
+    case BPN_HEAD_VALUES:
+        return bpn_tally_regression(arena, head->outputs);
+    case BPN_HEAD_CLASSES:
+        return bpn_tally_classes(arena, head->outputs, labels, positive, rows);
+    }
+    __builtin_unreachable();
+}
+
+void bpn_count_scores(const BpnHead *head, BpnTally *tally, const double *targets,
+                      const double *scores, int32_t predicted)
+{
+    switch (head->kind) {
+    case BPN_HEAD_VALUES:
+        bpn_count_values(tally, targets, scores);
+        break;
+    case BPN_HEAD_CLASSES:
+        bpn_count_class(tally, (int32_t)targets[0], predicted,
+                        bpn_has_probabilities(head) ? scores : NULL);
+        break;
+    }
+}
+
+void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnLayer *output_layer)
+{
+    head->kind = bpn_code_int(codec, head->kind, 0, BPN_HEAD_KINDS - 1);
+    head->link = output_layer->activation;
+    head->outputs = output_layer->units;
+    switch (head->kind) {
+    case BPN_HEAD_VALUES:
+        head->center = bpn_code_reals(codec, head->center, head->outputs, sizeof(double));
+        head->scale = bpn_code_reals(codec, head->scale, head->outputs, sizeof(double));
+        break;
+    case BPN_HEAD_CLASSES:
+        bpn_code_require(codec, head->outputs >= 2 && head->outputs <= BPN_MAX_CLASSES);
+        head->class_weights =
+            bpn_code_reals(codec, head->class_weights, head->outputs, sizeof(double));
+        for (int32_t c = 0; c < head->outputs && !codec->failed; c++)
+            bpn_code_require(codec, head->class_weights[c] > 1e-100);
+        break;
+    }
+}
