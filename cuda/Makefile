@@ -17,7 +17,8 @@ endif
 
 TARGETS := $(foreach arch,$(CUDA_ARCHS),-gencode=arch=compute_$(arch),code=sm_$(arch)) \
 	-gencode=arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
-FLAGS := -std=c++17 -O3 -lineinfo -I../src $(TARGETS) -Xcompiler=-fPIC,-Wall,-Wextra
+# A switch that misses a value is an error, in code that the host compiles: see traits.cuh.
+FLAGS := -std=c++17 -O3 -lineinfo -I../src $(TARGETS) -Xcompiler=-fPIC,-Wall,-Wextra,-Werror=switch
 ifeq ($(WERROR),1)
 FLAGS += -Werror=all-warnings -Xcompiler=-Werror
 endif

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* T is of 4, 8 or 16 bytes. Those of 16 bypass L1. */
+/* T has 4, 8 or 16 bytes. Copies of 16 bytes bypass the L1 cache. */
 template <typename T> static __device__ __forceinline__ void copy_async(T *to, const T *from)
 {
     uint32_t address = (uint32_t)__cvta_generic_to_shared(to);

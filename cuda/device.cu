@@ -1,3 +1,9 @@
+/*
+ * Finds and describes GPUs, turns CUDA's errors into ours, and moves data to and from a GPU.
+ *
+ * Data passes through two pinned buffers in turn, so the host works on one while the GPU copies the
+ * other.
+ */
 #include "device.cuh"
 
 #include <pthread.h>
@@ -12,7 +18,7 @@ static const int64_t SPIN_NANOSECONDS = 200000;
 static const int64_t LONGEST_NAP_NANOSECONDS = 250000;
 
 static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
-static Channel *idle_channels;
+static GpuHandles *idle_handles;
 
 static bool out_of_gpu_memory(BpnError *error)
 {
@@ -99,7 +105,7 @@ bool cuda_ok(cudaError_t status, BpnError *error)
     }
 }
 
-bool blas_ok(cublasStatus_t status, const Channel *channel, BpnError *error)
+bool blas_ok(cublasStatus_t status, const GpuHandles *handles, BpnError *error)
 {
     if (status == CUBLAS_STATUS_SUCCESS)
         return true;
@@ -107,7 +113,7 @@ bool blas_ok(cublasStatus_t status, const Channel *channel, BpnError *error)
         return out_of_gpu_memory(error);
 
     /* cuBLAS does not tell a lost context from its own failures. */
-    cudaError_t state = cudaStreamQuery(channel->stream);
+    cudaError_t state = cudaStreamQuery(handles->stream);
 
     if (is_sticky(state))
         return cuda_ok(state, error);
@@ -190,16 +196,16 @@ void describe_device(int gpu, BpnDeviceInfo *info)
              driver % 1000 / 10);
 }
 
-template <typename Visit> static bool for_each_event(Channel *channel, Visit visit)
+template <typename Visit> static bool for_each_event(GpuHandles *handles, Visit visit)
 {
     for (int i = 0; i < 2; i++)
-        if (!visit(&channel->transferred[i]) || !visit(&channel->checkpointed[i]) ||
-            !visit(&channel->paced[i]))
+        if (!visit(&handles->transferred[i]) || !visit(&handles->checkpointed[i]) ||
+            !visit(&handles->paced[i]))
             return false;
-    return visit(&channel->drained);
+    return visit(&handles->drained);
 }
 
-static bool fill_channel(Channel *channel, BpnError *error)
+static bool create_handles(GpuHandles *handles, BpnError *error)
 {
     cudaMemPool_t pool;
     uint64_t retained = RETAINED_BYTES;
@@ -208,63 +214,63 @@ static bool fill_channel(Channel *channel, BpnError *error)
         return cuda_ok(cudaEventCreateWithFlags(event, cudaEventDisableTiming), error);
     };
 
-    if (!cuda_ok(cudaDeviceGetDefaultMemPool(&pool, channel->gpu), error) ||
+    if (!cuda_ok(cudaDeviceGetDefaultMemPool(&pool, handles->gpu), error) ||
         !cuda_ok(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &retained),
                  error) ||
-        !cuda_ok(cudaStreamCreateWithFlags(&channel->stream, cudaStreamNonBlocking), error) ||
-        !for_each_event(channel, create) ||
-        !cuda_ok(cudaHostAlloc(&channel->pinned, pinned_bytes, cudaHostAllocMapped), error))
+        !cuda_ok(cudaStreamCreateWithFlags(&handles->stream, cudaStreamNonBlocking), error) ||
+        !for_each_event(handles, create) ||
+        !cuda_ok(cudaHostAlloc(&handles->pinned, pinned_bytes, cudaHostAllocMapped), error))
         return false;
-    channel->sums = (BpnLossSums *)(channel->pinned + 2 * TRANSFER_BYTES);
+    handles->sums = (BpnLossSums *)(handles->pinned + 2 * TRANSFER_BYTES);
     return true;
 }
 
-/* For a channel that could not be filled; the first failure has been reported. */
-static void discard_channel(Channel *channel)
+/* For handles that were only partly created. The first failure has been reported. */
+static void discard_handles(GpuHandles *handles)
 {
-    for_each_event(channel, [](cudaEvent_t *event) {
+    for_each_event(handles, [](cudaEvent_t *event) {
         return *event && cudaEventDestroy(*event) == cudaSuccess;
     });
-    if (channel->stream)
-        (void)cudaStreamDestroy(channel->stream);
-    free(channel);
+    if (handles->stream)
+        (void)cudaStreamDestroy(handles->stream);
+    free(handles);
 }
 
-Channel *take_channel(int gpu, BpnError *error)
+GpuHandles *take_handles(int gpu, BpnError *error)
 {
     if (!cuda_ok(cudaSetDevice(gpu), error))
         return NULL;
 
     pthread_mutex_lock(&idle_lock);
-    Channel **link = &idle_channels;
+    GpuHandles **link = &idle_handles;
 
     while (*link && (*link)->gpu != gpu)
         link = &(*link)->next_idle;
-    Channel *channel = *link;
+    GpuHandles *handles = *link;
 
-    if (channel)
-        *link = channel->next_idle;
+    if (handles)
+        *link = handles->next_idle;
     pthread_mutex_unlock(&idle_lock);
-    if (channel)
-        return channel;
+    if (handles)
+        return handles;
 
-    channel = (Channel *)calloc(1, sizeof *channel);
-    if (!channel) {
+    handles = (GpuHandles *)calloc(1, sizeof *handles);
+    if (!handles) {
         bpn_out_of_memory(error);
         return NULL;
     }
-    channel->gpu = gpu;
-    if (fill_channel(channel, error))
-        return channel;
-    discard_channel(channel);
+    handles->gpu = gpu;
+    if (create_handles(handles, error))
+        return handles;
+    discard_handles(handles);
     return NULL;
 }
 
-void return_channel(Channel *channel)
+void return_handles(GpuHandles *handles)
 {
     pthread_mutex_lock(&idle_lock);
-    channel->next_idle = idle_channels;
-    idle_channels = channel;
+    handles->next_idle = idle_handles;
+    idle_handles = handles;
     pthread_mutex_unlock(&idle_lock);
 }
 
@@ -295,10 +301,10 @@ bool wait_for(cudaEvent_t event, BpnError *error)
     return cuda_ok(status, error);
 }
 
-bool drain(Channel *channel, BpnError *error)
+bool drain(GpuHandles *handles, BpnError *error)
 {
-    return cuda_ok(cudaEventRecord(channel->drained, channel->stream), error) &&
-           wait_for(channel->drained, error);
+    return cuda_ok(cudaEventRecord(handles->drained, handles->stream), error) &&
+           wait_for(handles->drained, error);
 }
 
 static size_t piece_bytes(size_t bytes, size_t done)
@@ -306,33 +312,33 @@ static size_t piece_bytes(size_t bytes, size_t done)
     return bytes - done < TRANSFER_BYTES ? bytes - done : TRANSFER_BYTES;
 }
 
-static bool transfer(Channel *channel, int turn, void *to, const void *from, size_t bytes,
+static bool transfer(GpuHandles *handles, int turn, void *to, const void *from, size_t bytes,
                      BpnError *error)
 {
-    return cuda_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, channel->stream), error) &&
-           cuda_ok(cudaEventRecord(channel->transferred[turn], channel->stream), error);
+    return cuda_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, handles->stream), error) &&
+           cuda_ok(cudaEventRecord(handles->transferred[turn], handles->stream), error);
 }
 
-bool upload(Channel *channel, void *to, const void *from, size_t bytes, BpnError *error)
+bool upload(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnError *error)
 {
     for (size_t done = 0; done < bytes; done += TRANSFER_BYTES) {
-        int turn = channel->turn ^= 1;
-        char *buffer = channel->pinned + turn * TRANSFER_BYTES;
+        int turn = handles->turn ^= 1;
+        char *buffer = handles->pinned + turn * TRANSFER_BYTES;
 
-        if (!wait_for(channel->transferred[turn], error))
+        if (!wait_for(handles->transferred[turn], error))
             return false;
         memcpy(buffer, (const char *)from + done, piece_bytes(bytes, done));
-        if (!transfer(channel, turn, (char *)to + done, buffer, piece_bytes(bytes, done), error))
+        if (!transfer(handles, turn, (char *)to + done, buffer, piece_bytes(bytes, done), error))
             return false;
     }
     return true;
 }
 
-bool download(Channel *channel, void *to, const void *from, size_t bytes, BpnError *error)
+bool download(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnError *error)
 {
     auto request = [&](size_t done, int turn) {
         return done >= bytes ||
-               transfer(channel, turn, channel->pinned + turn * TRANSFER_BYTES,
+               transfer(handles, turn, handles->pinned + turn * TRANSFER_BYTES,
                         (const char *)from + done, piece_bytes(bytes, done), error);
     };
     int turn = 0;
@@ -341,9 +347,9 @@ bool download(Channel *channel, void *to, const void *from, size_t bytes, BpnErr
         return false;
     for (size_t done = 0; done < bytes; done += TRANSFER_BYTES, turn ^= 1) {
         if (!request(done + TRANSFER_BYTES, turn ^ 1) ||
-            !wait_for(channel->transferred[turn], error))
+            !wait_for(handles->transferred[turn], error))
             return false;
-        memcpy((char *)to + done, channel->pinned + turn * TRANSFER_BYTES,
+        memcpy((char *)to + done, handles->pinned + turn * TRANSFER_BYTES,
                piece_bytes(bytes, done));
     }
     return true;

@@ -1,4 +1,4 @@
-/* GPUs, their errors, and the channel through which a session talks to one. */
+/* GPUs, their errors, and the handles through which a session uses one. */
 #ifndef BPN_DEVICE_CUH
 #define BPN_DEVICE_CUH
 
@@ -14,9 +14,12 @@ struct Gpu {
     bool clusters;    /* compute capability 9.0: block clusters and overlapping launches */
 };
 
-/* Slow to create, and freeing pinned memory waits for the whole device: so channels are reused. */
-struct Channel {
-    Channel *next_idle;
+/*
+ * A session's stream, cuBLAS handle, events and pinned memory. They are slow to create, and freeing
+ * pinned memory waits for the whole device, so the next session reuses them.
+ */
+struct GpuHandles {
+    GpuHandles *next_idle;
     int gpu;
     cudaStream_t stream;
     cublasLtHandle_t blas; /* made by the first session that needs it */
@@ -31,7 +34,7 @@ struct Channel {
 
 /* Each returns whether the status is success, and otherwise fills `error`. */
 bool cuda_ok(cudaError_t status, BpnError *error);
-bool blas_ok(cublasStatus_t status, const Channel *channel, BpnError *error);
+bool blas_ok(cublasStatus_t status, const GpuHandles *handles, BpnError *error);
 
 int count_devices(BpnError *error);
 void describe_device(int gpu, BpnDeviceInfo *info);
@@ -39,15 +42,15 @@ void describe_device(int gpu, BpnDeviceInfo *info);
 bool inspect_gpu(int number, Gpu *gpu, BpnError *error);
 
 /* Also makes the GPU current in the calling thread. */
-Channel *take_channel(int gpu, BpnError *error);
-void return_channel(Channel *channel);
+GpuHandles *take_handles(int gpu, BpnError *error);
+void return_handles(GpuHandles *handles);
 
 bool wait_for(cudaEvent_t event, BpnError *error);
-/* Waits for all that is queued in the channel. */
-bool drain(Channel *channel, BpnError *error);
+/* Waits for all that is queued in the stream. */
+bool drain(GpuHandles *handles, BpnError *error);
 /* Returns once `from` has been read, which may be before the device has it. */
-bool upload(Channel *channel, void *to, const void *from, size_t bytes, BpnError *error);
-/* Waits. */
-bool download(Channel *channel, void *to, const void *from, size_t bytes, BpnError *error);
+bool upload(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnError *error);
+/* Returns once `to` is filled. */
+bool download(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnError *error);
 
 #endif

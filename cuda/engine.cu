@@ -1,4 +1,7 @@
-/* engine.h on the GPU: opens sessions, and cuts their work into stagefuls for the chosen path. */
+/*
+ * Implements engine/engine.h on the GPU. It opens a session, chooses the path that will train it,
+ * and hands that path as many batches at a time as the stage holds (stage.cuh).
+ */
 #include <stdlib.h>
 
 #include "general.cuh"
@@ -27,7 +30,7 @@ static bool lay_out(BpnSession *session)
     int64_t members = plan->member_count;
 
     session->path = choose_path(plan, &session->gpu);
-    session->precision = (BpnPrecision)greatest(plan->precision, session->path->least_precision);
+    session->precision = more_precise(plan->precision, session->path->least_precision);
     arrange_parameters(&session->parameters, &plan->network, session->path->arrangement);
     if (!session->path->lay_out(session))
         return false;
@@ -48,7 +51,7 @@ static bool lay_out(BpnSession *session)
 
 static bool allocate(BpnSession *session)
 {
-    cudaStream_t stream = session->channel->stream;
+    cudaStream_t stream = session->handles->stream;
 
     for (int i = 0; i < session->buffer_count; i++) {
         const Buffer *buffer = &session->buffers[i];
@@ -67,26 +70,26 @@ static bool allocate(BpnSession *session)
 /* Failures here have no one to go to. A lost context shows again in the next session. */
 static void release_device(BpnSession *session)
 {
-    Channel *channel = session->channel;
+    GpuHandles *handles = session->handles;
     BpnError ignored;
 
     for (int i = 0; i < session->buffer_count; i++)
         if (*session->buffers[i].address)
-            (void)cudaFreeAsync(*session->buffers[i].address, channel->stream);
+            (void)cudaFreeAsync(*session->buffers[i].address, handles->stream);
     /* Polling spares a core, but only a synchronisation makes the pool give memory back. */
-    if (drain(channel, &ignored))
-        (void)cudaStreamSynchronize(channel->stream);
+    if (drain(handles, &ignored))
+        (void)cudaStreamSynchronize(handles->stream);
     for (Replay &replay : session->replays)
         if (replay.graph)
             (void)cudaGraphExecDestroy(replay.graph);
-    return_channel(channel);
+    return_handles(handles);
 }
 
 static void close_session(BpnSession *session)
 {
     if (!session)
         return;
-    if (session->channel)
+    if (session->handles)
         release_device(session);
     free_general(session->general);
     free(session->fused);
@@ -130,7 +133,7 @@ static int64_t memory_needed(const BpnPlan *plan)
 
 static bool send(BpnSession *session, void *to, const void *from, int64_t bytes)
 {
-    return upload(session->channel, to, from, bytes, session->error);
+    return upload(session->handles, to, from, bytes, session->error);
 }
 
 static bool start(BpnSession *session)
@@ -139,8 +142,8 @@ static bool start(BpnSession *session)
 
     if (!inspect_gpu(plan->gpu, &session->gpu, session->error) || !lay_out(session))
         return false;
-    session->channel = take_channel(plan->gpu, session->error);
-    return session->channel && allocate(session) &&
+    session->handles = take_handles(plan->gpu, session->error);
+    return session->handles && allocate(session) &&
            send(session, session->inputs, plan->inputs,
                 plan->network.layers[0].inputs * sizeof(BpnInput)) &&
            (!plan->members || send(session, session->members, plan->members,
@@ -178,7 +181,7 @@ static bool write_list(BpnSession *session, int member, const uint32_t *list, in
 
 static bool capture(BpnSession *session, int batches, cudaGraphExec_t *executable)
 {
-    cudaStream_t stream = session->channel->stream;
+    cudaStream_t stream = session->handles->stream;
     cudaGraph_t graph = NULL;
 
     if (!cuda_ok(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), session->error))
@@ -204,7 +207,7 @@ static bool take_staged_steps(BpnSession *session, int batches)
     if (!replay->graph && replay->uses++ < USES_BEFORE_CAPTURE)
         return session->path->train(session, batches, {true, true});
     return (replay->graph || capture(session, batches, &replay->graph)) &&
-           cuda_ok(cudaGraphLaunch(replay->graph, session->channel->stream), session->error);
+           cuda_ok(cudaGraphLaunch(replay->graph, session->handles->stream), session->error);
 }
 
 static bool take_step_in_parts(BpnSession *session, const BpnSteps *steps, int64_t first,
@@ -220,6 +223,7 @@ static bool take_step_in_parts(BpnSession *session, const BpnSteps *steps, int64
 }
 
 #ifdef BPN_FAULTS
+/* For tests: one thread writes to an illegal address. */
 static __global__ void write_to(int *address)
 {
     *address = 1;
@@ -265,11 +269,11 @@ static bool validate(BpnSession *session, int64_t first_entry, int64_t count, ui
 
 static bool pace(BpnSession *session)
 {
-    Channel *channel = session->channel;
+    GpuHandles *handles = session->handles;
     int turn = session->paces++ % 2;
 
-    return cuda_ok(cudaEventRecord(channel->paced[turn], channel->stream), session->error) &&
-           wait_for(channel->paced[turn ^ 1], session->error);
+    return cuda_ok(cudaEventRecord(handles->paced[turn], handles->stream), session->error) &&
+           wait_for(handles->paced[turn ^ 1], session->error);
 }
 
 static bool predict(BpnSession *session, int64_t first, int64_t count, void *outputs)

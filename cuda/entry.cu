@@ -1,4 +1,6 @@
-/* The library's one symbol. It has a file of its own, since the build id changes with any source.
+/*
+ * The library's one symbol, which gives the engine only to a program with the same build id. It has
+ * a file of its own, since the build id changes with any source.
  */
 #include <string.h>
 

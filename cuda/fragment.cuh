@@ -19,7 +19,10 @@ typedef uint4 Fragment;
 
 constexpr int TILE_BYTES = WARP * sizeof(Fragment);
 
-/* Where in the tile a lane's value number `i` lies. */
+/*
+ * Where in the tile a lane's value number `i` lies. Four lanes share a row, with two columns each.
+ * Bit 0 of `i` picks one of the two, bit 1 moves 8 rows down, and bit 2 moves 8 columns right.
+ */
 BPN_SHARED int tile_row(int lane, int i)
 {
     return lane / 4 + (i & 2) * 4;
@@ -67,6 +70,7 @@ static __device__ __forceinline__ void store_fp32_tile(float *tile, const float 
     ((float4 *)tile)[WARP + lane] = {values[4], values[5], values[6], values[7]};
 }
 
+/* Rounds a lane's eight values to bf16, two to a register. */
 static __device__ __forceinline__ Fragment pack(const float *values)
 {
     uint32_t pairs[4];
@@ -78,6 +82,7 @@ static __device__ __forceinline__ Fragment pack(const float *values)
     return {pairs[0], pairs[1], pairs[2], pairs[3]};
 }
 
+/* A bf16 is the upper half of a float, so a shift or a mask widens it. */
 static __device__ __forceinline__ void unpack(float *values, Fragment fragment)
 {
     uint32_t pairs[4] = {fragment.x, fragment.y, fragment.z, fragment.w};
@@ -94,6 +99,7 @@ static __device__ __forceinline__ uint32_t transpose_quarter(uint32_t pair)
     return pair;
 }
 
+/* Each register holds an 8 x 8 quarter. All are transposed, and two of them change places. */
 static __device__ __forceinline__ Fragment transpose(Fragment tile)
 {
     return {transpose_quarter(tile.x), transpose_quarter(tile.z), transpose_quarter(tile.y),

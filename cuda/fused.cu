@@ -1,11 +1,14 @@
-/* Shapes the fused kernels' work for a network and a card. */
+/*
+ * The host's side of the fused path (fused.cuh): decides whether it suits a job, divides the work
+ * for this network and card, and launches the two kernels.
+ */
 #include "fused.cuh"
 
 #include <stdlib.h>
 
 #include "parameters.cuh"
 
-/* These keep offsets within the 16 and 32 bits that tasks have for them. */
+/* These keep offsets within the 16 and 32 bits that a TileOp has for them. */
 static const int64_t MAX_WEIGHTS = 1 << 22;
 static const int MAX_WIDTH = 4096;
 /* With a larger batch and more multiply-adds than these, latency matters less and cuBLAS wins. */
@@ -29,7 +32,7 @@ static int training_rows(const BpnPlan *plan)
     return (int)round_up(part_rows(plan->batch_size, MAX_ROWS), ROW_GRANULE);
 }
 
-/* Places the rounded weights and the trace, and cuts the update into blocks. */
+/* Places the rounded weights and the saved tiles, and cuts the update into blocks. */
 static void place_layers(UpdatePass *update, const BpnNetwork *network)
 {
     Parameters parameters;
@@ -46,8 +49,8 @@ static void place_layers(UpdatePass *update, const BpnNetwork *network)
         layer->biases = (int32_t)parameters.layers[l].biases;
         layer->forward = take(&update->rounded_stride, units * inputs);
         layer->backward = l > 0 ? take(&update->rounded_stride, units * inputs) : -1;
-        layer->input_trace = l > 0 ? take(&update->trace_stride, inputs * update->row_tiles) : -1;
-        layer->delta_trace = take(&update->trace_stride, units * update->row_tiles);
+        layer->saved_inputs = l > 0 ? take(&update->saved_stride, inputs * update->row_tiles) : -1;
+        layer->saved_deltas = take(&update->saved_stride, units * update->row_tiles);
         layer->first_block = update->blocks;
         update->blocks +=
             ceil_div(units, update->patch_size) * ceil_div(inputs, 2 * update->patch_size);
@@ -97,7 +100,7 @@ static bool shape(Fused *fused, const BpnPlan *plan, const Gpu *gpu)
     for (fused->row_tiles = small_groups > gpu->multiprocessors ? 2 : 1; fused->row_tiles > 0;
          fused->row_tiles--) {
         fused->training.cluster_bits = choose_cluster_bits(plan, gpu, fused->row_tiles);
-        list_tasks(fused, plan, NULL);
+        list_ops(fused, plan, NULL);
         if (fused->shared_bytes <= dynamic_shared_limit(gpu))
             return true;
     }
@@ -124,9 +127,9 @@ bool fused_suits(const BpnPlan *plan, const Gpu *gpu)
     return shape(&trial, plan, gpu);
 }
 
-static size_t task_bytes(const RowPass *pass)
+static size_t op_bytes(const RowPass *pass)
 {
-    return (ROW_WARPS * pass->tasks_a_warp << pass->cluster_bits) * sizeof(Task);
+    return (ROW_WARPS * pass->ops_per_warp << pass->cluster_bits) * sizeof(TileOp);
 }
 
 static bool lay_out(BpnSession *session)
@@ -149,25 +152,24 @@ static bool lay_out(BpnSession *session)
     UpdatePass *update = &fused->update;
 
     reserve(session, &update->rounded, members * update->rounded_stride * TILE_BYTES, true);
-    reserve(session, &fused->training.trace, members * update->trace_stride * TILE_BYTES);
-    reserve(session, &fused->training.tasks, task_bytes(&fused->training));
+    reserve(session, &fused->training.saved, members * update->saved_stride * TILE_BYTES);
+    reserve(session, &fused->training.ops, op_bytes(&fused->training));
     if (plan->batch_size > stage->training_rows)
         reserve(session, &update->partial, members * update->parameter_stride * sizeof(float));
     return true;
 }
 
-static bool upload_tasks(BpnSession *session)
+static bool upload_ops(BpnSession *session)
 {
     const RowPass *pass = &session->fused->training;
-    Task *tasks = (Task *)calloc(1, task_bytes(pass));
+    TileOp *ops = (TileOp *)calloc(1, op_bytes(pass));
 
-    if (!tasks)
+    if (!ops)
         return bpn_out_of_memory(session->error);
-    list_tasks(session->fused, session->plan, tasks);
-    bool ok =
-        upload(session->channel, (void *)pass->tasks, tasks, task_bytes(pass), session->error);
+    list_ops(session->fused, session->plan, ops);
+    bool ok = upload(session->handles, (void *)pass->ops, ops, op_bytes(pass), session->error);
 
-    free(tasks);
+    free(ops);
     return ok;
 }
 
@@ -179,24 +181,24 @@ static bool prepare(BpnSession *session)
     RowPass *validation = &fused->validation;
 
     update->weights = (float *)session->parameters.weights;
-    update->first = (float *)session->parameters.first;
-    update->second = (float *)session->parameters.second;
-    update->trace = training->trace;
+    update->first_moments = (float *)session->parameters.first_moments;
+    update->second_moments = (float *)session->parameters.second_moments;
+    update->saved = training->saved;
 
     training->parameters = update->weights;
     training->rounded = update->rounded;
     training->parameter_stride = update->parameter_stride;
     training->rounded_stride = update->rounded_stride;
-    training->trace_stride = update->trace_stride;
+    training->saved_stride = update->saved_stride;
     training->losses = session->training_losses;
-    training->room = session->stage.training_rows;
+    training->max_rows = session->stage.training_rows;
     training->training = true;
 
     *validation = *training;
     validation->losses = session->validation_losses;
-    validation->room = session->stage.evaluation_rows;
+    validation->max_rows = session->stage.evaluation_rows;
     validation->training = false;
-    return upload_tasks(session) && prepare_row_kernel(session) && prepare_update_kernel(session);
+    return upload_ops(session) && prepare_row_kernel(session) && prepare_update_kernel(session);
 }
 
 static bool train(BpnSession *session, int batches, Part part)
@@ -205,7 +207,7 @@ static bool train(BpnSession *session, int batches, Part part)
 
     /* Kernels read the stage before they wait, so the first must not overtake the gather. */
     for (int batch = 0; batch < batches; batch++)
-        if (!launch_row_kernel(session, pass, batch, pass->room, batch > 0) ||
+        if (!launch_row_kernel(session, pass, batch, pass->max_rows, batch > 0) ||
             !launch_update_kernel(session, batch, part))
             return false;
     return true;

@@ -18,23 +18,24 @@ constexpr int MAX_MAILBOXES = 2 * MAX_FUSED_LAYERS;
 /* The lanes that share a row's loss. */
 constexpr int LOSS_LANES = 8;
 
-enum TaskKind : uint8_t {
-    NO_TASK, /* ends a warp's list */
-    HIDDEN,  /* from a layer's inputs to its values */
-    OUTPUT,  /* from the last layer's inputs to its logits */
-    BACKWARD /* from a layer's deltas to those of the hidden layer below */
+enum OpKind : uint8_t {
+    END_OF_LIST, /* ends a warp's list */
+    HIDDEN,      /* from a layer's inputs to its values */
+    OUTPUT,      /* from the last layer's inputs to its logits */
+    BACKWARD     /* from a layer's deltas to those of the hidden layer below */
 };
 
 /*
- * A warp's work on one tile of units, for all of its block's rows. The host lists every warp's
- * tasks, because a lone warp runs index arithmetic no faster than it runs products.
+ * One operation: a warp's work on one tile of units, for all of its block's rows. The host lists
+ * every warp's operations, because a lone warp runs index arithmetic no faster than it runs
+ * products.
  */
-struct alignas(16) Task {
+struct alignas(16) TileOp {
     uint32_t weights; /* `depth` tiles of `rounded` */
     uint32_t biases;  /* in a member's parameters, in floats */
-    uint32_t trace;   /* where the result goes for the update */
+    uint32_t saved;   /* where the result goes for the update */
     uint16_t depth;
-    TaskKind kind;
+    OpKind kind;
     uint8_t activation;
     uint16_t from;   /* in shared memory, as are the next two */
     uint16_t to;     /* unless no mailbox is `filled` */
@@ -46,32 +47,33 @@ struct alignas(16) Task {
     int8_t filled;  /* the mailbox of the result, or -1 */
 };
 
+/* The row kernel's arguments. */
 struct RowPass {
-    const Task *tasks; /* [block of a cluster][warp][tasks_a_warp] */
+    const TileOp *ops; /* [block of a cluster][warp][ops_per_warp] */
     const float *parameters;
-    const Fragment *rounded;
-    /* Each layer's deltas and hidden values, transposed: [tile of units][tile of rows]. */
-    Fragment *trace;
+    const Fragment *rounded; /* the weights in bf16 */
+    /* Each layer's deltas and hidden values, for the update: [tile of units][tile of rows]. */
+    Fragment *saved;
     double *losses;
     uint32_t parameter_stride;
     uint32_t rounded_stride;
-    uint32_t trace_stride;
+    uint32_t saved_stride;
     OutputLayer output;
-    int32_t tasks_a_warp;
+    int32_t ops_per_warp;
     int32_t cluster_bits; /* log2 of the blocks that share a group of rows */
-    int32_t room;         /* staged rows a member */
+    int32_t max_rows;     /* staged rows a member */
     int32_t input_tiles;
     int32_t output_tiles;
-    int32_t output_trace;
+    int32_t saved_output_deltas;
     int32_t output_layer; /* the logits' mailbox has this number, and the deltas' the next */
     int32_t first_loss_warp;
     /* In shared memory, which starts with the inputs. */
     int32_t output_deltas;
     int32_t logits; /* float[row][logit_pitch] */
     int32_t tails;
-    int32_t task_lists;
+    int32_t op_lists;
     int32_t logit_pitch;
-    uint16_t senders[MAX_MAILBOXES]; /* the tasks or warps that fill each mailbox */
+    uint16_t senders[MAX_MAILBOXES]; /* the operations or warps that fill each mailbox */
     bool training;
 };
 
@@ -79,29 +81,30 @@ struct RowPass {
 struct TiledLayer {
     int32_t weights; /* in a member's parameters, in floats, as are the biases */
     int32_t biases;
-    int32_t forward;     /* in `rounded`: [unit_tiles][input_tiles] */
-    int32_t backward;    /* the transpose; -1 for the first layer */
-    int32_t input_trace; /* -1 for the first layer, whose inputs are staged */
-    int32_t delta_trace;
+    int32_t forward;      /* in `rounded`: [unit_tiles][input_tiles] */
+    int32_t backward;     /* the transpose; -1 for the first layer */
+    int32_t saved_inputs; /* -1 for the first layer, whose inputs are staged */
+    int32_t saved_deltas;
     int32_t unit_tiles;
     int32_t input_tiles;
     int32_t first_block;
 };
 
+/* The update kernel's arguments. */
 struct UpdatePass {
     TiledLayer layers[MAX_FUSED_LAYERS];
     int32_t layer_count;
     BpnOptimizer optimizer;
     float *weights;
-    float *first;
-    float *second;
+    float *first_moments;
+    float *second_moments;
     float *partial; /* the gradient over a batch's parts so far */
     Fragment *rounded;
-    const Fragment *trace;
+    const Fragment *saved;
     uint32_t parameter_stride;
     uint32_t rounded_stride;
-    uint32_t trace_stride;
-    int32_t row_tiles;  /* of the trace */
+    uint32_t saved_stride;
+    int32_t row_tiles;  /* of `saved` */
     int32_t patch_size; /* a block takes this many tiles of units, by twice as many of inputs */
     int32_t blocks;     /* for one member */
 };
@@ -114,8 +117,8 @@ struct Fused {
     int32_t shared_bytes;
 };
 
-/* Shapes the row kernel for `cluster_bits` and `row_tiles`. Fills `tasks` unless that is null. */
-void list_tasks(Fused *fused, const BpnPlan *plan, Task *tasks);
+/* Shapes the row kernel for `cluster_bits` and `row_tiles`. Fills `ops` unless that is null. */
+void list_ops(Fused *fused, const BpnPlan *plan, TileOp *ops);
 
 /* Hands out consecutive stretches of an array. */
 static inline int take(uint32_t *used, int64_t count)
@@ -125,14 +128,16 @@ static inline int take(uint32_t *used, int64_t count)
 }
 
 bool prepare_row_kernel(BpnSession *session);
-bool launch_row_kernel(BpnSession *session, const RowPass *pass, int batch, int rows, bool early);
+bool launch_row_kernel(BpnSession *session, const RowPass *pass, int batch, int rows,
+                       bool overlaps);
 bool prepare_update_kernel(BpnSession *session);
 bool launch_update_kernel(BpnSession *session, int batch, Part part);
 bool round_tiles(BpnSession *session, int member);
 
 /*
  * Where the card allows, a kernel starts while the one before it runs, and does what it can without
- * that one's results. It reads those past L1, which could hold what they were a step ago.
+ * that one's results. It reads those with __ldcg or a 16-byte copy_async. Both bypass the L1 cache,
+ * which could still hold the values of a step ago.
  */
 static __device__ __forceinline__ void await_previous_kernel()
 {

@@ -56,7 +56,7 @@ static __device__ __forceinline__ void sum_span(float *gradients, float *bias_su
                                                 const Fragment *deltas, const Fragment *inputs,
                                                 int count)
 {
-    const uint32_t TWO_ONES = 0x3f803f80;
+    const uint32_t TWO_ONES = 0x3f803f80; /* in bf16; a product with ones sums the deltas */
     auto add = [&](int r) {
         Fragment delta = deltas[r * WARP];
 
@@ -82,9 +82,9 @@ static __device__ __forceinline__ State<LANE_VALUES> load_tile(const UpdatePass 
     State<LANE_VALUES> tile = {};
 
     load_fp32_tile(tile.values, pass.weights + at, threadIdx.x);
-    load_fp32_tile(tile.first, pass.first + at, threadIdx.x);
-    if (OPTIMIZER != BPN_SGD)
-        load_fp32_tile(tile.second, pass.second + at, threadIdx.x);
+    load_fp32_tile(tile.first, pass.first_moments + at, threadIdx.x);
+    if (has_second_moment(OPTIMIZER))
+        load_fp32_tile(tile.second, pass.second_moments + at, threadIdx.x);
     return tile;
 }
 
@@ -110,17 +110,17 @@ static __device__ __forceinline__ void store_tile(const UpdatePass &pass, uint32
                                                   const State<LANE_VALUES> &tile)
 {
     store_fp32_tile(pass.weights + at, tile.values, threadIdx.x);
-    store_fp32_tile(pass.first + at, tile.first, threadIdx.x);
-    if (OPTIMIZER != BPN_SGD)
-        store_fp32_tile(pass.second + at, tile.second, threadIdx.x);
+    store_fp32_tile(pass.first_moments + at, tile.first, threadIdx.x);
+    if (has_second_moment(OPTIMIZER))
+        store_fp32_tile(pass.second_moments + at, tile.second, threadIdx.x);
 }
 
 template <BpnOptimizer OPTIMIZER>
 static __device__ __forceinline__ State<1> load_bias(const UpdatePass &pass, uint32_t at)
 {
     return {{__ldcg(pass.weights + at)},
-            {__ldcg(pass.first + at)},
-            {OPTIMIZER == BPN_SGD ? 0 : __ldcg(pass.second + at)}};
+            {__ldcg(pass.first_moments + at)},
+            {has_second_moment(OPTIMIZER) ? __ldcg(pass.second_moments + at) : 0}};
 }
 
 template <BpnOptimizer OPTIMIZER>
@@ -135,14 +135,18 @@ static __device__ __forceinline__ void update_bias(const UpdatePass &pass, uint3
     }
     apply<OPTIMIZER>(rule, true, &bias, &gradient);
     pass.weights[at] = bias.values[0];
-    pass.first[at] = bias.first[0];
-    if (OPTIMIZER != BPN_SGD)
-        pass.second[at] = bias.second[0];
+    pass.first_moments[at] = bias.first[0];
+    if (has_second_moment(OPTIMIZER))
+        pass.second_moments[at] = bias.second[0];
 }
 
 /*
  * A block takes a patch of UNITS tiles of units by twice as many of inputs, and a warp one tile.
- * The grid is (patches of all layers, members), and a block is (lanes, inputs, units).
+ * The grid is (patches of all layers, members), and a block is (lanes, inputs, units). The warps of
+ * the first tile of inputs also update their units' biases.
+ *
+ * The result repeats because one warp sums a tile over all the rows, in order, and no other warp
+ * writes that tile.
  */
 template <BpnOptimizer OPTIMIZER, int UNITS>
 static __global__ void __launch_bounds__(2 * UNITS * UNITS * WARP, 3)
@@ -183,10 +187,10 @@ static __global__ void __launch_bounds__(2 * UNITS * UNITS * WARP, 3)
 
     Fragment *deltas = shared + threadIdx.z * SPAN * WARP + lane;
     Fragment *inputs = shared + (UNITS + threadIdx.y) * SPAN * WARP + lane;
-    const Fragment *trace = pass.trace + blockIdx.y * pass.trace_stride * WARP;
-    const Fragment *all_deltas = trace + layer.delta_trace * WARP;
-    const Fragment *all_inputs = l > 0 ? trace + layer.input_trace * WARP
-                                       : (const Fragment *)staged.columns +
+    const Fragment *saved = pass.saved + blockIdx.y * pass.saved_stride * WARP;
+    const Fragment *all_deltas = saved + layer.saved_deltas * WARP;
+    const Fragment *all_inputs = l > 0 ? saved + layer.saved_inputs * WARP
+                                       : (const Fragment *)staged.transposed_inputs +
                                              blockIdx.y * layer.input_tiles * pass.row_tiles * WARP;
     float gradients[LANE_VALUES] = {};
     float bias_sums[4] = {};
@@ -230,7 +234,10 @@ static __global__ void __launch_bounds__(2 * UNITS * UNITS * WARP, 3)
                                lane % 2 ? bias_sums[2] : bias_sums[0]);
 }
 
-/* A warp for each tile of a layer: the grid is (input tiles, unit tiles). */
+/*
+ * Makes the bf16 copies of a layer's new weights. A block is one warp, which rounds one tile and
+ * sums nothing. The grid is (input tiles, unit tiles).
+ */
 static __global__ void round_layer(TiledLayer layer, const float *parameters, Fragment *rounded)
 {
     float weights[LANE_VALUES];
@@ -258,9 +265,15 @@ bool round_tiles(BpnSession *session, int member)
 
 template <int UNITS> static auto kernel_for_patch(BpnOptimizer optimizer)
 {
-    return optimizer == BPN_ADAM  ? update_tiles<BPN_ADAM, UNITS>
-           : optimizer == BPN_SGD ? update_tiles<BPN_SGD, UNITS>
-                                  : update_tiles<BPN_RMSPROP, UNITS>;
+    switch (optimizer) {
+    case BPN_ADAM:
+        return update_tiles<BPN_ADAM, UNITS>;
+    case BPN_SGD:
+        return update_tiles<BPN_SGD, UNITS>;
+    case BPN_RMSPROP:
+        return update_tiles<BPN_RMSPROP, UNITS>;
+    }
+    __builtin_unreachable();
 }
 
 static auto update_kernel(const UpdatePass *pass)
@@ -281,7 +294,7 @@ bool launch_update_kernel(BpnSession *session, int batch, Part part)
                     dim3(WARP, 2 * pass->patch_size, pass->patch_size),
                     3 * pass->patch_size * SPAN * TILE_BYTES};
 
-    shape.early = true;
+    shape.overlaps = true;
     return launch(session, update_kernel(pass), shape, *pass,
                   staged_batch<float, bf16>(session, batch), part);
 }

@@ -1,4 +1,9 @@
-/* The general path: any network in any precision, a cuBLAS product at a time. */
+/*
+ * The general path, which trains any network in any precision.
+ *
+ * A step goes forward and back a layer at a time. cuBLAS makes a dense layer's matrix products, for
+ * all members at once, and the kernels in general_forward.cuh and general_backward.cuh do the rest.
+ */
 #include "general.cuh"
 
 #include <stdlib.h>
@@ -12,7 +17,7 @@ static const int64_t TRAINING_BYTES = 1 << 30;
 static const int64_t MAX_VALIDATION_ROWS = 2048;
 static const int64_t MAX_PREDICTION_ROWS = 8192;
 static const int64_t EVALUATION_BYTES = 128 << 20;
-static const int STEPS_A_GRAPH = 16;
+static const int STEPS_PER_GRAPH = 16;
 
 struct GeneralLayer {
     Product evaluation;
@@ -98,7 +103,7 @@ static bool lay_out(BpnSession *session)
     /* Slopes and deltas take at most as much again as the values, each. */
     stage->training_rows =
         part_rows(plan->batch_size, rows_within(session, TRAINING_BYTES / 3, MAX_TRAINING_ROWS));
-    stage->capacity = stage_capacity(session, STEPS_A_GRAPH);
+    stage->capacity = stage_capacity(session, STEPS_PER_GRAPH);
     if (!lay_out_forward(session, stage->training_rows))
         return false;
 
@@ -356,8 +361,8 @@ template <typename real> static bool update(BpnSession *session, const Batch<rea
     update.batches = batches;
     update.gradients = (const real *)session->general->gradients;
     update.weights = (real *)parameters->weights;
-    update.first = (real *)parameters->first;
-    update.second = (real *)parameters->second;
+    update.first_moments = (real *)parameters->first_moments;
+    update.second_moments = (real *)parameters->second_moments;
     update.rounded = session->general->rounded;
     update.losses = session->training_losses;
     update.size = parameters->size;
@@ -413,7 +418,7 @@ bool general_predict(BpnSession *session, int rows, void *outputs)
     };
 
     return plan_evaluation(session) && with_types(session, compute) &&
-           download(session->channel, outputs, general->outputs,
+           download(session->handles, outputs, general->outputs,
                     rows * real_bytes(session) * shape.layer.units, session->error);
 }
 

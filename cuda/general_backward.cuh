@@ -7,6 +7,9 @@
 /*
  * Kernels that sum over rows give a block a strip of columns and a chunk of rows. Their grid is
  * (strips, members, chunks).
+ *
+ * Their sums repeat because the order is fixed: a thread's rows, then a warp's lanes, a block's
+ * warps and a strip's chunks. Timing decides only which block adds up the chunks.
  */
 constexpr int CHUNK_ROWS = 512;
 
@@ -18,7 +21,10 @@ template <typename real> struct ColumnSums {
     bool accumulate;
 };
 
-/* Whether this block is the last of its strip to get here, and so sees the others' stores. */
+/*
+ * Whether this block is the last of its strip to get here, and so sees the others' stores. The last
+ * block's atomicInc wraps the count to zero, ready for the next launch.
+ */
 static __device__ bool finishes_strip(uint32_t *done)
 {
     __threadfence();
@@ -83,7 +89,11 @@ template <typename Operand> struct Slopes {
     }
 };
 
-/* Multiplies `deltas` by their slopes, and sums them into the biases' gradient. */
+/*
+ * Multiplies `deltas` by their slopes, and sums them into the biases' gradient. A thread takes one
+ * Vector of units in every DOWN-th row of its block's chunk. The sums repeat as CHUNK_ROWS
+ * explains.
+ */
 template <typename real, typename Operand>
 static __global__ void __launch_bounds__(THREADS, 3)
     finish_deltas(LayerShape shape, Operand *deltas, Slopes<Operand> slopes, ColumnSums<real> out)
@@ -131,7 +141,11 @@ static __global__ void __launch_bounds__(THREADS, 3)
     add_up_strip<DELTA_STRIP<Operand>, Values::SIZE>(sums, out, shape.member_stride);
 }
 
-/* Makes the weights' gradient and, if they are wanted, the deltas of the layer's inputs. */
+/*
+ * Makes a window layer's weight gradient and, if they are wanted, the deltas of its inputs. A lane
+ * takes one input, and a block's warps take the rows of its chunk in turn. The sums repeat as
+ * CHUNK_ROWS explains.
+ */
 template <typename real, typename Operand>
 static __global__ void window_backward(LayerShape shape, const real *parameters,
                                        const Operand *inputs, const Operand *deltas,
@@ -158,9 +172,9 @@ template <typename real> struct Update {
     const Batch<real> *batches;
     const real *gradients;
     real *weights;
-    real *first;
-    real *second;  /* null for SGD */
-    bf16 *rounded; /* null unless products are in bf16 */
+    real *first_moments;
+    real *second_moments; /* null for SGD */
+    bf16 *rounded;        /* null unless products are in bf16 */
     double *losses;
     int64_t size;
     int32_t loss_pitch;
@@ -169,7 +183,10 @@ template <typename real> struct Update {
     int64_t ends[BPN_MAX_LAYERS];   /* to here */
 };
 
-/* A thread takes a Vector of parameters, of any layer. */
+/*
+ * Applies the optimiser. A thread takes one Vector of a member's parameters, of any layer. The
+ * result repeats because each parameter depends only on its own gradient and moments.
+ */
 template <typename real>
 static __global__ void update_parameters(const __grid_constant__ Update<real> update)
 {
@@ -182,8 +199,9 @@ static __global__ void update_parameters(const __grid_constant__ Update<real> up
 
     Values gradient = *(const Values *)(update.gradients + at);
     Values weight = *(const Values *)(update.weights + at);
-    Values first = *(const Values *)(update.first + at);
-    Values second = update.second ? *(const Values *)(update.second + at) : Values();
+    Values first = *(const Values *)(update.first_moments + at);
+    Values second =
+        update.second_moments ? *(const Values *)(update.second_moments + at) : Values();
     Batch<real> batch = update.batches[blockIdx.y];
     Vector<bf16, Values::SIZE> rounded;
     bool finite = true;
@@ -199,9 +217,9 @@ static __global__ void update_parameters(const __grid_constant__ Update<real> up
         finite &= isfinite(weight.at[i]);
     }
     *(Values *)(update.weights + at) = weight;
-    *(Values *)(update.first + at) = first;
-    if (update.second)
-        *(Values *)(update.second + at) = second;
+    *(Values *)(update.first_moments + at) = first;
+    if (update.second_moments)
+        *(Values *)(update.second_moments + at) = second;
     if (update.rounded)
         *(decltype(rounded) *)(update.rounded + at) = rounded;
     /* cuBLAS's ReLU may turn NaN into 0, and so hide a divergence from the loss. */
@@ -209,6 +227,7 @@ static __global__ void update_parameters(const __grid_constant__ Update<real> up
         update.losses[blockIdx.y * update.loss_pitch] = NAN;
 }
 
+/* Makes the bf16 copy of new weights. A thread rounds one value at a time. */
 static __global__ void round_to_bf16(const float *values, bf16 *rounded, int64_t count)
 {
     for (int64_t i = first_item(); i < count; i += item_stride())

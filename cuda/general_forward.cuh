@@ -47,7 +47,11 @@ struct LayerShape {
     }
 };
 
-/* Turns W x into activations in place. `slopes`, if wanted, gets their derivatives at z. */
+/*
+ * Turns W x into activations in place. `slopes`, if wanted, gets their derivatives at z. A thread
+ * takes one Vector of a row's units. The result repeats because threads share nothing, and dropout
+ * is a hash of the seed, step, layer, row and unit.
+ */
 template <typename real, typename Operand>
 static __global__ void activate(LayerShape shape, const Batch<real> *batches,
                                 const real *parameters, Operand *values, Operand *slopes)
@@ -79,6 +83,7 @@ static __global__ void activate(LayerShape shape, const Batch<real> *batches,
         }
     };
 
+    /* With a constant, the compiler drops the switch from the usual case. */
     if (shape.layer.activation == BPN_RELU)
         apply(BPN_RELU);
     else
@@ -88,7 +93,11 @@ static __global__ void activate(LayerShape shape, const Batch<real> *batches,
         *(Values *)(slopes + at) = slope;
 }
 
-/* A warp takes a row of W x. Without `deltas` it validates. */
+/*
+ * Makes each row's loss and output deltas from W x; without `deltas` it validates. A warp takes a
+ * row, and a lane every 32nd unit. The result repeats because lanes are added in a fixed order, and
+ * each row adds to a loss accumulator of its own.
+ */
 template <typename real, typename Operand>
 static __global__ void measure_loss(LayerShape shape, OutputLayer output,
                                     Staged<real, Operand> staged, const real *parameters,
@@ -118,10 +127,13 @@ static __global__ void measure_loss(LayerShape shape, OutputLayer output,
         for (int unit = (present ? output.units : 0) + lane; unit < shape.place.units; unit += WARP)
             deltas[at + unit] = (Operand)0.0f;
     if (present && lane == 0)
-        losses[member_row + loss_slot(batch, row, shape.rows, deltas != NULL)] += loss;
+        losses[member_row + accumulator_index(batch, row, shape.rows, deltas != NULL)] += loss;
 }
 
-/* A warp takes a row through every member, into outputs[row][unit]. */
+/*
+ * Averages the members' activated outputs into outputs[row][unit]. A warp takes a row, and a lane
+ * every 32nd unit. The result repeats because a lane adds the members in order.
+ */
 template <typename real>
 static __global__ void average_outputs(LayerShape shape, int members, int rows,
                                        const real *parameters, const real *logits, real *outputs)
@@ -152,7 +164,11 @@ static __global__ void average_outputs(LayerShape shape, int members, int rows,
     }
 }
 
-/* A window layer has one weight for each input. A group of `lanes` makes one unit's W x. */
+/*
+ * Makes W x for a window layer, which has one weight for each input. A group of `lanes` takes one
+ * unit of one row. The result repeats because each lane adds its inputs in order, and the lanes are
+ * added in a fixed order.
+ */
 template <typename real, typename Operand>
 static __global__ void window_forward(LayerShape shape, int lanes, const real *parameters,
                                       const Operand *inputs, Operand *values)

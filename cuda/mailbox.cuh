@@ -69,7 +69,7 @@ static __device__ __forceinline__ void open_cluster_mailbox(Mailbox *mailbox, ui
 }
 
 /* After this, every block's mailboxes are open. */
-static __device__ __forceinline__ void meet_cluster()
+static __device__ __forceinline__ void cluster_barrier()
 {
     __syncwarp();
     asm volatile("barrier.cluster.arrive.relaxed.aligned;\n"

@@ -1,11 +1,11 @@
 /*
- * The online path's kernel for textbook backpropagation: SGD on a small dense network, a row at a
- * time. One block takes a member through thousands of steps with the weights in registers.
+ * The online path for SGD on a small dense network, a row at a time. One block takes a member
+ * through thousands of steps with the weights in registers.
  *
- * Each product, a layer forward or the way back through one, has warps of its own, so a thread has
- * one job and works out its addresses once. It holds TERMS weights of one sum. The way back needs a
- * layer's weights by column, so its threads keep a second copy. Both copies get the same update
- * from the same numbers, and so stay equal.
+ * Each matrix-vector product (matvec), a layer forward or the way back through one, has warps of
+ * its own. So a thread works out its addresses once, and holds TERMS weights of one sum. The way
+ * back needs a layer's weights by column, so its threads keep a second copy. Both copies get the
+ * same update from the same numbers, and so stay equal.
  */
 #include <stdlib.h>
 
@@ -17,7 +17,7 @@
 constexpr int TERMS = 16;
 constexpr int MAX_THREADS = 768;
 constexpr int MAX_LAYERS = 6;
-static const int STEPS_A_LAUNCH = 4096;
+static const int STEPS_PER_LAUNCH = 4096;
 
 /* Vectors in shared memory leave 16 bytes after every TERMS values, to spread them over banks. */
 BPN_SHARED int skewed(int index, int real_size)
@@ -26,7 +26,7 @@ BPN_SHARED int skewed(int index, int real_size)
 }
 
 /* One product: `sums` sums of `terms` terms. Vectors are offsets in a step's shared memory. */
-struct Job {
+struct Matvec {
     int32_t first_thread;
     int32_t lane_bits; /* log2 of the threads that share a sum */
     int32_t sums;
@@ -35,15 +35,16 @@ struct Job {
     int32_t biases;
     int32_t sum_stride;
     int32_t term_stride;
-    int32_t factors;  /* the vector that the weights multiply */
-    int32_t partners; /* by sum: a weight's gradient is its sum's partner times its factor */
-    int32_t values;   /* of the layer whose units the sums are */
-    int32_t deltas;   /* the same; its slopes until the way back */
+    int32_t term_factors; /* the vector that the weights multiply */
+    int32_t sum_factors;  /* a weight's gradient is its sum's factor times its term's */
+    int32_t values;       /* of the layer whose units the sums are */
+    int32_t deltas;       /* the same; its slopes until the way back */
     BpnActivation activation;
 };
 
 struct OneRow {
-    Job jobs[2 * MAX_LAYERS - 1]; /* each layer forward, then back through all but the first */
+    Matvec
+        matvecs[2 * MAX_LAYERS - 1]; /* each layer forward, then back through all but the first */
     int32_t layer_count;
     OutputLayer output;
     int32_t loss_lanes;
@@ -62,15 +63,15 @@ template <typename real> struct alignas(16) Terms {
     real at[TERMS];
 };
 
-/* A thread's part in its job. */
-template <typename real> struct Worker {
+/* A thread's share of its matvec. */
+template <typename real> struct ThreadShare {
     real weights[TERMS];
     real bias;
-    int job;
+    int matvec;
     int sum;
     int lanes;
-    int factors;
-    int partner;
+    int term_factors;
+    int sum_factor;
     int value;
     int delta;
     BpnActivation activation;
@@ -79,93 +80,95 @@ template <typename real> struct Worker {
 
 /* Calls visit(i, at) for each real parameter that the thread holds. Number TERMS is the bias. */
 template <typename Visit>
-static __device__ __forceinline__ void for_each_parameter(const Job &job, Visit visit)
+static __device__ __forceinline__ void for_each_parameter(const Matvec &matvec, Visit visit)
 {
-    int thread = threadIdx.x - job.first_thread;
-    int sum = thread >> job.lane_bits;
-    int first = (thread & ((1 << job.lane_bits) - 1)) * TERMS;
+    int thread = threadIdx.x - matvec.first_thread;
+    int sum = thread >> matvec.lane_bits;
+    int first = (thread & ((1 << matvec.lane_bits) - 1)) * TERMS;
 
-    if (sum >= job.sums)
+    if (sum >= matvec.sums)
         return;
 #pragma unroll
     for (int i = 0; i < TERMS; i++)
-        if (first + i < job.terms)
-            visit(i, job.weights + sum * job.sum_stride + (first + i) * job.term_stride);
-    if (first == 0 && job.biases >= 0)
-        visit(TERMS, job.biases + sum);
-}
-
-template <typename real> static __device__ __forceinline__ Worker<real> find_job(const OneRow &plan)
-{
-    Worker<real> worker = {};
-
-    while (worker.job < 2 * plan.layer_count - 2 &&
-           (int)threadIdx.x >= plan.jobs[worker.job + 1].first_thread)
-        worker.job++;
-
-    const Job &job = plan.jobs[worker.job];
-    int thread = threadIdx.x - job.first_thread;
-    int lane = thread & ((1 << job.lane_bits) - 1);
-
-    /* Spare threads repeat the last sum's reads, and store nothing. */
-    worker.sum = min(thread >> job.lane_bits, job.sums - 1);
-    worker.leads = lane == 0 && thread >> job.lane_bits < job.sums;
-    worker.lanes = 1 << job.lane_bits;
-    worker.factors = job.factors + skewed(lane * TERMS, sizeof(real));
-    worker.partner = job.partners + skewed(worker.sum, sizeof(real));
-    worker.value = job.values + skewed(worker.sum, sizeof(real));
-    worker.delta = job.deltas + skewed(worker.sum, sizeof(real));
-    worker.activation = job.activation;
-    return worker;
+        if (first + i < matvec.terms)
+            visit(i, matvec.weights + sum * matvec.sum_stride + (first + i) * matvec.term_stride);
+    if (first == 0 && matvec.biases >= 0)
+        visit(TERMS, matvec.biases + sum);
 }
 
 template <typename real>
-static __device__ __forceinline__ void do_job(const Worker<real> &worker, int layer_count,
-                                              real dropout, real *step)
+static __device__ __forceinline__ ThreadShare<real> find_share(const OneRow &one_row)
 {
-    const Terms<real> &factors = *(const Terms<real> *)(step + worker.factors);
-    real sums[4] = {worker.bias};
+    ThreadShare<real> share = {};
+
+    while (share.matvec < 2 * one_row.layer_count - 2 &&
+           (int)threadIdx.x >= one_row.matvecs[share.matvec + 1].first_thread)
+        share.matvec++;
+
+    const Matvec &matvec = one_row.matvecs[share.matvec];
+    int thread = threadIdx.x - matvec.first_thread;
+    int lane = thread & ((1 << matvec.lane_bits) - 1);
+
+    /* Spare threads repeat the last sum's reads, and store nothing. */
+    share.sum = min(thread >> matvec.lane_bits, matvec.sums - 1);
+    share.leads = lane == 0 && thread >> matvec.lane_bits < matvec.sums;
+    share.lanes = 1 << matvec.lane_bits;
+    share.term_factors = matvec.term_factors + skewed(lane * TERMS, sizeof(real));
+    share.sum_factor = matvec.sum_factors + skewed(share.sum, sizeof(real));
+    share.value = matvec.values + skewed(share.sum, sizeof(real));
+    share.delta = matvec.deltas + skewed(share.sum, sizeof(real));
+    share.activation = matvec.activation;
+    return share;
+}
+
+template <typename real>
+static __device__ __forceinline__ void compute_share(const ThreadShare<real> &share,
+                                                     int layer_count, real dropout, real *step)
+{
+    const Terms<real> &term_factors = *(const Terms<real> *)(step + share.term_factors);
+    real sums[4] = {share.bias};
 
 #pragma unroll
     for (int i = 0; i < TERMS; i++)
-        sums[i % 4] += worker.weights[i] * factors.at[i];
+        sums[i % 4] += share.weights[i] * term_factors.at[i];
 
-    real sum = group_sum((sums[0] + sums[1]) + (sums[2] + sums[3]), worker.lanes);
+    real sum = group_sum((sums[0] + sums[1]) + (sums[2] + sums[3]), share.lanes);
 
-    if (!worker.leads)
+    if (!share.leads)
         return;
-    if (worker.job >= layer_count) {
-        step[worker.delta] *= sum;
-    } else if (worker.job == layer_count - 1) {
-        step[worker.value] = sum;
+    if (share.matvec >= layer_count) {
+        step[share.delta] *= sum;
+    } else if (share.matvec == layer_count - 1) {
+        step[share.value] = sum;
     } else {
         auto activate = [&](BpnActivation activation) {
             real a = bpn_activate_unit(activation, sum);
 
-            step[worker.value] = a * dropout;
-            step[worker.delta] = bpn_slope(activation, sum, a) * dropout;
+            step[share.value] = a * dropout;
+            step[share.delta] = bpn_slope(activation, sum, a) * dropout;
         };
 
         /* The usual case is spelled out, as jumps cost a lone warp more than arithmetic does. */
-        if (worker.activation == BPN_SIGMOID)
+        if (share.activation == BPN_SIGMOID)
             activate(BPN_SIGMOID);
         else
-            activate(worker.activation);
+            activate(share.activation);
     }
 }
 
 /* Padding's factors are zero, so its weights stay zero. */
 template <bool MOMENTUM, bool DECAY, typename real>
-static __device__ __forceinline__ void update(Worker<real> *worker, bool has_bias, const real *rule,
-                                              const real *step, real *moments)
+static __device__ __forceinline__ void update(ThreadShare<real> *share, bool has_bias,
+                                              const real *rule, const real *step, real *moments)
 {
-    const Terms<real> &factors = *(const Terms<real> *)(step + worker->factors);
-    real partner = step[worker->partner];
+    const Terms<real> &term_factors = *(const Terms<real> *)(step + share->term_factors);
+    real sum_factor = step[share->sum_factor];
     real local_rule[BPN_RULE_SIZE];
     auto apply = [&](int i, real *parameter, real gradient) {
         real first = MOMENTUM ? moments[i * MAX_THREADS] : 0;
         real unused = 0;
 
+        /* Biases do not decay, so calling a weight a bias leaves the decay out. */
         *parameter = bpn_update(BPN_SGD, local_rule, i == TERMS || !DECAY, *parameter, gradient,
                                 &first, &unused);
         if (MOMENTUM)
@@ -179,14 +182,14 @@ static __device__ __forceinline__ void update(Worker<real> *worker, bool has_bia
         local_rule[BPN_RULE_KEEP1] = -0.0; /* x + -0 is x, so the compiler drops the moment */
 #pragma unroll
     for (int i = 0; i < TERMS; i++)
-        apply(i, &worker->weights[i], partner * factors.at[i]);
+        apply(i, &share->weights[i], sum_factor * term_factors.at[i]);
     if (has_bias)
-        apply(TERMS, &worker->bias, partner);
+        apply(TERMS, &share->bias, sum_factor);
 }
 
 /* The last warp starts to copy staged row number `index` to shared memory. */
 template <typename real>
-static __device__ __forceinline__ void fetch_row(const OneRow &plan, Staged<real, real> staged,
+static __device__ __forceinline__ void fetch_row(const OneRow &one_row, Staged<real, real> staged,
                                                  int index, Batch<real> *batch, real *step)
 {
     int64_t at = (int64_t)index * gridDim.x + blockIdx.x;
@@ -195,130 +198,142 @@ static __device__ __forceinline__ void fetch_row(const OneRow &plan, Staged<real
     if (lane < (int)(sizeof *batch / sizeof(uint4)))
         copy_async((uint4 *)batch + lane, (const uint4 *)&staged.batch[at] + lane);
 #pragma unroll 1
-    for (int i = lane; i < plan.jobs[0].terms; i += WARP)
-        copy_async(step + skewed(i, sizeof(real)), staged.inputs + at * plan.input_pitch + i);
+    for (int i = lane; i < one_row.matvecs[0].terms; i += WARP)
+        copy_async(step + skewed(i, sizeof(real)), staged.inputs + at * one_row.input_pitch + i);
 #pragma unroll 1
-    for (int i = lane; i < plan.output.tail.width; i += WARP)
-        copy_async(step + plan.tail + i, staged.tails + at * plan.output.tail.width + i);
+    for (int i = lane; i < one_row.output.tail.width; i += WARP)
+        copy_async(step + one_row.tail + i, staged.tails + at * one_row.output.tail.width + i);
 }
 
 /* Holds up the block as __syncthreads does, but warps may come to it from different places. */
-static __device__ __forceinline__ void meet()
+static __device__ __forceinline__ void block_barrier()
 {
     __barrier_sync(0);
 }
 
-/* In a step the block meets after each layer, after the loss, and after each layer back. */
+/*
+ * The last warp's work. Every warp passes the same barriers in a step: one after each layer, one
+ * after the loss, and one after each layer on the way back.
+ */
 template <typename real>
-static __device__ void fetch_and_measure(const OneRow &plan, Staged<real, real> staged, int steps,
-                                         Batch<real> *batches, real *shared, double *loss_sum)
+static __device__ void fetch_and_measure(const OneRow &one_row, Staged<real, real> staged,
+                                         int steps, Batch<real> *batches, real *shared,
+                                         double *loss_sum)
 {
-    const real *logits = shared + plan.jobs[plan.layer_count - 1].values;
-    real *deltas = shared + plan.jobs[plan.layer_count - 1].deltas;
-    bool classic = plan.output.loss == BPN_MSE && plan.output.activation == BPN_SIGMOID;
+    const real *logits = shared + one_row.matvecs[one_row.layer_count - 1].values;
+    real *deltas = shared + one_row.matvecs[one_row.layer_count - 1].deltas;
+    bool mse_of_sigmoid =
+        one_row.output.loss == BPN_MSE && one_row.output.activation == BPN_SIGMOID;
     int lane = threadIdx.x % WARP;
     double sum = *loss_sum;
 
-    fetch_row(plan, staged, 0, &batches[0], shared);
+    fetch_row(one_row, staged, 0, &batches[0], shared);
     await_copies();
-    meet();
+    block_barrier();
     for (int i = 0; i < steps; i++) {
-        real *step = shared + i % 2 * plan.step_size;
+        real *step = shared + i % 2 * one_row.step_size;
 
-        meet();
+        block_barrier();
         /* Every update of the step before is over, so its memory is free. */
         if (i + 1 < steps)
-            fetch_row(plan, staged, i + 1, &batches[(i + 1) % 2],
-                      shared + (i + 1) % 2 * plan.step_size);
+            fetch_row(one_row, staged, i + 1, &batches[(i + 1) % 2],
+                      shared + (i + 1) % 2 * one_row.step_size);
 #pragma unroll 1
-        for (int l = 1; l < plan.layer_count; l++)
-            meet();
+        for (int l = 1; l < one_row.layer_count; l++)
+            block_barrier();
 
         auto measure = [&](BpnLoss loss, BpnActivation activation) {
             return row_loss(
-                {plan.output.tail, loss, activation, plan.output.units}, plan.loss_lanes,
-                lane < plan.loss_lanes, (const real *)step + plan.tail, (real)1,
+                {one_row.output.tail, loss, activation, one_row.output.units}, one_row.loss_lanes,
+                lane < one_row.loss_lanes, (const real *)step + one_row.tail, (real)1,
                 [&](int unit) {
-                    return logits[i % 2 * plan.step_size + skewed(unit, sizeof(real))];
+                    return logits[i % 2 * one_row.step_size + skewed(unit, sizeof(real))];
                 },
                 [&](int unit, real gradient) {
-                    deltas[i % 2 * plan.step_size + skewed(unit, sizeof(real))] = gradient;
+                    deltas[i % 2 * one_row.step_size + skewed(unit, sizeof(real))] = gradient;
                 });
         };
-        real loss = classic ? measure(BPN_MSE, BPN_SIGMOID)
-                            : measure(plan.output.loss, plan.output.activation);
+        real loss = mse_of_sigmoid ? measure(BPN_MSE, BPN_SIGMOID)
+                                   : measure(one_row.output.loss, one_row.output.activation);
 
         await_copies();
-        meet();
-        sum += group_sum(loss, plan.loss_lanes);
+        block_barrier();
+        sum += group_sum(loss, one_row.loss_lanes);
 #pragma unroll 1
-        for (int l = 1; l < plan.layer_count; l++)
-            meet();
+        for (int l = 1; l < one_row.layer_count; l++)
+            block_barrier();
     }
     if (lane == 0)
         *loss_sum = sum;
 }
 
 template <bool MOMENTUM, typename real>
-static __device__ void work(const OneRow &plan, int steps, const Batch<real> *batches, real *shared,
-                            real *parameters, real *all_moments)
+static __device__ void train_share(const OneRow &one_row, int steps, const Batch<real> *batches,
+                                   real *shared, real *parameters, real *all_moments)
 {
-    Worker<real> worker = find_job<real>(plan);
-    bool forward = worker.job < plan.layer_count;
-    /* Of the step's meetings, how many come before this job. */
-    int before = forward ? worker.job : worker.job + 1;
-    real *moments = shared + 2 * plan.step_size + threadIdx.x;
+    ThreadShare<real> share = find_share<real>(one_row);
+    bool forward = share.matvec < one_row.layer_count;
+    /* How many of the step's barriers come before this matvec. */
+    int before = forward ? share.matvec : share.matvec + 1;
+    real *moments = shared + 2 * one_row.step_size + threadIdx.x;
 
-    for_each_parameter(plan.jobs[worker.job], [&](int i, int at) {
-        (i < TERMS ? worker.weights[i] : worker.bias) = parameters[at];
+    for_each_parameter(one_row.matvecs[share.matvec], [&](int i, int at) {
+        (i < TERMS ? share.weights[i] : share.bias) = parameters[at];
         if (MOMENTUM)
             moments[i * MAX_THREADS] = all_moments[at];
     });
-    meet();
+    block_barrier();
     for (int i = 0; i < steps; i++) {
-        real *step = shared + i % 2 * plan.step_size;
+        real *step = shared + i % 2 * one_row.step_size;
         const Batch<real> &batch = batches[i % 2];
-        real dropout = plan.dropout ? dropout_factor(batch, worker.job, 0, worker.sum) : 1;
+        real dropout = one_row.dropout ? dropout_factor(batch, share.matvec, 0, share.sum) : 1;
 
 #pragma unroll 1
-        for (int meeting = 0; meeting < before; meeting++)
-            meet();
-        do_job(worker, plan.layer_count, dropout, step);
+        for (int barrier = 0; barrier < before; barrier++)
+            block_barrier();
+        compute_share(share, one_row.layer_count, dropout, step);
 #pragma unroll 1
-        for (int meeting = before; meeting < 2 * plan.layer_count; meeting++)
-            meet();
-        if (plan.decay)
-            update<MOMENTUM, true>(&worker, forward && worker.leads, batch.rule, step, moments);
+        for (int barrier = before; barrier < 2 * one_row.layer_count; barrier++)
+            block_barrier();
+        if (one_row.decay)
+            update<MOMENTUM, true>(&share, forward && share.leads, batch.rule, step, moments);
         else
-            update<MOMENTUM, false>(&worker, forward && worker.leads, batch.rule, step, moments);
+            update<MOMENTUM, false>(&share, forward && share.leads, batch.rule, step, moments);
     }
     if (forward)
-        for_each_parameter(plan.jobs[worker.job], [&](int i, int at) {
-            parameters[at] = i < TERMS ? worker.weights[i] : worker.bias;
+        for_each_parameter(one_row.matvecs[share.matvec], [&](int i, int at) {
+            parameters[at] = i < TERMS ? share.weights[i] : share.bias;
             if (MOMENTUM)
                 all_moments[at] = moments[i * MAX_THREADS];
         });
 }
 
-/* A block for each member. */
+/*
+ * A block takes one member through `steps` steps. Its last warp fetches rows and measures the loss,
+ * and every other thread has a share of one matvec.
+ *
+ * The result repeats because blocks share nothing, a thread adds its terms in a fixed order, and so
+ * do the lanes that share a sum.
+ */
 template <typename real, bool MOMENTUM>
 static __global__ void __launch_bounds__(MAX_THREADS, 1)
-    learn_rows(const __grid_constant__ OneRow plan, Staged<real, real> staged, int steps,
+    learn_rows(const __grid_constant__ OneRow one_row, Staged<real, real> staged, int steps,
                real *parameters, real *moments, double *losses)
 {
     extern __shared__ uint4 shared[];
     __shared__ Batch<real> batches[2];
-    int64_t member = (int64_t)blockIdx.x * plan.size;
+    int64_t member = (int64_t)blockIdx.x * one_row.size;
 
     if (staged.batch[blockIdx.x].rows == 0)
         return;
-    for (int i = threadIdx.x; i < plan.shared_bytes / (int)sizeof(uint4); i += blockDim.x)
+    for (int i = threadIdx.x; i < one_row.shared_bytes / (int)sizeof(uint4); i += blockDim.x)
         shared[i] = uint4();
     __syncthreads();
     if (threadIdx.x >= blockDim.x - WARP)
-        fetch_and_measure(plan, staged, steps, batches, (real *)shared, losses + blockIdx.x);
+        fetch_and_measure(one_row, staged, steps, batches, (real *)shared, losses + blockIdx.x);
     else
-        work<MOMENTUM>(plan, steps, batches, (real *)shared, parameters + member, moments + member);
+        train_share<MOMENTUM>(one_row, steps, batches, (real *)shared, parameters + member,
+                              moments + member);
 }
 
 static int lane_bits(int terms)
@@ -330,7 +345,7 @@ static int lane_bits(int terms)
 static bool shape(OneRow *one_row, const BpnPlan *plan, const Gpu *gpu)
 {
     const BpnNetwork *network = &plan->network;
-    int real_size = plan->precision == BPN_FP64 ? 8 : 4;
+    int real_size = traits_of(plan->precision).real_bytes;
     int layers = one_row->layer_count = network->layer_count;
     int values[MAX_LAYERS + 1], deltas[MAX_LAYERS + 1]; /* level 0 is the input */
     int used = 0;
@@ -352,25 +367,25 @@ static bool shape(OneRow *one_row, const BpnPlan *plan, const Gpu *gpu)
         int l = j < layers ? j : 2 * layers - 1 - j;
         const BpnLayer *layer = &network->layers[l];
         const LayerPlace *place = &parameters.layers[l];
-        Job *job = &one_row->jobs[j];
+        Matvec *matvec = &one_row->matvecs[j];
         int level = j < layers ? l + 1 : l;
 
-        job->first_thread = one_row->threads;
-        job->sums = j < layers ? layer->units : layer->inputs;
-        job->terms = j < layers ? layer->inputs : layer->units;
-        job->lane_bits = lane_bits(job->terms);
-        job->weights = (int32_t)place->weights;
-        job->biases = j < layers ? (int32_t)place->biases : -1;
-        job->sum_stride = j < layers ? place->pitch : 1;
-        job->term_stride = j < layers ? 1 : place->pitch;
-        job->factors = j < layers ? values[l] : deltas[l + 1];
-        job->partners = j < layers ? deltas[l + 1] : values[l];
-        job->values = values[level];
-        job->deltas = deltas[level];
-        job->activation = layer->activation;
-        if (layer->window || job->terms > WARP * TERMS)
+        matvec->first_thread = one_row->threads;
+        matvec->sums = j < layers ? layer->units : layer->inputs;
+        matvec->terms = j < layers ? layer->inputs : layer->units;
+        matvec->lane_bits = lane_bits(matvec->terms);
+        matvec->weights = (int32_t)place->weights;
+        matvec->biases = j < layers ? (int32_t)place->biases : -1;
+        matvec->sum_stride = j < layers ? place->pitch : 1;
+        matvec->term_stride = j < layers ? 1 : place->pitch;
+        matvec->term_factors = j < layers ? values[l] : deltas[l + 1];
+        matvec->sum_factors = j < layers ? deltas[l + 1] : values[l];
+        matvec->values = values[level];
+        matvec->deltas = deltas[level];
+        matvec->activation = layer->activation;
+        if (layer->window || matvec->terms > WARP * TERMS)
             return false;
-        one_row->threads += (int32_t)round_up(job->sums << job->lane_bits, WARP);
+        one_row->threads += (int32_t)round_up(matvec->sums << matvec->lane_bits, WARP);
     }
     one_row->threads += WARP;
     one_row->output = describe_output(plan);
@@ -393,8 +408,9 @@ bool one_row_suits(const BpnPlan *plan, const Gpu *gpu)
 {
     OneRow trial = {};
 
-    return plan->batch_size == 1 && plan->optimizer == BPN_SGD &&
-           plan->network.layer_count <= MAX_LAYERS && shape(&trial, plan, gpu);
+    return is_textbook_network(&plan->network) && plan->batch_size == 1 &&
+           plan->optimizer == BPN_SGD && plan->network.layer_count <= MAX_LAYERS &&
+           shape(&trial, plan, gpu);
 }
 
 static bool lay_out(BpnSession *session)
@@ -404,7 +420,7 @@ static bool lay_out(BpnSession *session)
         return bpn_out_of_memory(session->error);
     shape(session->one_row, session->plan, &session->gpu);
     session->stage.training_rows = 1;
-    session->stage.capacity = stage_capacity(session, STEPS_A_LAUNCH);
+    session->stage.capacity = stage_capacity(session, STEPS_PER_LAUNCH);
     return general_lay_out_evaluation(session);
 }
 
@@ -430,7 +446,7 @@ static bool train(BpnSession *session, int batches, Part)
         return launch(session, kernel<real>(one_row),
                       {session->plan->member_count, one_row->threads, one_row->shared_bytes},
                       *one_row, staged_batch<real, real>(session, 0), batches,
-                      session->parameters.weights, session->parameters.first,
+                      session->parameters.weights, session->parameters.first_moments,
                       session->training_losses);
     });
 }

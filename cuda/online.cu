@@ -1,7 +1,7 @@
 /*
- * The online path, for batches of a few rows: one block takes a member through thousands of steps
- * in a launch, in fp32 or fp64. Its parameters stay in shared memory, and the next
- * batch is copied in while this one is learned.
+ * The online path for batches of a few rows. One block takes a member through thousands of steps in
+ * one launch, in fp32 or fp64. The parameters stay in shared memory, and the next batch is copied
+ * in during the step on this one.
  */
 #include <stdlib.h>
 
@@ -13,7 +13,7 @@
 constexpr int THREADS = 512;
 constexpr int MAX_ONLINE_LAYERS = 16;
 static const int64_t MAX_BATCH = 16;
-static const int STEPS_A_LAUNCH = 4096;
+static const int STEPS_PER_LAUNCH = 4096;
 /* Parameters times rows, beyond which a step is faster on the general path. */
 static const int64_t MAX_WORK = 1 << 16;
 
@@ -39,14 +39,14 @@ struct Online {
     int32_t layer_count;
     OutputLayer output;
     BpnOptimizer optimizer;
-    int32_t moments; /* how many of the two are kept */
-    int32_t room;    /* rows of a full batch */
+    int32_t moments;  /* how many of the two are kept */
+    int32_t max_rows; /* rows of a full batch */
     int32_t input_pitch;
     int32_t loss_bits;
-    int32_t size;       /* of a member's parameters */
-    int32_t staged;     /* in shared memory: two batches of inputs and tails */
-    int32_t batch_size; /* of one of them, in reals */
-    int32_t state;      /* in shared memory: the parameters and moments */
+    int32_t size;        /* of a member's parameters */
+    int32_t staged;      /* in shared memory: two batches of inputs and tails */
+    int32_t batch_reals; /* of one of them, in reals */
+    int32_t state;       /* in shared memory: the parameters and moments */
     int32_t shared_bytes;
 };
 
@@ -242,8 +242,8 @@ static __device__ __forceinline__ void prefetch(const Online &online, Staged<rea
                                                 int index, Batch<real> *batch, real *rows)
 {
     int64_t at = (int64_t)index * gridDim.x + blockIdx.x;
-    int inputs = online.room * online.input_pitch;
-    int tails = online.room * online.output.tail.width;
+    int inputs = online.max_rows * online.input_pitch;
+    int tails = online.max_rows * online.output.tail.width;
     int thread = THREADS - 1 - threadIdx.x;
 
     if (thread < (int)(sizeof *batch / sizeof(uint4)))
@@ -292,7 +292,7 @@ static __device__ __forceinline__ real take_step(const Online &online, const Onl
 
         loss = row_loss(
             online.output, 1 << online.loss_bits, row < step.rows,
-            rows + online.room * online.input_pitch + row * online.output.tail.width,
+            rows + online.max_rows * online.input_pitch + row * online.output.tail.width,
             step.batch.gradient_scale, [&](int unit) { return logits[unit]; },
             [&](int unit, real gradient) { deltas[unit] = gradient; });
         loss = group_sum(loss, 1 << online.loss_bits);
@@ -312,7 +312,14 @@ static __device__ __forceinline__ real take_step(const Online &online, const Onl
     return loss;
 }
 
-/* A block for each member. */
+/*
+ * A block takes one member through `steps` steps, with a barrier after each layer. Going forward, a
+ * group of lanes makes one unit of one row; going back, one input's delta. In the update, one
+ * thread sums a parameter's gradient over the rows.
+ *
+ * The result repeats because blocks share nothing, and the network's shape and the batch size fix
+ * which lanes add which terms, and in what order.
+ */
 template <typename real, int MOMENTS>
 static __global__ void __launch_bounds__(THREADS, 1)
     take_steps(const __grid_constant__ Online online, Staged<real, real> staged, int steps,
@@ -323,21 +330,21 @@ static __global__ void __launch_bounds__(THREADS, 1)
     __shared__ Batch<real> batches[2];
     real *shared = (real *)shared_memory;
     int64_t member = (int64_t)blockIdx.x * online.size;
-    State<real> home = {all.values + member, all.first + member, all.second + member};
-    real *resident = shared + online.state;
-    State<real> state = {resident, resident + online.size, resident + 2 * online.size};
+    State<real> in_global = {all.values + member, all.first + member, all.second + member};
+    real *in_shared = shared + online.state;
+    State<real> state = {in_shared, in_shared + online.size, in_shared + 2 * online.size};
     int row = threadIdx.x >> online.loss_bits;
-    bool reports = row < online.room && leads_group(online.loss_bits);
+    bool reports = row < online.max_rows && leads_group(online.loss_bits);
 
     if (staged.batch[blockIdx.x].rows == 0)
         return;
     prefetch(online, staged, 0, &batches[0], shared + online.staged);
-    losses += blockIdx.x * online.room + row;
+    losses += blockIdx.x * online.max_rows + row;
     double loss_sum = reports ? *losses : 0;
 
     if ((int)threadIdx.x < online.layer_count)
         layers[threadIdx.x] = online.layers[threadIdx.x];
-    copy_state<MOMENTS>(state, home, online.size);
+    copy_state<MOMENTS>(state, in_global, online.size);
 #pragma unroll 1
     for (int i = 0; i < steps; i++) {
         int turn = i % 2;
@@ -346,13 +353,13 @@ static __global__ void __launch_bounds__(THREADS, 1)
         __syncthreads();
         if (i + 1 < steps)
             prefetch(online, staged, i + 1, &batches[!turn],
-                     shared + online.staged + !turn * online.batch_size);
+                     shared + online.staged + !turn * online.batch_reals);
         loss_sum += take_step<MOMENTS>(online, layers,
                                        Step<real>{batches[turn], shared, state, batches[turn].rows},
-                                       shared + online.staged + turn * online.batch_size);
+                                       shared + online.staged + turn * online.batch_reals);
     }
     __syncthreads();
-    copy_state<MOMENTS>(home, state, online.size);
+    copy_state<MOMENTS>(in_global, state, online.size);
     if (reports)
         *losses = loss_sum;
 }
@@ -370,8 +377,8 @@ static uint8_t group_bits(int64_t items, int terms)
 /* Fails if the member does not fit in shared memory. */
 static bool shape(Online *online, const BpnPlan *plan, const Gpu *gpu)
 {
-    int real_size = plan->precision == BPN_FP64 ? 8 : 4;
-    int rows = online->room = (int32_t)plan->batch_size;
+    int real_size = traits_of(plan->precision).real_bytes;
+    int rows = online->max_rows = (int32_t)plan->batch_size;
     int used = 0;
     Parameters parameters;
 
@@ -403,8 +410,8 @@ static bool shape(Online *online, const BpnPlan *plan, const Gpu *gpu)
     online->loss_bits = ceil_log2(least(online->output.units, WARP));
     online->size = (int32_t)parameters.size;
     online->staged = used;
-    online->batch_size = rows * (online->input_pitch + online->output.tail.width);
-    used += 2 * online->batch_size;
+    online->batch_reals = rows * (online->input_pitch + online->output.tail.width);
+    used += 2 * online->batch_reals;
     online->state = used;
     online->shared_bytes = (used + (1 + online->moments) * online->size) * real_size;
     return online->shared_bytes <= dynamic_shared_limit(gpu);
@@ -414,7 +421,8 @@ bool online_suits(const BpnPlan *plan, const Gpu *gpu)
 {
     Online trial = {};
 
-    return plan->batch_size <= MAX_BATCH && plan->network.layer_count <= MAX_ONLINE_LAYERS &&
+    return is_textbook_network(&plan->network) && plan->batch_size <= MAX_BATCH &&
+           plan->network.layer_count <= MAX_ONLINE_LAYERS &&
            plan->batch_size * bpn_parameter_count(&plan->network) <= MAX_WORK &&
            shape(&trial, plan, gpu);
 }
@@ -425,8 +433,8 @@ static bool lay_out(BpnSession *session)
     if (!session->online)
         return bpn_out_of_memory(session->error);
     shape(session->online, session->plan, &session->gpu);
-    session->stage.training_rows = session->online->room;
-    session->stage.capacity = stage_capacity(session, STEPS_A_LAUNCH);
+    session->stage.training_rows = session->online->max_rows;
+    session->stage.capacity = stage_capacity(session, STEPS_PER_LAUNCH);
     return general_lay_out_evaluation(session);
 }
 
@@ -451,8 +459,8 @@ static bool train(BpnSession *session, int batches, Part)
 
     return with_real(session, [&](auto type) {
         typedef decltype(type) real;
-        State<real> state = {(real *)parameters->weights, (real *)parameters->first,
-                             (real *)parameters->second};
+        State<real> state = {(real *)parameters->weights, (real *)parameters->first_moments,
+                             (real *)parameters->second_moments};
 
         return launch(session, online_kernel<real>(online),
                       {session->plan->member_count, THREADS, online->shared_bytes}, *online,

@@ -1,3 +1,4 @@
+/* Lays out the members' parameters on the GPU, copies them in and out, and takes checkpoints. */
 #include "parameters.cuh"
 
 #include <string.h>
@@ -56,15 +57,18 @@ void reserve_parameters(BpnSession *session)
     reserve(session, &parameters->flat, flat_bytes(session));
     if (!plan->members)
         return;
-    reserve(session, &parameters->first, bytes, true);
-    if (plan->optimizer != BPN_SGD)
-        reserve(session, &parameters->second, bytes, true);
+    reserve(session, &parameters->first_moments, bytes, true);
+    if (has_second_moment(plan->optimizer))
+        reserve(session, &parameters->second_moments, bytes, true);
     reserve(session, &parameters->checkpoints[0], bytes);
     reserve(session, &parameters->checkpoints[1], bytes);
     reserve(session, &parameters->kept, bytes);
 }
 
-/* Copies one layer between engine.h's order and the device's. */
+/*
+ * Copies one layer between engine.h's order and the device's. A thread moves one parameter at a
+ * time, and computes nothing from it.
+ */
 template <typename real>
 static __global__ void rearrange(BpnLayer layer, LayerPlace place, bool tiled, bool inward,
                                  real *flat, real *arranged)
@@ -114,7 +118,7 @@ static bool keep_from(BpnSession *session, void *array, int member)
 {
     return cuda_ok(cudaMemcpyAsync(of_member(session, session->parameters.kept, member),
                                    of_member(session, array, member), member_bytes(session),
-                                   cudaMemcpyDeviceToDevice, session->channel->stream),
+                                   cudaMemcpyDeviceToDevice, session->handles->stream),
                    session->error);
 }
 
@@ -122,7 +126,7 @@ bool write_weights(BpnSession *session, int member, const void *flat)
 {
     Parameters *parameters = &session->parameters;
 
-    return upload(session->channel, parameters->flat, flat, flat_bytes(session), session->error) &&
+    return upload(session->handles, parameters->flat, flat, flat_bytes(session), session->error) &&
            rearrange_member(session, of_member(session, parameters->weights, member), true) &&
            (session->precision != BPN_BF16 || session->path->round_weights(session, member)) &&
            (!parameters->kept || keep_from(session, parameters->weights, member));
@@ -133,11 +137,11 @@ bool read_weights(BpnSession *session, int member, void *flat)
     Parameters *parameters = &session->parameters;
 
     return rearrange_member(session, of_member(session, parameters->kept, member), false) &&
-           download(session->channel, flat, parameters->flat, flat_bytes(session), session->error);
+           download(session->handles, flat, parameters->flat, flat_bytes(session), session->error);
 }
 
 /* Adds up `sums` in a fixed order and clears them. Thread 0 gets the total. */
-static __device__ double collect(double *sums, int count)
+static __device__ double sum_and_clear(double *sums, int count)
 {
     __shared__ double of_warp[THREADS / WARP];
     double total = 0;
@@ -156,7 +160,12 @@ static __device__ double collect(double *sums, int count)
     return total;
 }
 
-/* Two blocks for each member report its losses to the host; the rest copy the weights. */
+/*
+ * Each member has two blocks, which add up its training and its validation loss accumulators and
+ * write the totals to the host's memory. The other blocks copy the weights. The totals repeat
+ * because each thread adds the same accumulators every time, and lanes and warps are added in a
+ * fixed order.
+ */
 static __global__ void take_checkpoint(const uint4 *weights, uint4 *copy, int64_t vectors,
                                        int members, double *training, int training_rows,
                                        double *validation, int validation_rows, BpnLossSums *sums)
@@ -172,7 +181,7 @@ static __global__ void take_checkpoint(const uint4 *weights, uint4 *copy, int64_
     int member = blockIdx.x / 2;
     bool trained = blockIdx.x % 2 == 0;
     int rows = trained ? training_rows : validation_rows;
-    double total = collect((trained ? training : validation) + member * rows, rows);
+    double total = sum_and_clear((trained ? training : validation) + member * rows, rows);
 
     if (threadIdx.x == 0)
         *(trained ? &sums[member].train : &sums[member].validation) = total;
@@ -180,7 +189,7 @@ static __global__ void take_checkpoint(const uint4 *weights, uint4 *copy, int64_
 
 bool checkpoint(BpnSession *session, int checkpoint)
 {
-    Channel *channel = session->channel;
+    GpuHandles *handles = session->handles;
     int members = session->plan->member_count;
     int64_t vectors = members * member_bytes(session) / sizeof(uint4);
 
@@ -188,18 +197,18 @@ bool checkpoint(BpnSession *session, int checkpoint)
                   session->parameters.weights, session->parameters.checkpoints[checkpoint], vectors,
                   members, session->training_losses, session->stage.training_rows,
                   session->validation_losses, session->stage.evaluation_rows,
-                  channel->sums + checkpoint * BPN_MAX_MEMBERS) &&
-           cuda_ok(cudaEventRecord(channel->checkpointed[checkpoint], channel->stream),
+                  handles->sums + checkpoint * BPN_MAX_MEMBERS) &&
+           cuda_ok(cudaEventRecord(handles->checkpointed[checkpoint], handles->stream),
                    session->error);
 }
 
 bool read_losses(BpnSession *session, int checkpoint, BpnLossSums *sums)
 {
-    Channel *channel = session->channel;
+    GpuHandles *handles = session->handles;
 
-    if (!wait_for(channel->checkpointed[checkpoint], session->error))
+    if (!wait_for(handles->checkpointed[checkpoint], session->error))
         return false;
-    memcpy(sums, channel->sums + checkpoint * BPN_MAX_MEMBERS,
+    memcpy(sums, handles->sums + checkpoint * BPN_MAX_MEMBERS,
            session->plan->member_count * sizeof *sums);
     return true;
 }

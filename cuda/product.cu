@@ -1,11 +1,16 @@
-/* cuBLAS is column-major, so it is asked for the transpose: right' * left'. */
+/*
+ * Plans and runs matrix products with cuBLASLt.
+ *
+ * Our matrices are row-major and cuBLAS's are column-major, so it sees each one transposed. It is
+ * therefore asked for right * left, which leaves left * right in our order.
+ */
 #include "product.cuh"
 
 static const uint32_t MATRIX_ALIGNMENT = 16;
 
 static bool ok(BpnSession *session, cublasStatus_t status)
 {
-    return blas_ok(status, session->channel, session->error);
+    return blas_ok(status, session->handles, session->error);
 }
 
 template <typename T>
@@ -67,7 +72,7 @@ static bool choose_algorithm(BpnSession *session, Product *product, bool *found)
         return false;
 
     cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        session->channel->blas, product->operation, product->right, product->left, product->result,
+        session->handles->blas, product->operation, product->right, product->left, product->result,
         product->result, &preference, 1, &choice, &choices);
 
     product->algorithm = choice.algo;
@@ -78,19 +83,16 @@ static bool choose_algorithm(BpnSession *session, Product *product, bool *found)
 bool plan_product(BpnSession *session, Product *product, Matrix left, Matrix right, Matrix result,
                   bool real_result, Workspace workspace, const void *relu_biases)
 {
-    BpnPrecision precision = session->precision;
-    cudaDataType_t real = precision == BPN_FP64 ? CUDA_R_64F : CUDA_R_32F;
-    cudaDataType_t operand = precision == BPN_BF16 ? CUDA_R_16BF : real;
-    cublasComputeType_t compute = precision == BPN_FP64   ? CUBLAS_COMPUTE_64F
-                                  : precision == BPN_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                          : CUBLAS_COMPUTE_32F;
+    PrecisionTraits traits = traits_of(session->precision);
+    cudaDataType_t real = traits.real_type;
+    cudaDataType_t operand = traits.operand_type;
     bool found;
 
     free_product(product);
     product->workspace = workspace;
     product->applies_relu = relu_biases != NULL;
-    if ((!session->channel->blas && !ok(session, cublasLtCreate(&session->channel->blas))) ||
-        !ok(session, cublasLtMatmulDescCreate(&product->operation, compute, real)) ||
+    if ((!session->handles->blas && !ok(session, cublasLtCreate(&session->handles->blas))) ||
+        !ok(session, cublasLtMatmulDescCreate(&product->operation, traits.compute_type, real)) ||
         !set(session, product->operation, CUBLASLT_MATMUL_DESC_TRANSA,
              right.transposed ? CUBLAS_OP_T : CUBLAS_OP_N) ||
         !set(session, product->operation, CUBLASLT_MATMUL_DESC_TRANSB,
@@ -116,11 +118,11 @@ bool run_product(BpnSession *session, const Product *product, const void *left, 
     return with_real(session, [&](auto type) {
         decltype(type) one = 1, kept = accumulate;
 
-        return ok(session, cublasLtMatmul(session->channel->blas, product->operation, &one, right,
+        return ok(session, cublasLtMatmul(session->handles->blas, product->operation, &one, right,
                                           product->right, left, product->left, &kept, result,
                                           product->result, result, product->result,
                                           &product->algorithm, product->workspace.memory,
-                                          product->workspace.bytes, session->channel->stream));
+                                          product->workspace.bytes, session->handles->stream));
     });
 }
 

@@ -1,11 +1,18 @@
-/* The arithmetic of a row, spread over a group of neighbouring lanes: a power of two of them. */
+/*
+ * A row's loss and dropout, for every path. A group of neighbouring lanes shares a row, and their
+ * number is a power of two. Every lane of the warp must call the functions that take `lanes`, with
+ * the same value.
+ */
 #ifndef BPN_ROW_MATH_CUH
 #define BPN_ROW_MATH_CUH
 
 #include "model/loss.h"
 #include "stage.cuh"
 
-/* Every lane of the warp must call the functions here, with the same `lanes`. */
+/*
+ * Gives every lane its group's sum. Lanes 1, 2, 4, ... apart swap what they have and add it, so the
+ * order of the additions is fixed.
+ */
 template <typename real> static __device__ __forceinline__ real group_sum(real value, int lanes)
 {
 #pragma unroll
@@ -85,14 +92,15 @@ static __device__ __forceinline__ real row_loss(OutputLayer output, int lanes, b
 }
 
 /*
- * Which of a member's `room` sums takes a staged row's loss. In validation that follows from the
- * row's entry in the list, so the sums are the same however the entries are divided among calls.
+ * Which of a member's `max_rows` accumulators takes a staged row's loss. In validation that follows
+ * from the row's entry in the list, so the sums are the same however the entries are divided among
+ * calls.
  */
 template <typename real>
-static __device__ __forceinline__ int loss_slot(const Batch<real> &batch, int row, int room,
-                                                bool training)
+static __device__ __forceinline__ int accumulator_index(const Batch<real> &batch, int row,
+                                                        int max_rows, bool training)
 {
-    return training ? row : (int)((batch.first_row + row) % (uint32_t)room);
+    return training ? row : (int)((batch.first_row + row) % (uint32_t)max_rows);
 }
 
 /* What dropout multiplies a hidden unit by. */

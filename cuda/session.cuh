@@ -1,10 +1,17 @@
-/* A session's state, and what the paths that train it have in common. */
+/*
+ * A session's state, and what the paths that train it have in common.
+ *
+ * A path is one way to train: general.cu, fused.cu, online.cu or one_row.cu. A member is one
+ * network of an ensemble. `real` is the type of weights and sums, and `Operand` the type that
+ * products multiply.
+ */
 #ifndef BPN_SESSION_CUH
 #define BPN_SESSION_CUH
 
 #include <cuda_bf16.h>
 
 #include "device.cuh"
+#include "traits.cuh"
 
 typedef __nv_bfloat16 bf16;
 
@@ -63,8 +70,8 @@ struct Parameters {
     int64_t size; /* of one member, padded */
     /* Each is real[member][size]. */
     void *weights;
-    void *first;
-    void *second;
+    void *first_moments;
+    void *second_moments;
     void *checkpoints[2];
     void *kept;
     void *flat; /* one member in engine.h's order, on its way in or out */
@@ -73,11 +80,11 @@ struct Parameters {
 /* Batches that are gathered and expanded, and wait for their steps: see stage.cuh. */
 struct Stage {
     int32_t capacity;        /* in batches */
-    int32_t training_rows;   /* room for a batch, or for one part of a large one */
-    int32_t evaluation_rows; /* room for the rows that are validated or predicted at once */
+    int32_t training_rows;   /* the most in a batch, or in one part of a large one */
+    int32_t evaluation_rows; /* the most that are validated or predicted at once */
     void *batches;           /* Batch<real>[batch][member] */
     void *inputs;            /* [batch][member][row][padded inputs], bf16 or real */
-    void *columns;           /* the fused path only: the inputs of training again, transposed */
+    void *transposed_inputs; /* for the fused path's update only */
     void *tails;             /* real[batch][member][row][targets and weight] */
 };
 
@@ -103,6 +110,7 @@ struct Path {
     bool (*validate)(BpnSession *session, int rows);
 };
 
+/* A run of steps, captured as a CUDA graph once it has been used often enough. */
 struct Replay {
     cudaGraphExec_t graph;
     int uses;
@@ -119,7 +127,7 @@ struct BpnSession {
     const BpnPlan *plan;
     BpnError *error;
     Gpu gpu;
-    Channel *channel;
+    GpuHandles *handles;
     const Path *path;
     BpnPrecision precision; /* of products: the plan's, or better */
 
@@ -130,7 +138,7 @@ struct BpnSession {
     Parameters parameters;
     Stage stage;
 
-    /* [member][staged row]. A sum for each place in a batch needs no atomics. */
+    /* Loss accumulators, [member][staged row]. Rows of a batch share none, so need no atomics. */
     double *training_losses;
     double *validation_losses;
 
@@ -156,38 +164,34 @@ bool one_row_suits(const BpnPlan *plan, const Gpu *gpu);
 
 static inline int64_t real_bytes(const BpnSession *session)
 {
-    return session->precision == BPN_FP64 ? 8 : 4;
+    return traits_of(session->precision).real_bytes;
 }
 
 /* Of an activation, or any other operand of a product. */
 static inline int64_t operand_bytes(const BpnSession *session)
 {
-    return session->precision == BPN_BF16 ? 2 : real_bytes(session);
+    return traits_of(session->precision).operand_bytes;
 }
 
-/* How many of the optimiser's two moments matter: plain SGD has no use for either. */
-static inline int count_moments(const BpnPlan *plan)
-{
-    if (plan->optimizer != BPN_SGD)
-        return 2;
-    for (int m = 0; m < plan->member_count; m++)
-        if (plan->members[m].momentum != 0)
-            return 1;
-    return 0;
-}
-
-/* Calls a generic lambda with a value of the session's `real`, for its type. */
-template <typename Call> static bool with_real(const BpnSession *session, Call call)
-{
-    return session->precision == BPN_FP64 ? call(double()) : call(float());
-}
-
-/* The same, with values of `real` and of the operands' type. */
+/* Calls a generic lambda with a `real` and an operand of the session's, for their types. */
 template <typename Call> static bool with_types(const BpnSession *session, Call call)
 {
-    if (session->precision == BPN_BF16)
+    switch (session->precision) {
+    case BPN_BF16:
         return call(float(), bf16());
-    return with_real(session, [&](auto real) { return call(real, real); });
+    case BPN_TF32:
+    case BPN_FP32:
+        return call(float(), float());
+    case BPN_FP64:
+        return call(double(), double());
+    }
+    __builtin_unreachable();
+}
+
+/* The same, with the `real` alone. */
+template <typename Call> static bool with_real(const BpnSession *session, Call call)
+{
+    return with_types(session, [&](auto real, auto) { return call(real); });
 }
 
 template <typename T>
@@ -202,7 +206,7 @@ struct Launch {
     dim3 block;
     int shared_bytes = 0;
     int cluster = 1;
-    bool early = false; /* may start before the kernel ahead ends, and waits for it itself */
+    bool overlaps = false; /* may start before the kernel ahead ends, and waits for it itself */
 };
 
 template <typename... Formal, typename... Actual>
@@ -215,13 +219,13 @@ static bool launch(BpnSession *session, void (*kernel)(Formal...), Launch shape,
     config.gridDim = shape.grid;
     config.blockDim = shape.block;
     config.dynamicSmemBytes = shape.shared_bytes;
-    config.stream = session->channel->stream;
+    config.stream = session->handles->stream;
     config.attrs = attributes;
     if (shape.cluster > 1) {
         attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
         attributes[config.numAttrs++].val.clusterDim = {(unsigned)shape.cluster, 1, 1};
     }
-    if (shape.early && session->gpu.clusters) {
+    if (shape.overlaps && session->gpu.clusters) {
         attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
         attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
     }

@@ -1,3 +1,4 @@
+/* Fills the stage (stage.cuh): finds each batch's rows, and expands their slots into inputs. */
 #include "stage.cuh"
 
 #include "fragment.cuh"
@@ -21,12 +22,12 @@ struct Gather {
     BpnSchedule schedule;
     int32_t input_count;
     int32_t padded_inputs;
-    int32_t room; /* rows from one staged batch to the next */
+    int32_t max_rows; /* rows from one staged batch to the next */
     bool tiled;
 };
 
 /* The rows of a block's batch. */
-struct Extent {
+struct BatchExtent {
     int64_t position;
     int64_t step;
     int64_t first_row;
@@ -34,9 +35,9 @@ struct Extent {
     int32_t rows;
 };
 
-static __device__ Extent find_extent(const Gather &gather)
+static __device__ BatchExtent find_extent(const Gather &gather)
 {
-    Extent extent;
+    BatchExtent extent;
 
     extent.position = gather.position + blockIdx.z * gather.batch_size;
     uint32_t offset = (uint32_t)(extent.position - gather.steps.first_position);
@@ -44,14 +45,14 @@ static __device__ Extent find_extent(const Gather &gather)
     extent.step = gather.steps.first_step + offset / (uint32_t)gather.batch_size;
     extent.first_row = offset % (uint32_t)gather.batch_size;
     extent.batch_rows = least(gather.batch_size, gather.steps.rows - offset + extent.first_row);
-    extent.rows = (int32_t)least(gather.room, extent.batch_rows - extent.first_row);
+    extent.rows = (int32_t)least(gather.max_rows, extent.batch_rows - extent.first_row);
     if (!(gather.steps.active >> blockIdx.y & 1))
         extent.rows = 0;
     return extent;
 }
 
 template <typename real>
-static __device__ void describe_batch(const Gather &gather, Extent extent, Batch<real> *batch)
+static __device__ void describe_batch(const Gather &gather, BatchExtent extent, Batch<real> *batch)
 {
     BpnMember member = {};
 
@@ -114,12 +115,12 @@ static __device__ void expand_rows(const Gather &gather, const real *const *rows
         }
 }
 
-/* A batch's inputs are [tile of rows][tile of inputs], and its columns the other way round. */
+/* A batch's inputs are [tile of rows][tile of inputs]; the transposed copy is the reverse. */
 static __device__ void expand_tiles(const Gather &gather, const float *const *rows, Fragment *out,
                                     int64_t batch)
 {
     int lane = threadIdx.x % WARP;
-    int row_tiles = gather.room / TILE;
+    int row_tiles = gather.max_rows / TILE;
     int64_t first_column = batch * (gather.padded_inputs / TILE);
 
     for (int tile = threadIdx.x / WARP; tile < gather.padded_inputs / TILE;
@@ -134,21 +135,29 @@ static __device__ void expand_tiles(const Gather &gather, const float *const *ro
         out[tile * WARP + lane] = fragment;
         if (gather.members)
             ((Fragment *)gather.stage
-                 .columns)[((first_column + tile) * row_tiles + blockIdx.x) * WARP + lane] =
-                as_right(transpose(fragment));
+                 .transposed_inputs)[((first_column + tile) * row_tiles + blockIdx.x) * WARP +
+                                     lane] = as_right(transpose(fragment));
     }
 }
 
-/* The grid is (groups of TILE rows, and one block more for the description; members; batches). */
+/*
+ * A block stages TILE rows of one member's batch. The grid is (groups of rows + 1, members,
+ * batches), and the extra block fills in the Batch. The first TILE threads look up a row each. Then
+ * a thread expands one input at a time for all the rows, or for the fused path a warp expands one
+ * tile at a time.
+ *
+ * The result repeats because nothing is summed, and the order of rows follows from the member's
+ * seed and the pass alone.
+ */
 template <typename real, typename Operand>
 static __global__ void gather_batches(const __grid_constant__ Gather gather)
 {
     __shared__ const real *rows[TILE];
-    Extent extent = find_extent(gather);
+    BatchExtent extent = find_extent(gather);
     int64_t batch = (int64_t)blockIdx.z * gridDim.y + blockIdx.y;
     int first = blockIdx.x * TILE;
 
-    if (first >= gather.room) {
+    if (first >= gather.max_rows) {
         if (threadIdx.x == 0)
             describe_batch(gather, extent, (Batch<real> *)gather.stage.batches + batch);
         return;
@@ -163,8 +172,8 @@ static __global__ void gather_batches(const __grid_constant__ Gather gather)
     }
     __syncthreads();
 
-    int count = min(TILE, gather.room - first);
-    int64_t staged_row = batch * gather.room + first;
+    int count = min(TILE, gather.max_rows - first);
+    int64_t staged_row = batch * gather.max_rows + first;
     int tail = gather.lists ? tail_layout(gather.layout).width : 0;
     real *tails = (real *)gather.stage.tails + staged_row * tail;
     Operand *inputs = (Operand *)gather.stage.inputs + staged_row * gather.padded_inputs;
@@ -213,7 +222,7 @@ void reserve_stage(BpnSession *session)
             greatest(stage->capacity, 1) * session->plan->member_count * sizeof(Batch<double>));
     reserve(session, &stage->inputs, input_bytes(session, rows));
     if (session->parameters.arrangement == IN_TILES)
-        reserve(session, &stage->columns,
+        reserve(session, &stage->transposed_inputs,
                 input_bytes(session, (int64_t)stage->capacity * stage->training_rows));
     if (session->plan->members)
         reserve(session, &stage->tails, tail_bytes(session, rows));
@@ -237,7 +246,7 @@ static bool run_gather(BpnSession *session, Gather gather, int batches)
     gather.padded_inputs = session->parameters.layers[0].inputs;
     gather.tiled = session->parameters.arrangement == IN_TILES;
 
-    dim3 grid(ceil_div(gather.room, TILE) + 1, plan->member_count, batches);
+    dim3 grid(ceil_div(gather.max_rows, TILE) + 1, plan->member_count, batches);
     int threads = gather.padded_inputs <= 32 ? 64 : gather.padded_inputs <= 128 ? 128 : 256;
 
     return with_types(session, [&](auto real, auto operand) {
@@ -254,7 +263,7 @@ bool stage_training(BpnSession *session, const BpnSteps *steps, int64_t position
     gather.position = position;
     gather.batch_size = session->plan->batch_size;
     gather.members = session->members;
-    gather.room = session->stage.training_rows;
+    gather.max_rows = session->stage.training_rows;
     return run_gather(session, gather, batches);
 }
 
@@ -265,7 +274,7 @@ bool stage_validation(BpnSession *session, int64_t first_entry, int rows, uint64
     gather.steps.first_position = gather.position = first_entry;
     gather.steps.rows = gather.batch_size = rows;
     gather.steps.active = active;
-    gather.room = session->stage.evaluation_rows;
+    gather.max_rows = session->stage.evaluation_rows;
     return run_gather(session, gather, 1);
 }
 

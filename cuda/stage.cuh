@@ -21,7 +21,7 @@ template <typename real> struct alignas(16) Batch {
     int32_t rows;               /* 0 for a member that has stopped */
 };
 
-/* What follows a row's slots, as a row of its own. */
+/* A row's tail is what follows its slots: the targets and any weight. This lays one out. */
 BPN_SHARED BpnRowLayout tail_layout(BpnRowLayout row)
 {
     return {row.width - row.slots, 0, row.classified, row.weighted};
@@ -46,7 +46,7 @@ bool stage_prediction(BpnSession *session, int64_t first_row, int rows);
 template <typename real, typename Operand> struct Staged {
     const Batch<real> *batch;
     const Operand *inputs;
-    const Operand *columns;
+    const Operand *transposed_inputs;
     const real *tails;
 };
 
@@ -60,7 +60,8 @@ static Staged<real, Operand> staged_batch(const BpnSession *session, int batch)
 
     return {(const Batch<real> *)stage->batches + before,
             (const Operand *)stage->inputs + inputs_before,
-            stage->columns ? (const Operand *)stage->columns + inputs_before : NULL,
+            stage->transposed_inputs ? (const Operand *)stage->transposed_inputs + inputs_before
+                                     : NULL,
             (const real *)stage->tails + rows_before * tail_layout(session->plan->row).width};
 }
 
