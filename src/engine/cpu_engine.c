@@ -1,41 +1,18 @@
 /* The CPU engine: its memory, and how it divides work. The arithmetic is in cpu_kernels.real.c. */
 #include "engine/cpu_engine.h"
 
-#include <cblas.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "engine/blas.h"
 #include "engine/cpu_session.h"
+#include "engine/host.h"
 
 #define PART_BYTES (16 << 20) /* of one member's activations */
 #define MAX_PART_ROWS 1024
 #define TILE_WEIGHTS 16384
 /* Multiply-adds below which sharing a step among threads costs more than it saves. */
 #define SMALL_STEP 500000
-
-int bpn_cpu_count(void)
-{
-    cpu_set_t allowed;
-
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
-/* Before 0.3.25, OpenBLAS runs its SSE3 kernels on Intel processors that are newer than itself. */
-const char *bpn_better_blas_kernels(void)
-{
-#ifdef __x86_64__
-    if (strcmp(openblas_get_corename(), "Prescott") != 0)
-        return NULL;
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw"))
-        return "SkylakeX";
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return "Haswell";
-#endif
-    return NULL;
-}
 
 static int count_devices(BpnError *error)
 {
@@ -46,30 +23,13 @@ static int count_devices(BpnError *error)
 static void describe_device(int gpu, BpnDeviceInfo *info)
 {
     (void)gpu;
-    *info = (BpnDeviceInfo){.usable = true, .memory_used = -1};
-    snprintf(info->name, sizeof info->name, "%d cores, %s kernels", bpn_cpu_count(),
-             openblas_get_corename());
-    snprintf(info->detail, sizeof info->detail, "%s", openblas_get_config());
-    info->memory_total = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-
-    FILE *file = fopen("/proc/self/statm", "r");
-    char line[128];
-
-    if (!file)
-        return;
-    if (fgets(line, sizeof line, file) && strchr(line, ' '))
-        info->memory_used = strtoll(strchr(line, ' '), NULL, 10) * sysconf(_SC_PAGESIZE);
-    fclose(file);
+    bpn_describe_host(info);
 }
 
 static bool warm_up(int gpu, BpnError *error)
 {
     (void)gpu;
-    (void)error;
-    /* OpenBLAS's results change with its number of threads. */
-    if (openblas_get_num_threads() != 1)
-        openblas_set_num_threads(1);
-    return true;
+    return bpn_start_blas(error);
 }
 
 static int32_t tile_units(const BpnPlan *plan, const BpnLayer *layer)
@@ -221,6 +181,9 @@ static void close_session(BpnSession *session)
 
 static BpnSession *open_session(const BpnPlan *plan, BpnError *error)
 {
+    if (!bpn_start_blas(error))
+        return NULL;
+
     BpnSession *session = calloc(1, sizeof(BpnSession));
 
     if (!session) {
@@ -229,7 +192,6 @@ static BpnSession *open_session(const BpnPlan *plan, BpnError *error)
     }
     Allocator allocator = {.arena = &session->arena};
 
-    warm_up(0, error);
     session->plan = plan;
     session->error = error;
     session->pool = bpn_pool_create(BPN_MAX(plan->threads, 1));

@@ -1,18 +1,18 @@
 /* The CPU engine's arithmetic: OpenBLAS for the products, vectorised loops round them. */
-#include <cblas.h>
 #include <string.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
+#include "engine/blas.h"
 #include "engine/cpu_session.h"
 #include "model/forward.h"
 #include "model/loss.h"
 
 #ifdef BPN_DOUBLE
-#define gemm cblas_dgemm
+#define gemm bpn_gemm_fp64
 #else
-#define gemm cblas_sgemm
+#define gemm bpn_gemm_fp32
 #endif
 
 #define MAX_PIECE_ROWS 256
@@ -140,8 +140,8 @@ BPN_SIMD static void forward(const Piece *piece, int l)
     for (int64_t r = 0; r < piece->rows; r++)
         memcpy(a + r * units, bias, units * sizeof(real));
     if (!layer->window)
-        gemm(CblasRowMajor, CblasNoTrans, CblasTrans, piece->rows, units, layer->inputs, 1, x,
-             layer->inputs, weights, layer->inputs, 1, a, units);
+        gemm(BPN_A_BT, piece->rows, units, layer->inputs, x, layer->inputs, weights, layer->inputs,
+             a, units);
     for (int64_t r = 0; r < piece->rows; r++, a += units) {
         uint32_t row_key = bpn_dropout_row_key(
             piece->dropout_key, l, (uint32_t)(piece->part->rows_before + piece->first + r));
@@ -218,8 +218,8 @@ BPN_SIMD static void backward(const Piece *piece, int l)
                 before[r * layer->inputs + i] =
                     delta[r * layer->units + i / layer->window] * weights[i];
     else
-        gemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, piece->rows, layer->inputs, layer->units, 1,
-             delta, layer->units, weights, layer->inputs, 1, before, layer->inputs);
+        gemm(BPN_A_B, piece->rows, layer->inputs, layer->units, delta, layer->units, weights,
+             layer->inputs, before, layer->inputs);
 
     if (piece->member->slopes[l - 1]) {
         const real *slopes = rows_of(piece, piece->member->slopes[l - 1], layer->inputs);
@@ -282,8 +282,8 @@ BPN_SIMD static void sum_gradient(const CpuPart *part, const CpuMember *member, 
         memset(weights, 0, (size_t)tile.units * bpn_fan_in(layer) * sizeof(real));
     }
     if (!window)
-        gemm(CblasRowMajor, CblasTrans, CblasNoTrans, tile.units, layer->inputs, part->rows, 1,
-             delta, layer->units, x, layer->inputs, 1, weights, layer->inputs);
+        gemm(BPN_AT_B, tile.units, layer->inputs, part->rows, delta, layer->units, x, layer->inputs,
+             weights, layer->inputs);
     for (int32_t r = 0; r < part->rows; r++, delta += layer->units, x += layer->inputs) {
         for (int32_t u = 0; u < tile.units; u++)
             bias[u] += delta[u];

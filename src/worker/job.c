@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <time.h>
 
-#include "engine/cpu_engine.h"
+#include "engine/host.h"
 
 #define POLL_SECONDS 0.005
 #define QUEUE_POLL_NANOSECONDS 50000000

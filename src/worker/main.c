@@ -20,7 +20,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "engine/cpu_engine.h"
+#include "engine/blas.h"
 #include "worker/devices.h"
 #include "worker/serve.h"
 
