@@ -24,6 +24,19 @@ static inline int32_t bpn_output_count(const BpnPredictor *predictor)
     return bpn_output_layer(&predictor->network)->units;
 }
 
+/*
+ * Scoring gives either this, the members' mean output, or the first member's values in a layer,
+ * where layer 0 is the encoded input.
+ */
+#define BPN_MEAN_OUTPUT (-1)
+
+static inline int32_t bpn_layer_width(const BpnPredictor *predictor, int32_t layer)
+{
+    if (layer == BPN_MEAN_OUTPUT)
+        return bpn_output_count(predictor);
+    return layer == 0 ? predictor->encoder.input_count : predictor->network.layers[layer - 1].units;
+}
+
 static inline void *bpn_member_parameters(const BpnPredictor *predictor, int member)
 {
     return (char *)predictor->parameters +

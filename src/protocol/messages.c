@@ -309,6 +309,8 @@ void bpn_code_predict_request(BpnCodec *codec, void *structure)
     bpn_code_predictor(codec, &request->predictor);
     request->block_rows = bpn_code_int(codec, request->block_rows, 1, BPN_MAX_BLOCK_ROWS);
     request->expected_rows = bpn_code_int64(codec, request->expected_rows, 1, INT64_MAX);
+    request->layer = bpn_code_int(codec, request->layer, BPN_MEAN_OUTPUT,
+                                  request->predictor.network.layer_count);
 }
 
 void bpn_code_predict_result(BpnCodec *codec, void *structure)

@@ -213,12 +213,13 @@ typedef struct BpnEvaluateResult {
 
 /*
  * Comes with two files, which both sides map. Each is BPN_RING_BLOCKS blocks of `block_rows` rows:
- * the first holds raw rows, and the second receives the members' mean outputs, as real[].
+ * the first holds raw rows, and the second receives the values of `layer`, as real[].
  */
 typedef struct BpnPredictRequest {
     BpnPredictor predictor;
     int32_t block_rows;
     int64_t expected_rows;
+    int32_t layer; /* or BPN_MEAN_OUTPUT */
 } BpnPredictRequest;
 
 typedef struct BpnPredictResult {
@@ -241,9 +242,9 @@ static inline size_t bpn_raw_row_bytes(const BpnPredictor *predictor)
     return predictor->encoder.value_count * sizeof(double);
 }
 
-static inline size_t bpn_output_row_bytes(const BpnPredictor *predictor)
+static inline size_t bpn_output_row_bytes(const BpnPredictor *predictor, int32_t layer)
 {
-    return bpn_output_count(predictor) * bpn_real_size(predictor->fp64);
+    return bpn_layer_width(predictor, layer) * bpn_real_size(predictor->fp64);
 }
 
 BpnDescribe bpn_code_build;

@@ -112,6 +112,8 @@ static bool start_device(Prediction *prediction, const BpnChosenDevice *device)
     const BpnPredictor *predictor = &prediction->request.predictor;
     size_t real_size = bpn_real_size(predictor->fp64);
 
+    if (prediction->request.layer != BPN_MEAN_OUTPUT)
+        return start_inferences(prediction);
     if (device->device == BPN_DEVICE_CPU && rows_beat_products(predictor) &&
         bpn_predictor_work(predictor) * (double)real_size <= (double)device->memory_limit)
         return start_inferences(prediction);
@@ -136,8 +138,8 @@ static bool start(Prediction *prediction)
         return BPN_FAIL(&job->error, BPN_ERR_LIMIT, "", "bpn_worker is busy");
     job->progress.rows = 0;
     return map_ring(prediction, 0, bpn_raw_row_bytes(predictor), PROT_READ, &prediction->raw) &&
-           map_ring(prediction, 1, bpn_output_row_bytes(predictor), PROT_READ | PROT_WRITE,
-                    &prediction->outputs) &&
+           map_ring(prediction, 1, bpn_output_row_bytes(predictor, request->layer),
+                    PROT_READ | PROT_WRITE, &prediction->outputs) &&
            bpn_choose_device(job, job->hello.settings.device, row_work * request->block_rows,
                              row_work * (double)request->expected_rows / GPU_HANDICAP, &device) &&
            start_device(prediction, &device) && bpn_enter_phase(job, BPN_PHASE_PREDICTING) &&
@@ -159,7 +161,8 @@ static void prepare_row(const Prediction *prediction, int64_t row, void *slots)
 static void *outputs_of_row(const Prediction *prediction, int64_t row)
 {
     return prediction->outputs.bytes +
-           (prediction->first_row + row) * bpn_output_row_bytes(&prediction->request.predictor);
+           (prediction->first_row + row) *
+               bpn_output_row_bytes(&prediction->request.predictor, prediction->request.layer);
 }
 
 static void prepare_rows(void *context, int item, int thread)
@@ -179,9 +182,15 @@ static void infer_rows(void *context, int item, int thread)
     int64_t first = (int64_t)item * INFER_ITEM_ROWS;
 
     for (int64_t r = first; r < BPN_MIN(first + INFER_ITEM_ROWS, prediction->row_count); r++) {
+        int32_t layer = prediction->request.layer;
+
         prepare_row(prediction, r, inference->slots);
-        memcpy(outputs_of_row(prediction, r), bpn_infer_slots(inference, inference->slots),
-               bpn_output_row_bytes(inference->predictor));
+        memcpy(outputs_of_row(prediction, r),
+               layer == BPN_MEAN_OUTPUT
+                   ? bpn_infer_slots(inference, inference->slots)
+                   : (inference->predictor->fp64 ? bpn_infer_layer_fp64 : bpn_infer_layer_fp32)(
+                         inference, inference->slots, layer),
+               bpn_output_row_bytes(inference->predictor, layer));
     }
 }
 

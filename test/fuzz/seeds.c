@@ -66,7 +66,8 @@ static void save_jobs(BpnModel *model)
         if (bpn_has_classes(&predictor->head) || wanted != BPN_WANT_CONFUSION)
             save_message(BPN_MSG_REQUEST, bpn_code_evaluate_request,
                          &(BpnEvaluateRequest){wanted, table, *predictor, model->positive_class});
-    save_message(BPN_MSG_REQUEST, bpn_code_predict_request, &(BpnPredictRequest){*predictor, 1, 1});
+    save_message(BPN_MSG_REQUEST, bpn_code_predict_request,
+                 &(BpnPredictRequest){*predictor, 1, 1, BPN_MEAN_OUTPUT});
     save_message(BPN_MSG_REQUEST, bpn_code_train_request,
                  &(BpnTrainRequest){.table = table,
                                     .validation = &table,

@@ -65,7 +65,8 @@ static int open_files;
 int bpn_most_block_rows(const BpnLoadedModel *loaded)
 {
     const BpnPredictor *predictor = &loaded->model.predictor;
-    int64 fit = BLOCK_BYTES / (bpn_raw_row_bytes(predictor) + bpn_output_row_bytes(predictor));
+    int64 fit = BLOCK_BYTES /
+                (bpn_raw_row_bytes(predictor) + bpn_output_row_bytes(predictor, BPN_MEAN_OUTPUT));
 
     return (int)bpn_clamp(Min(fit, (int64)(BLOCK_WORK / bpn_predictor_work(predictor))), 1,
                           BPN_MAX_BLOCK_ROWS);
@@ -169,7 +170,7 @@ static void give_up(BpnRing *ring)
 static bool start_job(BpnRing *ring, double expected_rows, BpnError *error)
 {
     BpnPredictRequest request = {ring->loaded->model.predictor, ring->block_rows,
-                                 (int64)Min(expected_rows, 1e18)};
+                                 (int64)Min(expected_rows, 1e18), BPN_MEAN_OUTPUT};
     BpnSettings settings = bpn_current_settings();
     BpnPredictResult result = {0};
 
@@ -177,7 +178,8 @@ static bool start_job(BpnRing *ring, double expected_rows, BpnError *error)
     /* Each process of a parallel plan has a job, so the cores are shared out already. */
     if (IsInParallelMode())
         settings.cpu_threads = 1;
-    map(ring, &ring->outputs, bpn_output_row_bytes(&request.predictor), ring->raw.file >= 0);
+    map(ring, &ring->outputs, bpn_output_row_bytes(&request.predictor, BPN_MEAN_OUTPUT),
+        ring->raw.file >= 0);
     if (ring->raw.file < 0 || ring->outputs.file < 0)
         return BPN_FAIL(error, BPN_ERR_MEMORY, "", "no memory could be shared with bpn_worker");
     ring->connection = bpn_try_connect(BPN_JOB_PREDICT, ring->name, settings, GREETING_MS, error);
@@ -245,7 +247,8 @@ const double *bpn_row_outputs(BpnRing *ring, int block, int row)
         return NULL;
     if (ring->in_worker[block]) {
         bpn_finish_outputs(&predictor->head,
-                           ring->outputs.bytes + at * bpn_output_row_bytes(predictor),
+                           ring->outputs.bytes +
+                               at * bpn_output_row_bytes(predictor, BPN_MEAN_OUTPUT),
                            predictor->fp64, ring->finished);
         /* Whether an overflow is an error is for the backend's own arithmetic to say. */
         if (bpn_all_finite(ring->finished, bpn_output_count(predictor), sizeof(double)))
