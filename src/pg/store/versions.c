@@ -4,6 +4,7 @@
 #include "access/xlog.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_publication.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "executor/spi.h"
@@ -81,6 +82,25 @@ static void keep_schema(Oid schema)
                   "the model's schema has just been dropped");
 }
 
+/* A subscriber that is sent rows of a table that it lacks stops applying any change at all. */
+static void warn_of_publication(Oid schema)
+{
+    List *publications = GetAllTablesPublications();
+
+#if PG_VERSION_NUM >= 150000
+    publications = list_concat(publications, GetSchemaPublications(schema));
+#endif
+    if (publications != NIL)
+        ereport(
+            WARNING,
+            errmsg("publication \"%s\" will include the new table %s",
+                   get_publication_name(linitial_oid(publications), false),
+                   bpn_models_table(schema)),
+            errdetail("Its subscriptions will stop until they have that table too."),
+            errhint("Copy the table's definition to each subscriber with pg_dump "
+                    "--schema-only, then run ALTER SUBSCRIPTION ... REFRESH PUBLICATION there."));
+}
+
 BpnDestination bpn_plan_destination(const char *function, const char *model, bool activate)
 {
     BpnDestination destination = {bpn_parse_model_name(model), InvalidOid, activate};
@@ -111,6 +131,9 @@ BpnDestination bpn_plan_destination(const char *function, const char *model, boo
         BPN_ERROR(ERRCODE_INSUFFICIENT_PRIVILEGE,
                   "Its first model creates the table bpn_models, which takes CREATE on it.",
                   "permission denied for schema %s", get_namespace_name(destination.schema));
+    } else {
+        /* Before training, while there is time to cancel. */
+        warn_of_publication(destination.schema);
     }
     return destination;
 }
