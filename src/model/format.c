@@ -56,17 +56,35 @@ static void code_summary(BpnCodec *codec, BpnModel *model)
     model->summary = bpn_code_string(codec, model->summary);
 }
 
+static void code_money(BpnCodec *codec, BpnModel *model)
+{
+    model->extra_money_decimals = bpn_code_int(codec, model->extra_money_decimals + 2, 0, 10) - 2;
+}
+
+static bool has_unusual_money(const BpnModel *model)
+{
+    return model->extra_money_decimals != 0;
+}
+
 typedef struct Section {
     const char *tag;
     bool required; /* to predict rightly, so that a reader which does not know it must refuse */
     void (*describe)(BpnCodec *codec, BpnModel *model);
+    /* Set for a section that only some models have, and that format 1 cannot hold. */
+    bool (*present)(const BpnModel *model);
 } Section;
 
 /* In the order of reading: a section may rely on those before it. */
 static const Section sections[] = {
-    {"feat", true, code_features}, {"targ", true, code_targets},  {"encd", true, code_encoder},
-    {"netw", true, code_network},  {"head", true, code_head},     {"wght", true, code_weights},
-    {"hist", false, code_history}, {"summ", false, code_summary},
+    {"feat", true, code_features, NULL},
+    {"targ", true, code_targets, NULL},
+    {"encd", true, code_encoder, NULL},
+    {"netw", true, code_network, NULL},
+    {"head", true, code_head, NULL},
+    {"wght", true, code_weights, NULL},
+    {"hist", false, code_history, NULL},
+    {"summ", false, code_summary, NULL},
+    {"cash", true, code_money, has_unusual_money},
 };
 #define SECTIONS (sizeof sections / sizeof *sections)
 
@@ -87,6 +105,9 @@ static Label code_label(BpnCodec *codec, Label label)
 
 static void write_section(BpnCodec *codec, const Section *section, BpnModel *model)
 {
+    if (section->present &&
+        !(section->present(model) && bpn_code_require(codec, codec->format > 1)))
+        return;
     if (codec->format > 1) {
         BpnCodec measure = {.format = codec->format};
         Label label = {.required = section->required};
@@ -177,7 +198,7 @@ static bool find_sections(BpnCodec *codec, Extent *extents)
 static void read_section(BpnCodec *codec, const Section *section, Extent extent, BpnModel *model)
 {
     if (extent.end == 0) {
-        bpn_code_require(codec, !section->required);
+        bpn_code_require(codec, !section->required || section->present);
         return;
     }
     codec->position = extent.start;
@@ -203,7 +224,7 @@ bool bpn_read_model(const uint8_t *bytes, size_t size, BpnArena *arena, BpnModel
                         "model was made by a newer bpn: it has a part that this one does not know");
     *model = (BpnModel){.summary = "{}"};
     for (size_t s = 0; s < SECTIONS && !codec.failed; s++) {
-        if (codec.format == 1)
+        if (codec.format == 1 && !sections[s].present)
             sections[s].describe(&codec, model);
         else
             read_section(&codec, &sections[s], extents[s], model);

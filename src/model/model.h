@@ -24,8 +24,9 @@ typedef struct BpnModel {
     int32_t feature_count;
     BpnColumn *features;
     int32_t target_count;
-    BpnColumn *targets;     /* a classifier has one, whose labels are the classes */
-    int32_t positive_class; /* -1 unless there are two */
+    BpnColumn *targets;           /* a classifier has one, whose labels are the classes */
+    int32_t positive_class;       /* -1 unless there are two */
+    int32_t extra_money_decimals; /* beyond the usual two: -2 for yen, and 1 for dinars */
     BpnPredictor predictor;
     BpnHistory history;
     char *summary; /* a JSON object */

@@ -51,6 +51,19 @@ like(error_as('alice', 'SELECT ' . train_sql('m', query => $_)), qr/ERROR:  (220
   for 'INSERT INTO written VALUES (1) RETURNING i, i', 'TABLE points; INSERT INTO written VALUES (1)',
   'WITH w AS (INSERT INTO written VALUES (1)) TABLE points', 'SELECT a, y INTO made FROM points',
   'SELECT a + write(), y FROM points', 'SELECT * FROM (SELECT i AS x, i FROM written FOR UPDATE) w', 'COMMIT', '';
+for my $undo ('RESET transaction_read_only', 'SET LOCAL transaction_read_only TO DEFAULT',
+	"PERFORM set_config('transaction_read_only', NULL, true)", 'SET transaction_read_only = off')
+{
+	query($node, "CREATE OR REPLACE FUNCTION undo() RETURNS int LANGUAGE plpgsql AS
+		\$\$BEGIN $undo; RETURN write(); END\$\$");
+	like(error_as('alice', 'SELECT ' . train_sql('m', query => 'SELECT a + undo(), y FROM points')),
+		qr/ERROR:  (25006|25001|0A000)/, "  even after $undo");
+}
+is( as('alice', 'BEGIN; SAVEPOINT s; DO $$BEGIN PERFORM '
+		  . train_sql('m', query => 'SELECT a + write(), y FROM points')
+		  . q{; EXCEPTION WHEN read_only_sql_transaction THEN END$$;
+		SELECT setting, reset_val FROM pg_settings WHERE name = 'transaction_read_only'}),
+	'off|off', '  which leaves the session as it was');
 is(query($node, 'SELECT count(*) FROM written'), 0, '  and nothing was written');
 
 as('bob', 'SELECT ' . train_sql('own'));

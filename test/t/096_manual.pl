@@ -41,6 +41,13 @@ is(tutorial(q{SELECT bpn_activate('churn', 2) \gset
 	SELECT retrain_churn('{"hidden": [], "epochs": 1}'); SELECT max(version), max(version) FILTER (WHERE active) FROM bpn_models}),
 	"f\n2|2", 'a worse version is dropped');
 
+my ($seconds) = slurp_file('docs/onnx.md') =~ /compute the input as `(.*?)`/;
+is(query($node, qq{SELECT bpn_train('spans', 'SELECT i * interval ''5 months'' AS i, i AS y FROM generate_series(1, 99) i',
+		options => '{"epochs": 1}') \\gset
+	SELECT bool_and(bpn_predict('spans', i) = bpn_predict('spans', $seconds))
+	FROM unnest('{2 years 3 months 4 days 5 s, -14 months, 11 months, 400 days}'::interval[]) i}),
+	't', "an interval's seconds are those of the rule for ONNX");
+
 my $meta = decode_json(slurp_file('META.json'));
 my $version = tutorial("SELECT extversion FROM pg_extension WHERE extname = 'bpn'");
 is("$meta->{version} $meta->{provides}{bpn}{version}", "$version $version", 'META.json has the version');

@@ -68,18 +68,18 @@ static char *scalar_text(BpnType type, double value)
                                                  : number_text(value, type == BPN_TYPE_REAL);
 }
 
-static char *datum_text(Oid type, Datum value, const char *name)
+static char *datum_text(const BpnModel *model, Oid type, Datum value, const char *name)
 {
     if (type == UNKNOWNOID)
         return DatumGetCString(value);
 
-    BpnReader reader = bpn_reader(type, name);
+    BpnReader reader = bpn_model_reader(type, name, model->extra_money_decimals);
     BpnScalar scalar = bpn_read_scalar(&reader, value);
 
     return scalar.missing ? NULL : bpn_from_utf8(bpn_spell_label(&reader, value, &scalar));
 }
 
-static char *attribute_text(HeapTupleHeader row, const char *name)
+static char *attribute_text(const BpnModel *model, HeapTupleHeader row, const char *name)
 {
     TupleDesc columns =
         lookup_rowtype_tupdesc_copy(HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
@@ -93,7 +93,7 @@ static char *attribute_text(HeapTupleHeader row, const char *name)
 
         Datum value = GetAttributeByNum(row, attribute->attnum, &null);
 
-        return null ? NULL : datum_text(attribute->atttypid, value, name);
+        return null ? NULL : datum_text(model, attribute->atttypid, value, name);
     }
     return NULL;
 }
@@ -141,7 +141,7 @@ static char *given_text(FunctionCallInfo fcinfo, const BpnLoadedModel *loaded, i
 
     if (PG_NARGS() == 2 && !PG_ARGISNULL(1)) {
         if (type_is_rowtype(type))
-            return attribute_text(DatumGetHeapTupleHeader(first), name);
+            return attribute_text(&loaded->model, DatumGetHeapTupleHeader(first), name);
         if (type == JSONBOID)
             return member_text(first, name);
         if (type == JSONOID)
@@ -154,8 +154,8 @@ static char *given_text(FunctionCallInfo fcinfo, const BpnLoadedModel *loaded, i
 
     if (argument < 0 || PG_ARGISNULL(argument))
         return NULL;
-    return datum_text(get_fn_expr_argtype(fcinfo->flinfo, argument), PG_GETARG_DATUM(argument),
-                      name);
+    return datum_text(&loaded->model, get_fn_expr_argtype(fcinfo->flinfo, argument),
+                      PG_GETARG_DATUM(argument), name);
 }
 
 char *bpn_feature_text(FunctionCallInfo fcinfo, const BpnLoadedModel *loaded, int feature,

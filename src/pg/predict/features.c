@@ -125,7 +125,8 @@ static void map_source(BpnFeatures *features, const BpnLoadedModel *loaded, int 
     if (source->position < 0 || source->literal)
         return;
     /* The name is copied, since the model may be evicted and loaded again. */
-    source->reader = bpn_reader(type, MemoryContextStrdup(features->context, column->name));
+    source->reader = bpn_model_reader(type, MemoryContextStrdup(features->context, column->name),
+                                      loaded->model.extra_money_decimals);
     bpn_check_reader(&source->reader, column->column);
     source->plain_type = column->column->categorical ? InvalidOid : source->reader.base;
     source->first_value = column->column->first_value;
@@ -220,7 +221,8 @@ static void map_values(BpnFeatures *features, const BpnLoadedModel *loaded)
                 (Source){.position = array,
                          .literal = features->types[array] == UNKNOWNOID,
                          .in_array = true,
-                         .reader = bpn_reader(features->types[array], "features")};
+                         .reader = bpn_model_reader(features->types[array], "features",
+                                                    model->extra_money_decimals)};
             features->array_length += model->features[f].length;
             continue;
         }

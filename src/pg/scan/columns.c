@@ -15,11 +15,12 @@ BpnScan *bpn_create_scan(BpnQuery query, int most_columns)
 BpnScanColumn bpn_query_column(const BpnQuery *query, int attribute, bool categorical)
 {
     const char *name = bpn_column_name(query, attribute);
-    BpnScanColumn column = {
-        .name = name,
-        .attribute = attribute,
-        .reader = bpn_reader(TupleDescAttr(query->columns, attribute)->atttypid, name),
-        .if_unseen = BPN_UNSEEN_IS_ADDED};
+    BpnScanColumn column = {.name = name,
+                            .attribute = attribute,
+                            .reader =
+                                bpn_model_reader(TupleDescAttr(query->columns, attribute)->atttypid,
+                                                 name, query->extra_money_decimals),
+                            .if_unseen = BPN_UNSEEN_IS_ADDED};
     BpnType type = column.reader.type;
 
     categorical |= bpn_type_is(type, BPN_FAMILY_TEXT);
@@ -53,8 +54,8 @@ static BpnScanColumn model_column(const BpnQuery *query, const BpnColumn *known,
     column.attribute = bpn_find_attribute(query->columns, column.name, query->role);
     if (column.attribute < 0)
         column.attribute = bpn_require_column(query, quote_identifier(column.name), purpose);
-    column.reader =
-        bpn_reader(TupleDescAttr(query->columns, column.attribute)->atttypid, column.name);
+    column.reader = bpn_model_reader(TupleDescAttr(query->columns, column.attribute)->atttypid,
+                                     column.name, query->extra_money_decimals);
     bpn_check_reader(&column.reader, known);
     if (known->categorical)
         column.dictionary = bpn_dictionary_of(known, column.name);
@@ -64,6 +65,8 @@ static BpnScanColumn model_column(const BpnQuery *query, const BpnColumn *known,
 BpnScan *bpn_plan_matching_scan(BpnQuery query, const BpnModel *model, const char *weight_column,
                                 BpnUnseenPolicy if_unseen_class)
 {
+    query.extra_money_decimals = model->extra_money_decimals;
+
     BpnScan *scan = bpn_create_scan(query, model->feature_count + model->target_count + 1);
 
     for (; scan->feature_count < model->feature_count; scan->feature_count++)

@@ -3,8 +3,11 @@
 
 #include "access/xact.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/guc_tables.h"
 #include "utils/plancache.h"
 #include "utils/varlena.h"
+
+#include "pg/types/values.h"
 
 static bool locks_rows(Node *node, void *context)
 {
@@ -15,7 +18,8 @@ static bool locks_rows(Node *node, void *context)
 
 BpnQuery bpn_prepare_query(const char *sql, const char *role)
 {
-    BpnQuery query = {role, SPI_prepare_cursor(sql, 0, NULL, CURSOR_OPT_PARALLEL_OK), NULL, NIL};
+    BpnQuery query = {role, SPI_prepare_cursor(sql, 0, NULL, CURSOR_OPT_PARALLEL_OK), NULL, NIL,
+                      bpn_session_extra_money_decimals()};
     List *sources = SPI_plan_get_plan_sources(query.plan);
     CachedPlanSource *source = list_length(sources) == 1 ? linitial(sources) : NULL;
     Query *parsed =
@@ -31,15 +35,41 @@ BpnQuery bpn_prepare_query(const char *sql, const char *role)
     return query;
 }
 
+/* Where the value that RESET transaction_read_only gives is kept. 16 forbids that RESET. */
+static bool *read_only_default(void)
+{
+    static bool unused;
+
+#if PG_VERSION_NUM < 160000
+    for (int v = 0; v < GetNumConfigOptions(); v++) {
+        struct config_bool *setting = (struct config_bool *)get_guc_variables()[v];
+
+        if (setting->gen.vartype == PGC_BOOL && setting->variable == &XactReadOnly)
+            return &setting->reset_val;
+    }
+#endif
+    return &unused;
+}
+
 void bpn_run_query(const BpnQuery *query, DestReceiver *receiver)
 {
     SPIExecuteOptions options = {.read_only = true, .dest = receiver};
     bool was_read_only = XactReadOnly;
+    bool *volatile reset_value = read_only_default();
+    bool old_reset_value = *reset_value;
 
-    /* SPI's own flag does not reach the functions that the query calls. An abort restores this. */
-    XactReadOnly = true;
-    SPI_execute_plan_extended(query->plan, &options);
-    XactReadOnly = was_read_only;
+    /* SPI's own flag does not reach the functions that the query calls. */
+    XactReadOnly = *reset_value = true;
+    PG_TRY();
+    {
+        SPI_execute_plan_extended(query->plan, &options);
+    }
+    PG_FINALLY();
+    {
+        XactReadOnly = was_read_only;
+        *reset_value = old_reset_value;
+    }
+    PG_END_TRY();
 }
 
 int bpn_try_column(const BpnQuery *query, const char *written)

@@ -11,6 +11,7 @@ typedef struct BpnQuery {
     SPIPlanPtr plan;
     TupleDesc columns;
     List *target_list;
+    int32 extra_money_decimals; /* those of the session, or of the model that reads the rows */
 } BpnQuery;
 
 BpnQuery bpn_prepare_query(const char *sql, const char *role);

@@ -103,6 +103,7 @@ static void describe_model(Training *training)
                                  .target_count = scan->target_count,
                                  .targets = model_columns(target, scan->target_count),
                                  .positive_class = -1,
+                                 .extra_money_decimals = scan->query.extra_money_decimals,
                                  .predictor.encoder.rejects_missing = scan->rejects_missing};
     training->request.head = target->column.categorical ? BPN_HEAD_CLASSES : BPN_HEAD_VALUES;
     bpn_settle_output(options, training->request.head);

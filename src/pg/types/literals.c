@@ -14,7 +14,9 @@ __attribute__((noreturn)) static void refuse(BpnType type, const char *string, c
 
     BPN_ERROR(time ? ERRCODE_INVALID_DATETIME_FORMAT : ERRCODE_INVALID_TEXT_REPRESENTATION,
               time ? "Use ISO 8601, as in 2026-01-31T18:30:00+01:00."
-                   : "Give a value of the type that the model was trained on.",
+              : type == BPN_TYPE_MONEY
+                  ? "Give a plain number, as in 1234.5, or a value of type money."
+                  : "Give a value of the type that the model was trained on.",
               "column \"%s\" cannot read \"%s\" as %s", column, string, bpn_type_traits[type].name);
 }
 
@@ -123,14 +125,24 @@ bool bpn_looks_like_number(const char *string)
     return parse_number(string, &number) && isfinite(number);
 }
 
-static char *without_currency(const char *string)
+/*
+ * Takes "$1,234.50" too. Some locales write "$1.234,50" or "$1.234" for over a thousand, so those
+ * spellings are refused rather than guessed at.
+ */
+static bool parse_money(const char *string, double *number)
 {
+    static const char digits[] = "0123456789";
+    const char *point = strchr(string, '.');
+    const char *comma = strrchr(string, ',');
     char *plain = palloc0(strlen(string) + 1);
 
+    if ((comma && (strspn(comma + 1, digits) != 3 || (point && point < comma))) ||
+        (!comma && point && strchr(string, '$') && strspn(point + 1, digits) == 3))
+        return false;
     for (char *to = plain; *string; string++)
         if (*string != '$' && *string != ',')
             *to++ = *string;
-    return plain;
+    return parse_number(plain, number);
 }
 
 static void name_column(void *column)
@@ -168,7 +180,7 @@ static BpnScalar parse_amount(BpnType type, const char *string, const char *colu
 
     if (errno == 0 && end > string && !*end && type != BPN_TYPE_REAL)
         return bpn_integer_scalar(integer);
-    if (!parse_number(type == BPN_TYPE_MONEY ? without_currency(string) : string, number))
+    if (!(type == BPN_TYPE_MONEY ? parse_money : parse_number)(string, number))
         refuse(type, string, column);
     if (isinf(*number))
         bpn_refuse_infinity(column);

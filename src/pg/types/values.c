@@ -17,6 +17,7 @@
 #include "utils/guc.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
+#include "utils/pg_locale.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -99,7 +100,8 @@ static void recognise_by_name(BpnReader *reader)
 
 BpnReader bpn_reader(Oid type, const char *column)
 {
-    BpnReader reader = {.type = builtin_type(type), .base = type, .column = column};
+    BpnReader reader = {
+        .type = builtin_type(type), .base = type, .money_scale = 100, .column = column};
 
     if (reader.type != BPN_TYPE_OTHER)
         return reader;
@@ -114,6 +116,24 @@ BpnReader bpn_reader(Oid type, const char *column)
     } else if (reader.type == BPN_TYPE_OTHER) {
         recognise_by_name(&reader);
     }
+    return reader;
+}
+
+int32 bpn_session_extra_money_decimals(void)
+{
+    /* As for the type itself, a locale that names no plausible number means two. */
+    unsigned char decimals = PGLC_localeconv()->frac_digits;
+
+    return decimals <= 10 ? decimals - 2 : 0;
+}
+
+BpnReader bpn_model_reader(Oid type, const char *column, int32 extra_money_decimals)
+{
+    BpnReader reader = bpn_reader(type, column);
+
+    reader.money_scale = 1;
+    for (int d = 0; d < 2 + extra_money_decimals; d++)
+        reader.money_scale *= 10;
     return reader;
 }
 
@@ -173,7 +193,7 @@ static double timestamp_seconds(Timestamp timestamp)
     return (double)whole + (double)microseconds / USECS_PER_SEC;
 }
 
-static double number_of(Oid type, Datum value)
+static double number_of(const BpnReader *reader, Oid type, Datum value)
 {
     switch (type) {
     case FLOAT8OID:
@@ -191,7 +211,7 @@ static double number_of(Oid type, Datum value)
     case NUMERICOID:
         return bpn_numeric_to_double(DatumGetNumeric(value));
     case MONEYOID:
-        return (double)DatumGetCash(value) / 100; /* its own cast follows lc_monetary */
+        return (double)DatumGetCash(value) / reader->money_scale;
     case INTERVALOID:
         return interval_seconds(DatumGetIntervalP(value));
     case DATEOID:
@@ -207,7 +227,7 @@ static double number_of(Oid type, Datum value)
 
 double bpn_read_number(const BpnReader *reader, Datum value)
 {
-    double number = number_of(reader->base, value);
+    double number = number_of(reader, reader->base, value);
 
     if (isinf(number))
         bpn_refuse_infinity(reader->column);
@@ -441,7 +461,7 @@ static void read_elements(const BpnReader *reader, ArrayType *array, int length,
         bool null;
         Datum element = array_iter_next(&iterator, &null, i, size, by_value, alignment);
 
-        bpn_set_real(numbers, doubles, i, null ? NAN : number_of(reader->element, element));
+        bpn_set_real(numbers, doubles, i, null ? NAN : number_of(reader, reader->element, element));
     }
 }
 

@@ -1,4 +1,4 @@
-/* From SQL values to what a model reads. Nothing here depends on a session's settings. */
+/* From SQL values to what a model reads. No reader depends on a session's settings. */
 #ifndef BPN_VALUES_H
 #define BPN_VALUES_H
 
@@ -11,6 +11,7 @@ typedef struct BpnReader {
     Oid element; /* of an array, likewise; InvalidOid for a vector */
     bool half;   /* a halfvec */
     bool is_enum;
+    double money_scale; /* the stored integer of an amount of 1 */
     const char *column; /* for errors */
 } BpnReader;
 
@@ -29,6 +30,13 @@ typedef struct BpnKey {
 } BpnKey;
 
 BpnReader bpn_reader(Oid type, const char *column);
+
+/*
+ * Only lc_monetary says how many decimals money has. A new model records the session's, and its
+ * values must then be read with a reader that knows them.
+ */
+int32 bpn_session_extra_money_decimals(void);
+BpnReader bpn_model_reader(Oid type, const char *column, int32 extra_money_decimals);
 
 /* Refuses a reader whose values cannot stand for those that the column was trained on. */
 void bpn_check_reader(const BpnReader *reader, const BpnColumn *column);
