@@ -8,6 +8,7 @@
 #define BPN_ENCODER_H
 
 #include "model/codec.h"
+#include "model/elementary.h"
 #include "model/expand.h"
 #include "model/network.h"
 
@@ -93,7 +94,7 @@ static inline double bpn_squash(double z)
 
     if (!(excess > 0))
         return z;
-    return copysign(fmin(BPN_SQUASH_START + log1p(excess), BPN_SQUASH_END), z);
+    return copysign(fmin(BPN_SQUASH_START + bpn_log1p(excess), BPN_SQUASH_END), z);
 }
 
 static inline double bpn_slot_value(const BpnSlot *slot, double value)
@@ -108,9 +109,9 @@ static inline double bpn_slot_value(const BpnSlot *slot, double value)
     case BPN_CATEGORY:
         return isnan(value) ? slot->count + slot->flags_missing : value;
     case BPN_SINE_WAVE:
-        return sin((z - floor(z)) * BPN_TWO_PI);
+        return bpn_sin((z - floor(z)) * BPN_TWO_PI);
     case BPN_COSINE_WAVE:
-        return cos((z - floor(z)) * BPN_TWO_PI);
+        return bpn_cos((z - floor(z)) * BPN_TWO_PI);
     case BPN_CYCLE_PART:
         /* The nudge keeps a time exactly on the hour from rounding into the hour before. */
         z = floor(z * slot->count + 1e-7);

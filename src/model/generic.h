@@ -12,6 +12,7 @@
 #include <math.h>
 #define BPN_SHARED static __host__ __device__ __forceinline__
 #define BPN_GENERIC template <typename real> BPN_SHARED
+#define BPN_UNROLL
 #define BPN_MATH(function) function
 
 #else
@@ -19,6 +20,7 @@
 #include <math.h>
 #define BPN_SHARED static inline __attribute__((always_inline))
 #define BPN_GENERIC BPN_SHARED
+#define BPN_UNROLL _Pragma("GCC unroll 64")
 
 #ifdef BPN_DOUBLE
 typedef double real;
