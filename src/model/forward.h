@@ -1,4 +1,4 @@
-/* Parts of a forward pass over one row that the backend and the CPU engine share. */
+/* Parts of a forward pass over one row for training on the CPU. Predictions use exact.h. */
 #ifndef BPN_FORWARD_H
 #define BPN_FORWARD_H
 

@@ -1,96 +1,68 @@
 /*
- * One row through a model, with no allocation and no BLAS.
+ * Rows through a model on the CPU, with no allocation and no BLAS.
  *
- * Each unit adds its inputs in index order without fused multiply-adds, whatever the vector
- * width, so every host gets the same bits and an index may be built on a prediction.
+ * terms.h and exact.h fix every operation and its order. So a row has the same bits alone or in a
+ * block, at any vector width, on any host and on the GPU, and an index may be built on them.
  */
 #ifndef BPN_INFER_H
 #define BPN_INFER_H
 
+#include "model/layers.h"
 #include "model/predictor.h"
+#include "model/terms.h"
 
-/* A processor that has one of these has those before it. */
-typedef enum BpnSimd {
-    BPN_SIMD_PORTABLE,
-    BPN_SIMD_AVX2,
-    BPN_SIMD_AVX512
-} BpnSimd;
+/* A predictor's weights as terms.h lays them out. Any number of threads may read them. */
+typedef struct BpnTables {
+    const BpnPredictor *predictor;
+    BpnTermSlot *slots;
+    float *knots;
+    void *entries; /* real[], member after member and layer after layer */
+} BpnTables;
 
-static inline BpnSimd bpn_widest_simd(void)
-{
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2"))
-        return __builtin_cpu_supports("avx512f") ? BPN_SIMD_AVX512 : BPN_SIMD_AVX2;
-#endif
-    return BPN_SIMD_PORTABLE;
-}
+/* The memory in which one thread works on a block of rows. */
+typedef struct BpnWorkspace {
+    BpnSimd simd;     /* starts as the widest */
+    BpnTerms encoded; /* the first layer's terms, which all members share */
+    BpnTerms hidden;
+    BpnLayerValues block;
+} BpnWorkspace;
 
-/* The weights laid out for single rows, and scratch space: one thread at a time. */
+int64_t bpn_table_bytes(const BpnPredictor *predictor);
+int64_t bpn_workspace_row_bytes(const BpnPredictor *predictor);
+
+/* These return false if memory runs out. Each member's tables have yet to be filled. */
+bool bpn_allocate_tables(BpnTables *tables, const BpnPredictor *predictor, BpnArena *arena);
+bool bpn_allocate_workspace(BpnWorkspace *workspace, const BpnPredictor *predictor, int32_t rows,
+                            BpnArena *arena);
+void bpn_fill_tables(const BpnTables *tables, int member);
+
+/* From prepared slots to real[count][bpn_layer_width], for as many rows as the workspace holds. */
+void bpn_infer_rows(const BpnTables *tables, BpnWorkspace *workspace, const void *slots,
+                    int32_t count, int32_t layer, void *results);
+
+void bpn_fill_tables_fp32(const BpnTables *tables, int member);
+void bpn_fill_tables_fp64(const BpnTables *tables, int member);
+void bpn_infer_rows_fp32(const BpnTables *tables, BpnWorkspace *workspace, const void *slots,
+                         int32_t count, int32_t layer, void *results);
+void bpn_infer_rows_fp64(const BpnTables *tables, BpnWorkspace *workspace, const void *slots,
+                         int32_t count, int32_t layer, void *results);
+
+/* All that one thread needs to predict a row at a time. */
 typedef struct BpnInference {
     const BpnPredictor *predictor;
-    BpnSimd simd; /* starts as the widest */
-    void *tables;
-    int32_t *encoded_rows; /* the first layer's terms, which all members share */
-    void *encoded_values;
-    int32_t *term_rows;
-    void *term_values;
+    BpnTables tables;
+    BpnWorkspace workspace;
     void *slots;
-    void *layer_values[2];
-    void *mean;
+    void *result;
 } BpnInference;
 
-bool bpn_start_inference_fp32(BpnInference *inference, const BpnPredictor *predictor,
-                              BpnArena *arena);
-bool bpn_start_inference_fp64(BpnInference *inference, const BpnPredictor *predictor,
-                              BpnArena *arena);
-bool bpn_allocate_scratch_fp32(BpnInference *inference, BpnArena *arena);
-bool bpn_allocate_scratch_fp64(BpnInference *inference, BpnArena *arena);
-const void *bpn_infer_fp32(BpnInference *inference, const void *slots);
-const void *bpn_infer_fp64(BpnInference *inference, const void *slots);
-const void *bpn_infer_layer_fp32(BpnInference *inference, const void *slots, int layer);
-const void *bpn_infer_layer_fp64(BpnInference *inference, const void *slots, int layer);
-
 /* Returns false if memory runs out. */
-static inline bool bpn_start_inference(BpnInference *inference, const BpnPredictor *predictor,
-                                       BpnArena *arena)
-{
-    return (predictor->fp64 ? bpn_start_inference_fp64
-                            : bpn_start_inference_fp32)(inference, predictor, arena);
-}
+bool bpn_start_inference(BpnInference *inference, const BpnPredictor *predictor, BpnArena *arena);
 
-/* For another thread: the same tables, with scratch space of its own. */
-static inline bool bpn_share_inference(BpnInference *inference, const BpnInference *original,
-                                       BpnArena *arena)
-{
-    *inference = *original;
-    return (original->predictor->fp64 ? bpn_allocate_scratch_fp64
-                                      : bpn_allocate_scratch_fp32)(inference, arena);
-}
-
-/* Returns the members' mean output for prepared slots, as real[], valid until the next call. */
-static inline const void *bpn_infer_slots(BpnInference *inference, const void *slots)
-{
-    return (inference->predictor->fp64 ? bpn_infer_fp64 : bpn_infer_fp32)(inference, slots);
-}
+/* Returns real[bpn_layer_width] for a raw row, valid until the next call. */
+const void *bpn_infer_layer(BpnInference *inference, const double *raw, int32_t layer);
 
 /* Fills `outputs` as bpn_finish_outputs does. */
-static inline void bpn_infer(BpnInference *inference, const double *raw, double *outputs)
-{
-    const BpnPredictor *predictor = inference->predictor;
-
-    bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, inference->slots);
-    bpn_finish_outputs(&predictor->head, bpn_infer_slots(inference, inference->slots),
-                       predictor->fp64, outputs);
-}
-
-/* Returns the first member's values in a layer, as real[]. Layer 0 is the encoded input. */
-static inline const void *bpn_infer_layer(BpnInference *inference, const double *raw, int layer)
-{
-    const BpnPredictor *predictor = inference->predictor;
-
-    bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, inference->slots);
-    return (predictor->fp64 ? bpn_infer_layer_fp64 : bpn_infer_layer_fp32)(inference,
-                                                                           inference->slots, layer);
-}
+void bpn_infer(BpnInference *inference, const double *raw, double *outputs);
 
 #endif

@@ -1,295 +1,161 @@
-/*
- * A dense layer is a table with a row for each input and one for the bias, and its z is a weighted
- * sum of the rows whose input is not 0. That skips about half of the rows after a ReLU, and makes a
- * one-hot column a single look-up. The first layer stores the running totals of a slot's ramps, so
- * any number of bins is two look-ups.
+/* Takes a block of rows through each member in turn, a layer at a time, and averages the outputs.
  */
 #include "model/infer.h"
 
-#include <string.h>
+#include "model/exact.h"
 
-#include "model/forward.h"
-
-/*
- * A table's columns are padded to whole groups, and summed in registers a panel at a time: first
- * the wide panels, then panels of one group. Each is stored whole, so that memory is read in order.
- */
-#define GROUP (64 / (int)sizeof(real))
-#define WIDE (4 * GROUP)
-
-static int64_t padded(int32_t units)
+static real *table_of(const BpnTables *tables, int member, int layer)
 {
-    return bpn_divide_up(units, GROUP) * GROUP;
+    const BpnNetwork *network = &tables->predictor->network;
+
+    return (real *)tables->entries +
+           member * bpn_table_offset(network, network->layer_count, BPN_GROUP) +
+           bpn_table_offset(network, layer, BPN_GROUP);
 }
 
-static int64_t table_size(const BpnLayer *layer)
+static const real *parameters_of(const BpnPredictor *predictor, int member, int layer)
 {
-    return layer->window ? 0 : (layer->inputs + 1) * padded(layer->units);
+    return (const real *)bpn_member_parameters(predictor, member) +
+           bpn_layer_offset(&predictor->network, layer);
 }
 
-static void fill_table(const BpnLayer *layer, const BpnInput *inputs, const real *parameters,
-                       real *table)
+void BPN_REAL_NAME(bpn_fill_tables)(const BpnTables *tables, int member)
 {
-    for (int64_t u = 0; u < layer->units; u++) {
-        int64_t stride = u < padded(layer->units) / WIDE * WIDE ? WIDE : GROUP;
-        real *column = table + (u - u % stride) * (layer->inputs + 1) + u % stride;
-        double bias = parameters[bpn_weight_count(layer) + u];
-        double total = 0;
+    const BpnPredictor *predictor = tables->predictor;
 
-        for (int64_t i = 0; i < layer->inputs; i++) {
-            real weight = parameters[u * layer->inputs + i];
-            bool ramp = inputs && inputs[i].kind == BPN_INPUT_RAMP;
+    for (int l = 0; l < predictor->network.layer_count; l++) {
+        const BpnLayer *layer = &predictor->network.layers[l];
+        const real *parameters = parameters_of(predictor, member, l);
+        real *table = table_of(tables, member, l);
 
-            /* A falling ramp is 1 less a rising one. */
-            if (ramp && inputs[i].slope < 0) {
-                bias += weight;
-                weight = -weight;
-            }
-            total = ramp ? total + weight : 0;
-            column[i * stride] = ramp ? (real)total : weight;
-        }
-        column[layer->inputs * stride] = (real)bias;
+        for (int32_t u = 0; u < layer->units && !layer->window; u++)
+            bpn_fill_column(layer, l == 0 ? predictor->encoder.inputs : NULL, parameters, u, table);
     }
 }
 
-bool BPN_REAL_NAME(bpn_allocate_scratch)(BpnInference *inference, BpnArena *arena)
+/* Returns the new count. Without a branch, which would often be mispredicted. */
+BPN_SHARED int32_t add_term(int32_t *rows, real *values, int32_t count, int32_t row, real value)
 {
-    const BpnNetwork *network = &inference->predictor->network;
-    int64_t widest = padded(inference->predictor->encoder.input_count);
-
-    for (int l = 0; l < network->layer_count; l++)
-        widest = BPN_MAX(widest, padded(network->layers[l].units));
-    return (inference->encoded_rows = BPN_NEW(arena, int32_t, widest)) &&
-           (inference->encoded_values = BPN_NEW(arena, real, widest)) &&
-           (inference->term_rows = BPN_NEW(arena, int32_t, widest)) &&
-           (inference->term_values = BPN_NEW(arena, real, widest)) &&
-           (inference->slots = BPN_NEW(arena, real, widest)) &&
-           (inference->layer_values[0] = BPN_NEW(arena, real, widest)) &&
-           (inference->layer_values[1] = BPN_NEW(arena, real, widest)) &&
-           (inference->mean = BPN_NEW(arena, real, widest));
+    rows[count] = row;
+    values[count] = value;
+    return count + (value != 0);
 }
 
-bool BPN_REAL_NAME(bpn_start_inference)(BpnInference *inference, const BpnPredictor *predictor,
-                                        BpnArena *arena)
+static int32_t encode_row(const BpnTables *tables, const real *slots, int32_t *rows, real *values)
 {
-    const BpnNetwork *network = &predictor->network;
-    int64_t size = 0;
+    int32_t slot_count = tables->predictor->encoder.slot_count;
+    int32_t count = 0;
 
-    for (int l = 0; l < network->layer_count; l++)
-        size += table_size(&network->layers[l]);
+    for (int32_t s = 0; s < slot_count; s++) {
+        BpnTermSlot slot = tables->slots[s];
+        int32_t row;
+        real before;
+        real value = bpn_own_term(&slot, slots[s], &row);
 
-    real *table = BPN_NEW(arena, real, size * predictor->member_count);
-
-    *inference = (BpnInference){.predictor = predictor, .simd = bpn_widest_simd(), .tables = table};
-    if (!table || !BPN_REAL_NAME(bpn_allocate_scratch)(inference, arena))
-        return false;
-    for (int m = 0; m < predictor->member_count; m++)
-        for (int l = 0; l < network->layer_count; l++) {
-            const real *parameters = bpn_member_parameters(predictor, m);
-
-            if (!network->layers[l].window)
-                fill_table(&network->layers[l], l == 0 ? predictor->encoder.inputs : NULL,
-                           parameters + bpn_layer_offset(network, l), table);
-            table += table_size(&network->layers[l]);
-        }
-    return true;
-}
-
-typedef struct Terms {
-    int32_t count;
-    int32_t *rows;
-    real *values;
-} Terms;
-
-/* Without a branch, which would be mispredicted half of the time. */
-BPN_SHARED void add_term(Terms *terms, int32_t row, real value)
-{
-    terms->rows[terms->count] = row;
-    terms->values[terms->count] = value;
-    terms->count += value != 0;
-}
-
-static Terms list_terms(BpnInference *inference, const real *x, int32_t count)
-{
-    int32_t *rows = inference->term_rows;
-    real *values = inference->term_values;
-    Terms terms = {0, rows, values};
-
-#pragma GCC unroll 4
-    for (int32_t i = 0; i < count; i++)
-        add_term(&terms, i, x[i]);
-    return (Terms){terms.count, rows, values};
-}
-
-/* Interpolates between the totals up to the ramp that holds `value`, and up to the one before. */
-static void add_ramp_terms(Terms *terms, const BpnSlot *slot, int32_t first_row, real value)
-{
-    const float *knots = slot->knots;
-    int32_t ramp = 0;
-
-    for (int32_t count = bpn_slot_ramps(slot), half; count > 1; count -= half) {
-        half = count / 2;
-        ramp += knots[ramp + half] <= value ? half : 0;
+        count = add_term(rows, values, count, row, value);
+        if (slot.ramps == 0)
+            continue;
+        value = bpn_ramp_terms(&slot, tables->knots, slots[s], &row, &before);
+        count = add_term(rows, values, count, row - 1, before);
+        count = add_term(rows, values, count, row, value);
     }
-    float slope = 1 / (knots[ramp + 1] - knots[ramp]);
-    real rise = bpn_ramp_falls(slot, ramp) ? 1 - bpn_ramp(value, knots[ramp + 1], -slope)
-                                           : bpn_ramp(value, knots[ramp], slope);
-
-    if (ramp > 0)
-        add_term(terms, first_row + ramp - 1, 1 - rise);
-    add_term(terms, first_row + ramp, rise);
+    return count;
 }
 
-static Terms encode_terms(BpnInference *inference, const real *slots)
+static void encode_rows(const BpnTables *tables, const real *slots, int32_t count,
+                        const BpnTerms *terms)
 {
-    const BpnEncoder *encoder = &inference->predictor->encoder;
-    Terms terms = {0, inference->encoded_rows, inference->encoded_values};
-    int32_t first = 0;
+    for (int64_t r = 0; r < count; r++)
+        terms->counts[r] = encode_row(tables, slots + r * tables->predictor->encoder.slot_count,
+                                      terms->table_rows + r * terms->stride,
+                                      (real *)terms->values + r * terms->stride);
+}
 
-    for (int32_t s = 0; s < encoder->slot_count; s++) {
-        const BpnSlot *slot = &encoder->slots[s];
-        int32_t inputs = bpn_slot_inputs(slot);
-        int32_t ramps = bpn_slot_ramps(slot);
-        real value = isnan(slots[s]) ? 0 : slots[s];
+static void expand_rows(const BpnEncoder *encoder, const real *slots, const BpnLayerValues *x)
+{
+    for (int64_t r = 0; r < x->count; r++)
+        for (int32_t i = 0; i < encoder->input_count; i++)
+            ((real *)x->values)[r * x->stride + i] = bpn_expand(
+                encoder->inputs[i], slots[r * encoder->slot_count + encoder->inputs[i].slot]);
+}
 
-        if (bpn_slot_is_one_hot(slot)) {
-            if (value >= 0 && value < (real)inputs)
-                add_term(&terms, first + (int32_t)value, 1);
-        } else if (slot->flags_missing && isnan(slots[s])) {
-            add_term(&terms, first + 1, 1);
-        } else {
-            add_term(&terms, first, value);
-        }
-        if (ramps > 0)
-            add_ramp_terms(&terms, slot, first + inputs - ramps, value);
-        first += inputs;
+/* In place: no unit's inputs lie before its own position. */
+static void sum_windows(const BpnLayer *layer, const real *parameters, const BpnLayerValues *block)
+{
+    for (int64_t r = 0; r < block->count; r++) {
+        real *values = (real *)block->values + r * block->stride;
+
+        for (int32_t u = 0; u < layer->units; u++)
+            values[u] = bpn_window_unit(layer, parameters, u, values, 1);
     }
-    return terms;
 }
 
-/* `width` is a constant at each call, so the sums stay in registers. */
-BPN_SHARED void sum_panel(const real *panel, int64_t width, int32_t bias_row, const Terms *terms,
-                          real *z)
+/* Leaves the values of a member's layer number `layers` in the workspace's block. */
+static void run_member(const BpnTables *tables, const BpnWorkspace *workspace, const real *slots,
+                       int member, int layers)
 {
-    real sums[WIDE];
+    const BpnPredictor *predictor = tables->predictor;
+    const BpnLayerCode *code = &BPN_REAL_NAME(bpn_layer_code)[workspace->simd];
+    const BpnLayerValues *block = &workspace->block;
+    const real *table = table_of(tables, member, 0);
 
-    for (int u = 0; u < width; u++)
-        sums[u] = panel[bias_row * width + u];
-    for (int32_t t = 0; t < terms->count; t++) {
-        const real *row = panel + terms->rows[t] * width;
-        real value = terms->values[t];
-
-#pragma GCC unroll 64
-        for (int u = 0; u < width; u++)
-            sums[u] += value * row[u];
-    }
-    for (int u = 0; u < width; u++)
-        z[u] = sums[u];
-}
-
-BPN_SHARED void dense_row(const BpnLayer *layer, const real *table, const Terms *terms, real *a)
-{
-    int64_t columns = padded(layer->units);
-    int64_t rows = layer->inputs + 1;
-    int64_t u = 0;
-
-    for (; u + WIDE <= columns; u += WIDE)
-        sum_panel(table + u * rows, WIDE, layer->inputs, terms, a + u);
-    for (; u < columns; u += GROUP)
-        sum_panel(table + u * rows, GROUP, layer->inputs, terms, a + u);
-    bpn_activate_row(layer->activation, a, layer->units);
-}
-
-typedef void DenseRow(const BpnLayer *layer, const real *table, const Terms *terms, real *a);
-
-static void dense_row_portable(const BpnLayer *layer, const real *table, const Terms *terms,
-                               real *a)
-{
-    dense_row(layer, table, terms, a);
-}
-
-#ifdef __x86_64__
-__attribute__((target("avx2"))) static void dense_row_avx2(const BpnLayer *layer, const real *table,
-                                                           const Terms *terms, real *a)
-{
-    dense_row(layer, table, terms, a);
-}
-
-__attribute__((target("avx512f"))) static void
-dense_row_avx512(const BpnLayer *layer, const real *table, const Terms *terms, real *a)
-{
-    dense_row(layer, table, terms, a);
-}
-
-static DenseRow *const dense_rows[] = {dense_row_portable, dense_row_avx2, dense_row_avx512};
-#else
-static DenseRow *const dense_rows[] = {dense_row_portable};
-#endif
-
-static void window_row(const BpnLayer *layer, const real *parameters, const real *x, real *a)
-{
-    bpn_window_row(layer, parameters, x, a);
-    for (int32_t u = 0; u < layer->units; u++)
-        a[u] += parameters[layer->inputs + u];
-    bpn_activate_row(layer->activation, a, layer->units);
-}
-
-/* Runs a member's first `layers` layers. `table` moves past theirs. */
-static const real *run_layers(BpnInference *inference, int member, const real **table,
-                              const real *slots, const Terms *encoded, int layers)
-{
-    const BpnPredictor *predictor = inference->predictor;
-    const BpnNetwork *network = &predictor->network;
-    real *x = inference->layer_values[0];
-
-    if (layers == 0 || network->layers[0].window)
-        for (int32_t i = 0; i < predictor->encoder.input_count; i++)
-            x[i] =
-                bpn_expand(predictor->encoder.inputs[i], slots[predictor->encoder.inputs[i].slot]);
+    if (predictor->network.layers[0].window)
+        expand_rows(&predictor->encoder, slots, block);
     for (int l = 0; l < layers; l++) {
-        const BpnLayer *layer = &network->layers[l];
-        real *a = inference->layer_values[(l + 1) % 2];
+        const BpnLayer *layer = &predictor->network.layers[l];
 
         if (layer->window) {
-            const real *parameters = bpn_member_parameters(predictor, member);
-
-            window_row(layer, parameters + bpn_layer_offset(network, l), x, a);
+            sum_windows(layer, parameters_of(predictor, member, l), block);
+        } else if (l == 0) {
+            code->sum_terms(layer, table, &workspace->encoded, block);
         } else {
-            Terms terms = l > 0 ? list_terms(inference, x, layer->inputs) : *encoded;
-
-            dense_rows[inference->simd](layer, *table, &terms, a);
+            code->list_terms(block, layer->inputs, &workspace->hidden);
+            code->sum_terms(layer, table, &workspace->hidden, block);
         }
-        *table += table_size(layer);
-        x = a;
+        code->activate(layer, block);
+        table += bpn_table_size(layer, BPN_GROUP);
     }
-    return x;
 }
 
-const void *BPN_REAL_NAME(bpn_infer)(BpnInference *inference, const void *slots)
+static void average_members(const BpnTables *tables, const BpnWorkspace *workspace,
+                            const real *slots, real *means)
 {
-    const BpnPredictor *predictor = inference->predictor;
-    const real *table = inference->tables;
-    int32_t outputs = bpn_output_count(predictor);
-    Terms encoded = encode_terms(inference, slots);
-    real *mean = inference->mean;
+    const BpnPredictor *predictor = tables->predictor;
+    const BpnLayerValues *block = &workspace->block;
+    int64_t outputs = bpn_output_count(predictor);
 
-    memset(mean, 0, outputs * sizeof(real));
+    memset(means, 0, block->count * outputs * sizeof(real));
     for (int m = 0; m < predictor->member_count; m++) {
-        const real *a =
-            run_layers(inference, m, &table, slots, &encoded, predictor->network.layer_count);
-
-        for (int32_t o = 0; o < outputs; o++)
-            mean[o] += a[o];
+        run_member(tables, workspace, slots, m, predictor->network.layer_count);
+        for (int64_t r = 0; r < block->count; r++)
+            for (int64_t o = 0; o < outputs; o++)
+                means[r * outputs + o] += ((const real *)block->values)[r * block->stride + o];
     }
-    for (int32_t o = 0; o < outputs; o++)
-        mean[o] /= (real)predictor->member_count;
-    return mean;
+    for (int64_t i = 0; i < block->count * outputs; i++)
+        means[i] /= (real)predictor->member_count;
 }
 
-const void *BPN_REAL_NAME(bpn_infer_layer)(BpnInference *inference, const void *slots, int layer)
+void BPN_REAL_NAME(bpn_infer_rows)(const BpnTables *tables, BpnWorkspace *workspace,
+                                   const void *slots, int32_t count, int32_t layer, void *results)
 {
-    const real *table = inference->tables;
-    Terms encoded = encode_terms(inference, slots);
+    const BpnPredictor *predictor = tables->predictor;
+    const BpnLayerValues *block = &workspace->block;
+    int64_t width = bpn_layer_width(predictor, layer);
+    real *values = results;
 
-    return run_layers(inference, 0, &table, slots, &encoded, layer);
+    workspace->block.count = count;
+    if (layer != 0 && !predictor->network.layers[0].window)
+        encode_rows(tables, slots, count, &workspace->encoded);
+    if (layer == BPN_MEAN_OUTPUT) {
+        average_members(tables, workspace, slots, values);
+    } else if (layer == 0) {
+        expand_rows(&predictor->encoder, slots, &(BpnLayerValues){count, width, values});
+    } else {
+        run_member(tables, workspace, slots, 0, layer);
+        for (int64_t r = 0; r < count; r++)
+            memcpy(values + r * width, (const real *)block->values + r * block->stride,
+                   width * sizeof(real));
+    }
+    for (int64_t i = 0; i < count * width; i++)
+        values[i] = bpn_one_nan(values[i]);
 }

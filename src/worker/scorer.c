@@ -1,62 +1,84 @@
-/* Runs a session that only predicts, for evaluation, validation and batches. */
+/* Runs a scoring session for evaluation, validation and batches. */
 #include "worker/scorer.h"
 
+#include "engine/cpu_scoring.h"
+
 #define BLOCK_BYTES (4 << 20)
-#define CPU_BLOCK_WORK 8e9 /* multiply-adds between looks for a cancel */
+
+/* Halves the rows of a call until the device has room. */
+static bool fit_memory(BpnScorer *scorer, const BpnChosenDevice *device)
+{
+    BpnScoringPlan *plan = &scorer->plan;
+    int64_t needed;
+
+    while ((needed = scorer->scoring->memory_needed(plan)) > device->memory_limit) {
+        if (plan->row_capacity == 1)
+            return BPN_FAIL(&scorer->job->error, BPN_ERR_LIMIT,
+                            "Lower \"hidden\" or \"ensemble\", or raise the limit.",
+                            "the network and one row need %lld MB, but %s allows %lld MB",
+                            (long long)bpn_divide_up(needed, 1 << 20), device->limit_name,
+                            (long long)(device->memory_limit >> 20));
+        plan->row_capacity /= 2;
+    }
+    return true;
+}
+
+bool bpn_open_layer_scorer(BpnJob *job, const BpnChosenDevice *device,
+                           const BpnPredictor *predictor, int32_t layer, int64_t rows,
+                           BpnScorer *scorer)
+{
+    int64_t row_reals = predictor->encoder.slot_count + bpn_layer_width(predictor, layer);
+    int64_t most = BLOCK_BYTES / (row_reals * (int64_t)bpn_real_size(predictor->fp64));
+    BpnScoringPlan *plan = &scorer->plan;
+
+    *scorer = (BpnScorer){.job = job, .scoring = &bpn_cpu_scoring};
+    *plan = (BpnScoringPlan){.predictor = *predictor,
+                             .layer = layer,
+                             .gpu = job->hello.settings.gpu,
+                             .simd = bpn_widest_simd(),
+                             .threads = job->threads,
+                             .pool = job->pool};
+    if (layer != BPN_MEAN_OUTPUT)
+        plan->predictor.member_count = 1;
+    /* A cancel is looked for between calls. */
+    most = BPN_MIN(most,
+                   (int64_t)(scorer->scoring->brief_work / bpn_predictor_work(&plan->predictor)));
+    plan->row_capacity = bpn_clamp(most, 1, rows);
+    return fit_memory(scorer, device) && bpn_switch_predictor(scorer, predictor);
+}
 
 bool bpn_open_scorer(BpnJob *job, const BpnChosenDevice *device, const BpnPredictor *predictor,
                      int64_t rows, BpnScorer *scorer)
 {
-    size_t real_size = bpn_real_size(predictor->fp64);
     int32_t outputs = bpn_output_count(predictor);
-    int64_t most = BLOCK_BYTES / ((predictor->encoder.slot_count + outputs) * (int64_t)real_size);
-    double row_work = bpn_predictor_work(predictor);
-    BpnPlan *plan = &scorer->plan;
 
-    if (device->device == BPN_DEVICE_CPU)
-        most = BPN_MIN(most, (int64_t)(CPU_BLOCK_WORK / row_work));
-    *scorer = (BpnScorer){.job = job, .engine = device->engine};
-    *plan = (BpnPlan){.network = predictor->network,
-                      .inputs = predictor->encoder.inputs,
-                      .row = bpn_preparation_to_predict(predictor).layout,
-                      .row_capacity = bpn_clamp(most, 1, rows),
-                      .precision = predictor->fp64 ? BPN_FP64 : BPN_FP32,
-                      .member_count = predictor->member_count,
-                      .gpu = job->hello.settings.gpu,
-                      .threads = job->threads};
-    while (device->engine->memory_needed(plan) > device->memory_limit) {
-        if (plan->row_capacity == 1)
-            return bpn_over_memory_limit(job, device, plan);
-        plan->row_capacity /= 2;
-    }
-    scorer->network_outputs = bpn_job_allocate(job, plan->row_capacity * outputs, real_size);
-    scorer->outputs = BPN_JOB_NEW(job, double, outputs);
-    if (!scorer->network_outputs || !scorer->outputs)
+    if (!bpn_open_layer_scorer(job, device, predictor, BPN_MEAN_OUTPUT, rows, scorer))
         return false;
-    scorer->session = device->engine->open(plan, &job->error);
-    return scorer->session && bpn_switch_predictor(scorer, predictor);
+    scorer->network_outputs =
+        bpn_job_allocate(job, scorer->plan.row_capacity * outputs, bpn_real_size(predictor->fp64));
+    scorer->outputs = BPN_JOB_NEW(job, double, outputs);
+    return scorer->network_outputs && scorer->outputs;
 }
 
 void bpn_close_scorer(BpnScorer *scorer)
 {
     if (scorer->session)
-        scorer->engine->close(scorer->session);
+        scorer->scoring->close(scorer->session);
     scorer->session = NULL;
 }
 
 bool bpn_switch_predictor(BpnScorer *scorer, const BpnPredictor *predictor)
 {
+    bpn_close_scorer(scorer);
     scorer->predictor = predictor;
-    for (int m = 0; m < predictor->member_count; m++)
-        if (!scorer->engine->write_weights(scorer->session, m, bpn_member_parameters(predictor, m)))
-            return false;
-    return true;
+    scorer->plan.predictor.parameters = predictor->parameters;
+    scorer->session = scorer->scoring->open(&scorer->plan, &scorer->job->error);
+    return scorer->session != NULL;
 }
 
-bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *network_outputs)
+bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *results)
 {
-    return scorer->engine->write_rows(scorer->session, 0, count, rows) &&
-           scorer->engine->predict(scorer->session, 0, count, network_outputs) &&
+    return scorer->scoring->score(scorer->session, rows, count, results) &&
            bpn_poll_job(scorer->job);
 }
 

@@ -2,15 +2,16 @@
 #ifndef BPN_SCORER_H
 #define BPN_SCORER_H
 
+#include "engine/scoring.h"
 #include "worker/cursor.h"
 #include "worker/devices.h"
 
 typedef struct BpnScorer {
     BpnJob *job;
     const BpnPredictor *predictor;
-    const BpnEngine *engine;
-    BpnSession *session;
-    BpnPlan plan; /* its row_capacity is the most rows that one call takes */
+    const BpnScoring *scoring;
+    BpnScoringSession *session;
+    BpnScoringPlan plan; /* its row_capacity is the most rows that one call takes */
     void *network_outputs;
     double *outputs;
 } BpnScorer;
@@ -18,13 +19,17 @@ typedef struct BpnScorer {
 /* For at most `rows` rows at a time. Whatever the result, bpn_close_scorer must follow. */
 bool bpn_open_scorer(BpnJob *job, const BpnChosenDevice *device, const BpnPredictor *predictor,
                      int64_t rows, BpnScorer *scorer);
+/* The same for bpn_predict_rows alone, which then gives that layer's values. */
+bool bpn_open_layer_scorer(BpnJob *job, const BpnChosenDevice *device,
+                           const BpnPredictor *predictor, int32_t layer, int64_t rows,
+                           BpnScorer *scorer);
 void bpn_close_scorer(BpnScorer *scorer);
 
 /* Takes the weights of a predictor of the same shape. */
 bool bpn_switch_predictor(BpnScorer *scorer, const BpnPredictor *predictor);
 
-/* Fills real[count][outputs] with the members' mean output. */
-bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *network_outputs);
+/* From prepared slots to real[count][bpn_layer_width]. */
+bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *results);
 
 /* Receives a row's targets and its outputs: values, or class scores and the class predicted. */
 typedef bool BpnScoreReceiver(void *context, const double *targets, const double *outputs,

@@ -22,6 +22,10 @@ query($node, ($has_citext ? 'CREATE EXTENSION citext' : 'CREATE DOMAIN citext AS
 	CREATE FUNCTION signed(model bytea) RETURNS bytea
 	RETURN overlay(model PLACING sha256(substr(model, 41)) FROM 9)});
 
+# Release 0.1.0 took tanh, erf and exp from the C library, which does not always round them correctly.
+# This model's answers in predictions.json have moved by one place of a float for that reason.
+my %moved_by = ('format_1.classifier' => 3e-8);
+
 ok(scalar @folders, 'there are fixtures');
 for my $folder (@folders)
 {
@@ -37,14 +41,15 @@ for my $folder (@folders)
 
 		query($node, "SELECT bpn_import('$schema.$name', pg_read_binary_file('$ENV{SANDBOX}/$path'))");
 		is( query($node, qq{
-				SELECT bool_and(got = expected::float8)
+				SELECT max(abs(got - expected::float8)) <= @{[ $moved_by{"$schema.$name"} // 0 ]}
 				FROM $schema.cases, ROWS FROM (
 				    unnest(bpn_outputs('$schema.$name', typed)),
 				    jsonb_array_elements_text(c->'outputs'->'$name')) o(got, expected)}),
 			't', "$schema: the outputs of $name");
 	}
 	is( query($node, qq{
-			SELECT bool_and(bpn_probability('$schema.classifier', key, typed) = value::float8
+			SELECT bool_and(abs(bpn_probability('$schema.classifier', key, typed) - value::float8)
+			                <= @{[ $moved_by{"$schema.classifier"} // 0 ]}
 			                AND bpn_classify('$schema.classifier', typed) = c->>'class')
 			FROM $schema.cases, jsonb_each_text(c->'probabilities')}),
 		't', "$schema: classes and probabilities");
@@ -52,19 +57,38 @@ for my $folder (@folders)
 
 # People have indexes on predictions, so every bit counts. Release 0.1.0 computed bits.tsv row by row,
 # for JSON rows that take each column from another of the cases.
-is( query($node, q{
-		SET bpn.enable_batch = off;
-		WITH mixed AS (
-		    SELECT n, jsonb_object_agg(key, value) AS row
-		    FROM generate_series(1, 100) n, (SELECT c, row_number() OVER () - 1 AS k FROM format_1.cases) c,
-		         jsonb_each(c->'row')
-		    WHERE k = get_byte(sha256((n || key)::bytea), 0) % 7
-		    GROUP BY n)
-		SELECT concat_ws(E'\t', name, n, (SELECT string_agg(encode(float8send(o), 'hex'), ' ')
-		                                  FROM unnest(bpn_outputs(model, row)) o))
-		FROM format_1.bpn_models, mixed ORDER BY name, n}) . "\n",
-	slurp_file('test/data/format_1/bits.tsv'),
-	'format_1: the bits of every output');
+query($node, qq{
+	CREATE TABLE recorded (name text, n int, bits text);
+	COPY recorded FROM '$ENV{SANDBOX}/test/data/format_1/bits.tsv';
+	CREATE VIEW mixed AS
+	SELECT n, jsonb_object_agg(key, value) AS row
+	FROM generate_series(1, 100) n, (SELECT c, row_number() OVER () - 1 AS k FROM format_1.cases) c,
+	     jsonb_each(c->'row')
+	WHERE k = get_byte(sha256((n || key)::bytea), 0) % 7
+	GROUP BY n});
+
+# How many outputs there are and how many have moved, the longest move in places, and a digest of the moves.
+sub moves
+{
+	my ($name, $place) = @_;
+
+	return query($node, qq{
+		SELECT count(*), count(*) FILTER (WHERE move <> 0), max(abs(move)) / $place,
+		       left(encode(sha256(string_agg(concat_ws(' ', n, i, move), ',' ORDER BY n, i)
+		                          FILTER (WHERE move <> 0)::bytea), 'hex'), 8)
+		FROM format_1.bpn_models JOIN recorded USING (name) JOIN mixed USING (n),
+		     ROWS FROM (unnest(bpn_outputs(model, row)), unnest(string_to_array(bits, ' ')))
+		         WITH ORDINALITY o(got, was, i),
+		     LATERAL (SELECT ('x' || encode(float8send(got), 'hex'))::bit(64)::int8
+		                     - ('x' || was)::bit(64)::int8) m(move)
+		WHERE name = '$name'});
+}
+
+is(moves('linear', 1), '100|0|0|', 'format_1: a model that needs no elementary function has every bit of 0.1.0');
+is(moves('classic', 1), '200|0|0|', '  and so does the one with sigmoids');
+is(moves('regression', 1), '300|1|1|bc1cad1d', '  with GELU and SiLU, 1 of 300 outputs has moved, by one place');
+is(moves('classifier', 2**29), '300|43|2|79027623',
+	'  with tanh and softmax, 43 of 300 outputs have moved, by at most two places of a float');
 
 sub import_error
 {

@@ -1,200 +1,255 @@
 /*
- * One-row inference on random models: the same bits at each vector width, and the engine's values.
+ * A model and a row have one answer. On random models, single rows and blocks at each vector width,
+ * and the GPU if there is one, must give the bits of the definition.
+ *
+ * Usage: infer [SEED [MODELS]]. It looks for libbpn_cuda.so in the folder above its own.
  */
-#include <stdlib.h>
-#include <string.h>
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
 
-#include "engine/cpu_engine.h"
+#include "defined_row.h"
+#include "drawn_models.h"
+#include "engine/cpu_scoring.h"
+#include "engine/engine.h"
 #include "model/infer.h"
+#include "protocol/build_id.h"
 
-#define MODELS 150
-#define ROWS 24
-#define SLOTS 8
-#define MOST_OUTPUTS 20
+#define THREADS 3
+#define WIDTHS (BPN_SIMD_AVX512 + 1)
+#define MODEL_WORK 3e5
 
-static uint64_t drawn;
+/* How many trials went wrong in each way, and how many of the results were odd in each way. */
+typedef struct Findings {
+    int far_from_textbook;
+    int single[WIDTHS];
+    int blocks[WIDTHS];
+    int gpu;
+    int nans;
+    int infinities;
+    int denormals;
+    int negative_zeros;
+} Findings;
+
+typedef struct Trial {
+    BpnArena arena;
+    BpnScoringPlan plan;
+    int64_t rows;
+    size_t slot_bytes;
+    size_t result_bytes;
+    double *raw;
+    char *slots;
+    char *expected;
+    char *results;
+} Trial;
+
+static const BpnScoring *gpu_scoring;
+static BpnError why_no_gpu = {.message = "this build has no CUDA"};
 static int tests;
 static int failures;
 
-static int below(int count)
+static void find_gpu(char *program)
 {
-    return (int)((bpn_random(1, drawn++) >> 8) % (uint64_t)count);
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof path, "%s/../libbpn_cuda.so", dirname(program));
+
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    BpnEngineOfBuild *engine_of_build =
+        library ? (BpnEngineOfBuild *)dlsym(library, BPN_ENGINE_SYMBOL) : NULL;
+    const BpnEngine *engine = engine_of_build ? engine_of_build(bpn_build_id) : NULL;
+
+    if (engine && engine->count_devices(&why_no_gpu) > 0 && engine->warm_up(0, &why_no_gpu))
+        gpu_scoring = NULL;
 }
 
-static double between(double low, double high)
+static void draw_rows(Trial *trial, bool wild)
 {
-    return low + (high - low) * below(1 << 20) / (1 << 20);
-}
+    const BpnPredictor *predictor = &trial->plan.predictor;
+    const BpnEncoder *encoder = &predictor->encoder;
+    int64_t work = bpn_parameter_count(&predictor->network) * predictor->member_count;
 
-static void require(bool condition)
-{
-    if (!condition) {
-        puts("Bail out! a model could not be set up");
-        exit(EXIT_FAILURE);
+    trial->rows = 1 + below((int)bpn_clamp((int64_t)MODEL_WORK / work, 6, 700));
+    trial->slot_bytes = encoder->slot_count * bpn_real_size(predictor->fp64);
+    trial->raw = allocate(&trial->arena, trial->rows * encoder->value_count, sizeof(double));
+    trial->slots = allocate(&trial->arena, trial->rows, trial->slot_bytes);
+    for (int64_t r = 0; r < trial->rows; r++) {
+        double *raw = trial->raw + r * encoder->value_count;
+
+        draw_row(encoder, wild, raw);
+        bpn_prepare_slots(encoder, raw, predictor->fp64, trial->slots + r * trial->slot_bytes);
     }
 }
 
-static void draw_encoder(BpnEncoder *encoder, BpnArena *arena)
+static void define_rows(const Trial *trial, bool textbook, char *results)
 {
-    *encoder = (BpnEncoder){
-        .value_count = SLOTS, .slot_count = SLOTS, .slots = BPN_NEW(arena, BpnSlot, SLOTS)};
-    require(encoder->slots);
-    for (int s = 0; s < SLOTS; s++) {
-        BpnSlot *slot = &encoder->slots[s];
-
-        *slot = (BpnSlot){.value = s,
-                          .transform = below(BPN_TRANSFORMS),
-                          .flags_missing = below(2),
-                          .count = 2 + below(12),
-                          .factor = 1};
-        if (bpn_slot_is_one_hot(slot))
-            continue;
-        slot->count *= below(2);
-        slot->knots = BPN_NEW(arena, float, slot->count + 1);
-        require(slot->knots);
-        for (int k = 0; k < slot->count; k++)
-            slot->knots[k] = (float)(k ? slot->knots[k - 1] + between(0.1, 0.6) : between(-2, 0));
-    }
-    require(bpn_derive_inputs(encoder, arena));
+    for (int64_t r = 0; r < trial->rows; r++)
+        defined_row(
+            &(Definition){&trial->plan.predictor, textbook, trial->slots + r * trial->slot_bytes},
+            trial->plan.layer, results + r * trial->result_bytes);
 }
 
-/* Widths fall on both sides of the groups and panels that the tables are cut into. */
-static void draw_network(BpnNetwork *network, int32_t inputs)
+static int64_t count_results(const Trial *trial)
 {
-    static const int widths[] = {1, 7, 16, 18, 32, 63, 64, 66, 96, 150};
-    static const BpnActivation outputs[] = {BPN_LINEAR, BPN_SIGMOID, BPN_TANH, BPN_SOFTMAX};
+    return trial->rows * bpn_layer_width(&trial->plan.predictor, trial->plan.layer);
+}
 
-    network->layer_count = 1 + below(4);
-    for (int l = 0; l < network->layer_count; l++) {
-        BpnLayer *layer = &network->layers[l];
+static void count_oddities(const Trial *trial, Findings *findings)
+{
+    bool fp64 = trial->plan.predictor.fp64;
 
-        if (l == network->layer_count - 1)
-            *layer = (BpnLayer){inputs, 1 + below(MOST_OUTPUTS), 0, outputs[below(4)]};
-        else if (inputs % 2 == 0 && below(4) == 0)
-            *layer = (BpnLayer){inputs, inputs / 2, 2, below(BPN_SOFTMAX)};
-        else
-            *layer = (BpnLayer){inputs, widths[below(10)], 0, below(BPN_SOFTMAX)};
-        inputs = layer->units;
+    for (int64_t i = 0; i < count_results(trial); i++) {
+        double value = bpn_get_real(trial->expected, fp64, i);
+
+        findings->nans += isnan(value) != 0;
+        findings->infinities += isinf(value) != 0;
+        findings->denormals += value != 0 && fabs(value) < (fp64 ? 0x1p-1022 : 0x1p-126);
+        findings->negative_zeros += value == 0 && signbit(value);
     }
 }
 
-static void draw_predictor(BpnPredictor *predictor, BpnArena *arena)
+static bool far_from_textbook(const Trial *trial)
 {
-    const BpnNetwork *network = &predictor->network;
+    bool fp64 = trial->plan.predictor.fp64;
+    const BpnEncoder *encoder = &trial->plan.predictor.encoder;
+    /* A ramp's slope is a float, so the textbook's ramps do not end at exactly 1. */
+    bool has_ramps = bpn_count_terms(encoder) > encoder->slot_count;
 
-    draw_encoder(&predictor->encoder, arena);
-    draw_network(&predictor->network, predictor->encoder.input_count);
-    predictor->member_count = 1 + below(3);
-    predictor->parameters =
-        bpn_allocate(arena, predictor->member_count * bpn_parameter_count(network),
-                     bpn_real_size(predictor->fp64));
-    require(predictor->parameters);
-    for (int m = 0; m < predictor->member_count; m++)
-        for (int l = 0; l < network->layer_count; l++)
-            for (int64_t p = bpn_layer_offset(network, l); p < bpn_layer_offset(network, l + 1);
-                 p++)
-                bpn_set_real(bpn_member_parameters(predictor, m), predictor->fp64, p,
-                             between(-1.5, 1.5) / sqrt(bpn_fan_in(&network->layers[l])));
-}
+    define_rows(trial, true, trial->results);
+    for (int64_t i = 0; i < count_results(trial); i++) {
+        double error =
+            bpn_get_real(trial->results, fp64, i) - bpn_get_real(trial->expected, fp64, i);
 
-static void draw_row(const BpnPredictor *predictor, void *slots)
-{
-    double raw[SLOTS];
-
-    for (int s = 0; s < SLOTS; s++) {
-        const BpnSlot *slot = &predictor->encoder.slots[s];
-
-        raw[s] = slot->transform == BPN_CATEGORY ? below(slot->count + 1) : between(-4, 4);
-        if (below(6) == 0)
-            raw[s] = NAN;
+        if (!(fabs(error) <= (fp64 && !has_ramps ? 1e-12 : 1e-5)))
+            return true;
     }
-    bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, slots);
+    return false;
 }
 
-static void predict_on_engine(const BpnPredictor *predictor, const void *rows, void *outputs)
+static bool results_differ(const Trial *trial)
 {
-    const BpnEngine *engine = &bpn_cpu_engine;
-    BpnPlan plan = {.network = predictor->network,
-                    .inputs = predictor->encoder.inputs,
-                    .row = {.width = SLOTS, .slots = SLOTS},
-                    .row_capacity = ROWS,
-                    .precision = predictor->fp64 ? BPN_FP64 : BPN_FP32,
-                    .member_count = predictor->member_count,
-                    .threads = 1};
-    BpnError error;
-    BpnSession *session = engine->open(&plan, &error);
-
-    require(session);
-    for (int m = 0; m < predictor->member_count; m++)
-        require(engine->write_weights(session, m, bpn_member_parameters(predictor, m)));
-    require(engine->write_rows(session, 0, ROWS, rows) &&
-            engine->predict(session, 0, ROWS, outputs));
-    engine->close(session);
-}
-
-typedef struct Findings {
-    int far_values;
-    int other_bits[BPN_SIMD_AVX512 + 1];
-} Findings;
-
-static void try_model(bool fp64, Findings *findings)
-{
-    BpnArena arena = {0};
-    BpnPredictor predictor = {.fp64 = fp64};
+    bool fp64 = trial->plan.predictor.fp64;
     size_t size = bpn_real_size(fp64);
-    char *rows = bpn_allocate(&arena, (int64_t)ROWS * SLOTS, size);
-    void *expected = bpn_allocate(&arena, (int64_t)ROWS * MOST_OUTPUTS, size);
-    void *portable = bpn_allocate(&arena, MOST_OUTPUTS, size);
+
+    for (int64_t i = 0; i < count_results(trial); i++)
+        if (memcmp(trial->results + i * size, trial->expected + i * size, size) != 0) {
+            printf("# layer %d, value %lld: %a instead of %a\n", trial->plan.layer, (long long)i,
+                   bpn_get_real(trial->results, fp64, i), bpn_get_real(trial->expected, fp64, i));
+            return true;
+        }
+    return false;
+}
+
+static bool single_rows_differ(Trial *trial)
+{
+    const BpnPredictor *predictor = &trial->plan.predictor;
     BpnInference inference;
 
-    draw_predictor(&predictor, &arena);
-    require(rows && expected && portable && bpn_start_inference(&inference, &predictor, &arena));
-    for (size_t r = 0; r < ROWS; r++)
-        draw_row(&predictor, rows + r * SLOTS * size);
-    predict_on_engine(&predictor, rows, expected);
-
-    int outputs = bpn_output_count(&predictor);
-
-    for (int64_t r = 0; r < ROWS; r++) {
-        const void *slots = rows + r * SLOTS * size;
-
-        inference.simd = BPN_SIMD_PORTABLE;
-        memcpy(portable, bpn_infer_slots(&inference, slots), outputs * size);
-        for (int o = 0; o < outputs; o++) {
-            double error =
-                bpn_get_real(portable, fp64, o) - bpn_get_real(expected, fp64, r * outputs + o);
-
-            findings->far_values += !(fabs(error) <= (fp64 ? 1e-12 : 1e-5));
-        }
-        while (inference.simd < bpn_widest_simd()) {
-            inference.simd++;
-            findings->other_bits[inference.simd] +=
-                memcmp(portable, bpn_infer_slots(&inference, slots), outputs * size) != 0;
-        }
-    }
-    bpn_arena_free(&arena);
+    if (!bpn_start_inference(&inference, predictor, &trial->arena))
+        return true;
+    inference.workspace.simd = trial->plan.simd;
+    for (int64_t r = 0; r < trial->rows; r++)
+        memcpy(trial->results + r * trial->result_bytes,
+               bpn_infer_layer(&inference, trial->raw + r * predictor->encoder.value_count,
+                               trial->plan.layer),
+               trial->result_bytes);
+    return results_differ(trial);
 }
 
-static void report(int faults, bool fp64, const char *claim, bool skipped)
+/* In calls of any size, so that a session meets what earlier calls left behind. */
+static bool blocks_differ(Trial *trial, const BpnScoring *scoring)
+{
+    BpnError error;
+    BpnScoringSession *session = scoring->open(&trial->plan, &error);
+    bool scored = session;
+
+    memset(trial->results, 0x55, trial->rows * trial->result_bytes);
+    for (int64_t done = 0, count; scored && done < trial->rows; done += count) {
+        count = below(2) ? trial->plan.row_capacity : 1 + below((int)trial->plan.row_capacity);
+        count = BPN_MIN(count, trial->rows - done);
+        scored = scoring->score(session, trial->slots + done * trial->slot_bytes, count,
+                                trial->results + done * trial->result_bytes);
+    }
+    if (session)
+        scoring->close(session);
+    if (!scored)
+        printf("# %s\n", error.message);
+    return !scored || results_differ(trial);
+}
+
+static void try_layer(Trial *trial, int layer, bool wild, Findings *findings)
+{
+    BpnScoringPlan *plan = &trial->plan;
+
+    plan->layer = layer;
+    plan->row_capacity = below(3) ? trial->rows : 1 + below((int)trial->rows);
+    trial->result_bytes =
+        bpn_layer_width(&plan->predictor, layer) * bpn_real_size(plan->predictor.fp64);
+    trial->expected = allocate(&trial->arena, trial->rows, trial->result_bytes);
+    trial->results = allocate(&trial->arena, trial->rows, trial->result_bytes);
+    define_rows(trial, false, trial->expected);
+    count_oddities(trial, findings);
+    findings->far_from_textbook += !wild && far_from_textbook(trial);
+    for (plan->simd = 0; plan->simd <= bpn_widest_simd(); plan->simd++) {
+        findings->single[plan->simd] += single_rows_differ(trial);
+        findings->blocks[plan->simd] += blocks_differ(trial, &bpn_cpu_scoring);
+    }
+    findings->gpu += gpu_scoring && blocks_differ(trial, gpu_scoring);
+}
+
+static void try_model(bool fp64, bool wild, BpnPool *pool, Findings *findings)
+{
+    Trial trial = {.plan = {.threads = pool ? THREADS : 1, .pool = pool}};
+
+    draw_predictor(&trial.plan.predictor, fp64, wild, &trial.arena);
+    draw_rows(&trial, wild);
+    try_layer(&trial, BPN_MEAN_OUTPUT, wild, findings);
+    try_layer(&trial, below(trial.plan.predictor.network.layer_count + 1), wild, findings);
+    bpn_arena_free(&trial.arena);
+}
+
+static void report(int faults, bool fp64, const char *subject, const char *claim,
+                   const char *why_skipped)
 {
     failures += faults > 0;
-    printf("%sok %d - %s: %s%s\n", faults > 0 ? "not " : "", ++tests, fp64 ? "fp64" : "fp32", claim,
-           skipped ? " # SKIP this processor lacks it" : "");
+    printf("%sok %d - %s: %s %s%s%s\n", faults > 0 ? "not " : "", ++tests, fp64 ? "fp64" : "fp32",
+           subject, claim, why_skipped ? " # SKIP " : "", why_skipped ? why_skipped : "");
 }
 
-int main(void)
+static void report_findings(const Findings *findings, bool fp64)
 {
+    static const char *const names[] = {"portable code", "AVX2", "AVX-512"};
+
+    report(!findings->nans || !findings->infinities || !findings->denormals ||
+               !findings->negative_zeros,
+           fp64, "the results", "include NaN, infinities, denormals and -0", NULL);
+    report(findings->far_from_textbook, fp64, "the definition", "is close to the textbook's", NULL);
+    for (BpnSimd simd = 0; simd < WIDTHS; simd++) {
+        const char *lacking = simd > bpn_widest_simd() ? "this processor lacks it" : NULL;
+
+        report(findings->single[simd], fp64, names[simd], "gives its bits for single rows",
+               lacking);
+        report(findings->blocks[simd], fp64, names[simd], "gives its bits for blocks", lacking);
+    }
+    report(findings->gpu, fp64, "the GPU", "gives its bits",
+           gpu_scoring ? NULL : why_no_gpu.message);
+}
+
+int main(int argc, char **argv)
+{
+    long models = argc > 2 ? strtol(argv[2], NULL, 10) : 150;
+    BpnPool *pool = bpn_pool_create(THREADS);
+
+    drawing_key = argc > 1 ? strtoull(argv[1], NULL, 10) : drawing_key;
+    find_gpu(argv[0]);
     for (int fp64 = 0; fp64 <= 1; fp64++) {
         Findings findings = {0};
 
-        for (int m = 0; m < MODELS; m++)
-            try_model(fp64, &findings);
-        report(findings.far_values, fp64, "the portable code agrees with the CPU engine", false);
-        report(findings.other_bits[BPN_SIMD_AVX2], fp64, "AVX2 gives the same bits",
-               bpn_widest_simd() < BPN_SIMD_AVX2);
-        report(findings.other_bits[BPN_SIMD_AVX512], fp64, "AVX-512 gives the same bits",
-               bpn_widest_simd() < BPN_SIMD_AVX512);
+        for (long m = 0; m < models; m++)
+            try_model(fp64, m % 2, m % 5 == 0 ? pool : NULL, &findings);
+        report_findings(&findings, fp64);
     }
+    bpn_pool_destroy(pool);
     printf("1..%d\n", tests);
     return failures > 0;
 }
