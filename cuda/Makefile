@@ -31,6 +31,8 @@ $(LIBRARY): $(OBJECTS) exports.map
 
 # The exact forms of exp, division and roots are long, and bf16's error hides the difference.
 $(OBJECT_DIR)/fused_%.o: FLAGS += -use_fast_math
+# Predictions must have the CPU's bits, whatever NVCCFLAGS asks for.
+$(OBJECT_DIR)/scoring.o: override NVCCFLAGS += -fmad=false -ftz=false -prec-div=true
 
 include ../src/build_id.mk
 $(OBJECT_DIR)/entry.o: $(SOURCES)

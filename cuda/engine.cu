@@ -314,7 +314,10 @@ static bool warm_up(int gpu, BpnError *error)
     return ok;
 }
 
+extern "C" const BpnScoring bpn_cuda_scoring;
+
 extern "C" const BpnEngine bpn_cuda_engine = {
+    .scoring = &bpn_cuda_scoring,
     .asynchronous = true,
     .count_devices = count_devices,
     .describe_device = describe_device,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/blas.h"
+#include "engine/cpu_scoring.h"
 #include "engine/cpu_session.h"
 #include "engine/host.h"
 
@@ -390,6 +391,7 @@ static bool read_weights(BpnSession *session, int member, void *parameters)
 }
 
 const BpnEngine bpn_cpu_engine = {
+    .scoring = &bpn_cpu_scoring,
     .asynchronous = false,
     .count_devices = count_devices,
     .describe_device = describe_device,

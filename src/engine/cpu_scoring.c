@@ -10,6 +10,9 @@
 /* A larger block reads the tables less often, but should stay in a core's cache beside a panel. */
 #define WORKSPACE_BYTES (1 << 20)
 #define MOST_BLOCK_ROWS 128
+/* In multiply-adds: the most in a call, and what a unit's activation may cost. */
+#define CALL_WORK INT64_C(8000000000)
+#define UNIT_WORK 100
 
 struct BpnScoringSession {
     const BpnScoringPlan *plan;
@@ -25,6 +28,16 @@ struct BpnScoringSession {
     int64_t block_rows;
     _Atomic int64_t next_row;
 };
+
+static int64_t most_rows(const BpnScoringPlan *plan)
+{
+    const BpnNetwork *network = &plan->predictor.network;
+    int64_t work = bpn_parameter_count(network);
+
+    for (int64_t l = 0; l < network->layer_count; l++)
+        work += (int64_t)network->layers[l].units * UNIT_WORK;
+    return bpn_divide_up(CALL_WORK, work * plan->predictor.member_count);
+}
 
 static int count_workspaces(const BpnScoringPlan *plan)
 {
@@ -122,7 +135,7 @@ static bool score(BpnScoringSession *session, const void *slots, int64_t count, 
 }
 
 const BpnScoring bpn_cpu_scoring = {
-    .brief_work = 4e9,
+    .most_rows = most_rows,
     .memory_needed = memory_needed,
     .open = open_session,
     .close = close_session,

@@ -86,6 +86,8 @@ typedef struct BpnDeviceInfo {
 typedef struct BpnSession BpnSession;
 
 typedef struct BpnEngine {
+    /* Predictions on the same device: see scoring.h. */
+    const struct BpnScoring *scoring;
 
     /* Whether calls return before their work is done, so that it pays to queue ahead. */
     bool asynchronous;

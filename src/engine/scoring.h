@@ -27,8 +27,8 @@ typedef struct BpnScoringPlan {
 typedef struct BpnScoringSession BpnScoringSession;
 
 typedef struct BpnScoring {
-    /* Multiply-adds that take the device about a tenth of a second, for callers that must stop. */
-    double brief_work;
+    /* How many rows a call should have at most, for it to be brief. It reads no row_capacity. */
+    int64_t (*most_rows)(const BpnScoringPlan *plan);
 
     /* The device memory that open would take, in bytes. It allocates nothing. */
     int64_t (*memory_needed)(const BpnScoringPlan *plan);

@@ -1,8 +1,6 @@
 /* Runs a scoring session for evaluation, validation and batches. */
 #include "worker/scorer.h"
 
-#include "engine/cpu_scoring.h"
-
 #define BLOCK_BYTES (4 << 20)
 
 /* Halves the rows of a call until the device has room. */
@@ -31,7 +29,7 @@ bool bpn_open_layer_scorer(BpnJob *job, const BpnChosenDevice *device,
     int64_t most = BLOCK_BYTES / (row_reals * (int64_t)bpn_real_size(predictor->fp64));
     BpnScoringPlan *plan = &scorer->plan;
 
-    *scorer = (BpnScorer){.job = job, .scoring = &bpn_cpu_scoring};
+    *scorer = (BpnScorer){.job = job, .scoring = device->engine->scoring};
     *plan = (BpnScoringPlan){.predictor = *predictor,
                              .layer = layer,
                              .gpu = job->hello.settings.gpu,
@@ -41,8 +39,7 @@ bool bpn_open_layer_scorer(BpnJob *job, const BpnChosenDevice *device,
     if (layer != BPN_MEAN_OUTPUT)
         plan->predictor.member_count = 1;
     /* A cancel is looked for between calls. */
-    most = BPN_MIN(most,
-                   (int64_t)(scorer->scoring->brief_work / bpn_predictor_work(&plan->predictor)));
+    most = BPN_MIN(most, scorer->scoring->most_rows(plan));
     plan->row_capacity = bpn_clamp(most, 1, rows);
     return fit_memory(scorer, device) && bpn_switch_predictor(scorer, predictor);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/cpu_engine.h"
+#include "engine/cpu_scoring.h"
 #include "protocol/build_id.h"
 
 /* Learning rates. The first is also that of the real engine's test build. */
@@ -10,6 +11,7 @@
 #define OUT_OF_MEMORY 0.000777
 
 static BpnEngine engine;
+static BpnScoring scoring;
 BpnEngineOfBuild bpn_engine_of_build;
 
 static atomic_bool context_lost;
@@ -41,9 +43,17 @@ static bool train(BpnSession *session, const BpnSteps *steps)
     return has_context(session_error) && bpn_cpu_engine.train(session, steps);
 }
 
+static BpnScoringSession *open_scoring(const BpnScoringPlan *plan, BpnError *error)
+{
+    return has_context(error) ? bpn_cpu_scoring.open(plan, error) : NULL;
+}
+
 const BpnEngine *bpn_engine_of_build(const char *build_id)
 {
+    scoring = bpn_cpu_scoring;
+    scoring.open = open_scoring;
     engine = bpn_cpu_engine;
+    engine.scoring = &scoring;
     engine.open = open_session;
     engine.train = train;
     return strcmp(build_id, bpn_build_id) == 0 ? &engine : NULL;

@@ -60,7 +60,7 @@ static void find_gpu(char *program)
     const BpnEngine *engine = engine_of_build ? engine_of_build(bpn_build_id) : NULL;
 
     if (engine && engine->count_devices(&why_no_gpu) > 0 && engine->warm_up(0, &why_no_gpu))
-        gpu_scoring = NULL;
+        gpu_scoring = engine->scoring;
 }
 
 static void draw_rows(Trial *trial, bool wild)
