@@ -20,7 +20,11 @@ $(BUILD)/faults/mock_gpu.so: $(BUILD)/test/faults/mock_gpu.o $(CPU_ENGINE_OBJECT
 	@mkdir -p $(@D)
 	$(LINK) -shared $(WORKER_LIBS)
 
+$(BUILD)/faults/mock_cgroup.so: $(BUILD)/test/faults/mock_cgroup.o
+	@mkdir -p $(@D)
+	$(LINK) -shared -ldl
+
 c-tests: $(BUILD)/engine_test $(UNIT_TESTS)
-test-programs: c-tests $(BUILD)/faults/mock_gpu.so $(if $(NVCC),faulty-engine)
+test-programs: c-tests $(BUILD)/faults/mock_gpu.so $(BUILD)/faults/mock_cgroup.so $(if $(NVCC),faulty-engine)
 
 -include test/fuzz/build.mk

@@ -24,7 +24,11 @@ static int count_devices(BpnError *error)
 static void describe_device(int gpu, BpnDeviceInfo *info)
 {
     (void)gpu;
-    bpn_describe_host(info);
+    *info = (BpnDeviceInfo){
+        .usable = true, .memory_total = bpn_host_memory(), .memory_used = bpn_resident_memory()};
+    snprintf(info->name, sizeof info->name, "%d cores, %s kernels", bpn_cpu_count(),
+             bpn_blas_kernels());
+    snprintf(info->detail, sizeof info->detail, "%s", bpn_blas_build());
 }
 
 static bool warm_up(int gpu, BpnError *error)

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "miscadmin.h"
 #include "utils/guc.h"
 #include "utils/guc_tables.h"
 
@@ -18,6 +19,7 @@ static int gpu_memory_limit = 0;
 static int memory_limit = 2 * 1024 * 1024;
 static int cpu_threads = 0;
 static int max_jobs = 4;
+static const struct config_generic *memory_limit_setting;
 
 static const struct config_enum_entry devices[] = {
     {"auto", BPN_DEVICE_AUTO, false},
@@ -25,6 +27,20 @@ static const struct config_enum_entry devices[] = {
     {"cuda", BPN_DEVICE_CUDA, false},
     {NULL, 0, false},
 };
+
+static const struct config_generic *find_setting(const char *name)
+{
+#if PG_VERSION_NUM >= 160000
+    return find_option(name, false, true, ERROR);
+#else
+    struct config_generic **settings = get_guc_variables();
+
+    for (int s = 0; s < GetNumConfigOptions(); s++)
+        if (pg_strcasecmp(settings[s]->name, name) == 0)
+            return settings[s];
+    return NULL;
+#endif
+}
 
 BpnSettings bpn_current_settings(void)
 {
@@ -36,6 +52,8 @@ BpnSettings bpn_current_settings(void)
         .cpu_threads = cpu_threads,
         .max_jobs = max_jobs,
         .memory_limit = (int64)memory_limit * 1024,
+        .memory_limit_is_default = memory_limit_setting->source == PGC_S_DEFAULT,
+        .shared_buffers = (int64)NBuffers * BLCKSZ,
         .gpu_memory_limit = (int64)gpu_memory_limit * 1024,
     };
 }
@@ -52,20 +70,6 @@ static void define_bool(const char *name, const char *description, bool *variabl
 {
     DefineCustomBoolVariable(name, description, NULL, variable, *variable, PGC_USERSET, 0, NULL,
                              NULL, NULL);
-}
-
-static const struct config_generic *find_setting(const char *name)
-{
-#if PG_VERSION_NUM >= 160000
-    return find_option(name, false, true, ERROR);
-#else
-    struct config_generic **settings = get_guc_variables();
-
-    for (int s = 0; s < GetNumConfigOptions(); s++)
-        if (pg_strcasecmp(settings[s]->name, name) == 0)
-            return settings[s];
-    return NULL;
-#endif
 }
 
 /*
@@ -108,6 +112,7 @@ void bpn_define_settings(void)
                0, INT_MAX, PGC_SIGHUP, GUC_UNIT_KB);
     define_int("bpn.memory_limit", "Memory for each job's networks and rows.", &memory_limit, 64,
                INT_MAX, PGC_SIGHUP, GUC_UNIT_KB);
+    memory_limit_setting = find_setting("bpn.memory_limit");
     define_int("bpn.cpu_threads", "Threads for each job; 0 chooses from the number of cores.",
                &cpu_threads, 0, 256, PGC_SIGHUP, 0);
     define_int("bpn.max_jobs", "Jobs that run at once; others wait.", &max_jobs, 1, 1024,

@@ -130,6 +130,21 @@ static bool receive_bytes(BpnChannel *channel, struct iovec rest, BpnError *erro
     return true;
 }
 
+bool bpn_peek_size(BpnChannel *channel, size_t *size, BpnError *error)
+{
+    uint8_t header[HEADER_SIZE] = {0};
+    BpnCodec codec = {.input = header, .size = sizeof header};
+    BpnMessage message = {0};
+    ssize_t received;
+
+    while ((received = recv(channel->socket, header, sizeof header, MSG_PEEK | MSG_DONTWAIT)) <= 0)
+        if (!may_retry(channel, received, false, error))
+            return false;
+    code_header(&codec, &message);
+    *size = message.size;
+    return true;
+}
+
 bool bpn_receive(BpnChannel *channel, BpnMessage *message, BpnArena *arena, BpnError *error)
 {
     uint8_t header[HEADER_SIZE];

@@ -59,6 +59,8 @@ void bpn_code_hello(BpnCodec *codec, void *structure)
     settings->cpu_threads = bpn_code_int(codec, settings->cpu_threads, 0, INT32_MAX);
     settings->max_jobs = bpn_code_int(codec, settings->max_jobs, 1, INT32_MAX);
     settings->memory_limit = bpn_code_int64(codec, settings->memory_limit, 1, INT64_MAX);
+    settings->memory_limit_is_default = bpn_code_bool(codec, settings->memory_limit_is_default);
+    settings->shared_buffers = bpn_code_int64(codec, settings->shared_buffers, 0, INT64_MAX);
     settings->gpu_memory_limit = bpn_code_int64(codec, settings->gpu_memory_limit, 0, INT64_MAX);
     code_owner(codec, &hello->owner);
 }

@@ -20,9 +20,13 @@
 #include "protocol/options.h"
 #include "protocol/table.h"
 
-/* In the data directory. Base backups skip names that start this way. */
-#define BPN_SOCKET_NAME "pgsql_tmp_bpn.sock"
-#define BPN_LOCK_NAME "pgsql_tmp_bpn.lock"
+/*
+ * From the data directory. PostgreSQL's tools skip names that start this way, but pg_rewind only
+ * below a folder, and it cannot remove a folder that holds a socket. The worker that has the lock
+ * keeps its list of jobs in that file, for when it cannot answer.
+ */
+#define BPN_SOCKET_NAME "base/pgsql_tmp_bpn.sock"
+#define BPN_LOCK_NAME "base/pgsql_tmp_bpn.lock"
 
 typedef enum BpnMessageType {
     BPN_MSG_BUILD = 1,
@@ -57,6 +61,8 @@ typedef struct BpnSettings {
     int32_t cpu_threads; /* 0 chooses */
     int32_t max_jobs;
     int64_t memory_limit;
+    bool memory_limit_is_default; /* so it may be lowered to fit the host */
+    int64_t shared_buffers;
     int64_t gpu_memory_limit; /* 0 chooses */
 } BpnSettings;
 

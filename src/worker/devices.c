@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ static char library_path[PATH_MAX];
 static pthread_once_t library_opened = PTHREAD_ONCE_INIT;
 static const BpnEngine *cuda_engine;
 static BpnError why_no_library;
+static atomic_bool gpu_has_worked;
 
 void bpn_set_library_folder(const char *folder)
 {
@@ -64,7 +66,28 @@ static bool start_gpu(int gpu, BpnError *error)
     if (count > 0 && gpu >= count)
         return BPN_FAIL(error, BPN_ERR_NO_DEVICE, "See bpn_devices(). GPUs count from 0.",
                         "bpn.gpu is %d, but the number of GPUs is %d", gpu, count);
-    return count > 0 && cuda_engine->warm_up(gpu, error);
+    if (count == 0 || !cuda_engine->warm_up(gpu, error))
+        return false;
+    atomic_store(&gpu_has_worked, true);
+    return true;
+}
+
+/*
+ * Whether "auto" takes the CPU after start_gpu has failed. A driver that does not start gives all
+ * kinds of errors, some of which would later mean a fault. A full GPU may have room next time, and
+ * the device must not depend on that.
+ */
+static bool is_without_gpu(const BpnError *error)
+{
+    static atomic_bool logged;
+
+    if (error->code == BPN_ERR_NO_DEVICE)
+        return true;
+    if (error->code == BPN_ERR_MEMORY || atomic_load(&gpu_has_worked))
+        return false;
+    if (!atomic_exchange(&logged, true))
+        fprintf(stderr, "using the CPU, since the GPU did not start: %s\n", error->message);
+    return true;
 }
 
 void bpn_warm_up_gpu(const BpnSettings *settings)
@@ -93,12 +116,12 @@ bool bpn_choose_device(BpnJob *job, BpnDevice wanted, double step_work, double t
     bool small = step_work < SMALL_STEP_WORK || total_work < SMALL_JOB_WORK;
 
     *chosen = (BpnChosenDevice){BPN_DEVICE_CPU, &bpn_cpu_engine, settings->memory_limit,
-                                "bpn.memory_limit"};
+                                job->memory_limit_name};
     if (wanted == BPN_DEVICE_CUDA || (wanted == BPN_DEVICE_AUTO && !small)) {
         if (start_gpu(settings->gpu, &job->error))
             *chosen = (BpnChosenDevice){BPN_DEVICE_CUDA, cuda_engine, gpu_memory_limit(settings),
                                         "bpn.gpu_memory_limit"};
-        else if (wanted == BPN_DEVICE_CUDA || job->error.code != BPN_ERR_NO_DEVICE)
+        else if (wanted == BPN_DEVICE_CUDA || !is_without_gpu(&job->error))
             return false;
     }
     job->error.code = BPN_OK;

@@ -11,16 +11,20 @@ typedef struct BpnJob {
     BpnArena arena;
     BpnError error;
     int threads;
+    const char *memory_limit_name; /* for errors */
     BpnPool *pool;
     BpnProgress progress; /* the job's own; bpn_poll_job publishes it */
     double polled_at;
     double reported_at;
+    double requested_at;
+    double deadline; /* by which a job that gave way must go on, to end in time */
 
     /* Guarded by the list's lock. */
     struct BpnJob *next;
     BpnProgress published;
     uint64_t ticket; /* its place in the queue, or 0 */
     bool has_permit;
+    bool gave_way; /* it lost its permit, and has yet to notice */
 } BpnJob;
 
 /* Seconds on a clock that never goes back. */
@@ -31,19 +35,29 @@ bool bpn_begin_job(BpnJob *job);
 /* Gives up the job's permit and its place in the list. */
 void bpn_end_job(BpnJob *job);
 
-/* A job needs a permit to compute. It gets one once fewer than max_jobs have one, and none that
- * came earlier waits. */
+/*
+ * Waits for the backend's request to begin. A large one is left unread until the job has a permit,
+ * so that waiting jobs take little memory.
+ */
+bool bpn_await_request(BpnJob *job);
+
+/* A job needs a permit to compute. A prediction only tries, and the others wait. */
 bool bpn_wait_for_permit(BpnJob *job);
 bool bpn_try_for_permit(BpnJob *job);
 
 /* Takes a BpnJob, and may be called from any thread. */
 bool bpn_backend_has_gone(const void *job);
 
-/* Publishes progress, and fails if the backend has gone. Cheap enough for any loop. */
+/*
+ * Publishes progress, fails if the backend has gone, and waits while the job has given way to
+ * another. Cheap enough for any loop.
+ */
 bool bpn_poll_job(BpnJob *job);
 bool bpn_enter_phase(BpnJob *job, BpnPhase phase);
 
 bool bpn_list_jobs(BpnJob *asker, BpnJobList *list);
+/* From now on, each change of a job's phase rewrites the list in this file. -1 ends that. */
+void bpn_keep_jobs_in_file(int file);
 
 bool bpn_receive_from_backend(BpnJob *job, BpnMessageType type, BpnDescribe *describe,
                               void *structure);

@@ -1,5 +1,5 @@
 /*
- * bpn_worker: listens in the current directory, and serves each connection on a thread of its own.
+ * bpn_worker: listens in the data directory, and serves each connection on a thread of its own.
  * It has no access to the server's memory, so it can crash alone. Lines on standard error reach the
  * server's log. Standard input brings bpn.idle_timeout, as an int32_t, whenever it changes.
  */
@@ -88,8 +88,10 @@ static bool serve_job(BpnJob *job)
     if (!bpn_begin_job(job))
         return false;
     if (job->hello.kind == BPN_JOB_PREDICT)
-        return bpn_serve_prediction(job);
+        return bpn_await_request(job) && bpn_serve_prediction(job);
     bpn_warm_up_gpu(&job->hello.settings);
+    if (!bpn_await_request(job))
+        return false;
     return job->hello.kind == BPN_JOB_TRAIN ? bpn_serve_training(job) : bpn_serve_evaluation(job);
 }
 
@@ -194,14 +196,21 @@ static void restart_if_blas_is_slow(void)
 
     if (better && !(asked && strcmp(asked, better) == 0) &&
         setenv("OPENBLAS_CORETYPE", better, 1) == 0)
-        execl(program_path, program_path, (char *)NULL);
+        execl(program_path, program_path, BPN_SOCKET_NAME, (char *)NULL);
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     char folder[PATH_MAX];
     eventfd_t ignored;
 
+    /* A session of another release would wait for ever for a socket of another name. */
+    if (count != 2 || strcmp(arguments[1], BPN_SOCKET_NAME) != 0) {
+        fputs("another release of bpn asked for this worker: reconnect that session, or restart "
+              "the server if it preloads bpn\n",
+              stderr);
+        return EXIT_FAILURE;
+    }
     if (!realpath("/proc/self/exe", program_path))
         return fail_to("find this program");
     restart_if_blas_is_slow();
@@ -212,12 +221,15 @@ int main(void)
     mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
 #endif
 
-    int lock = open(BPN_LOCK_NAME, O_CREAT | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    /* The server's umask decides whether its group may read the file. */
+    int lock = open(BPN_LOCK_NAME, O_CREAT | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR | S_IRGRP);
 
     if (lock < 0)
         return fail_to("open " BPN_LOCK_NAME);
     if (flock(lock, LOCK_EX | LOCK_NB) != 0)
         return errno == EWOULDBLOCK ? EXIT_SUCCESS : fail_to("lock " BPN_LOCK_NAME);
+
+    bpn_keep_jobs_in_file(lock);
 
     int listener = listen_for_backends();
 
@@ -228,6 +240,7 @@ int main(void)
 
     unlink(BPN_SOCKET_NAME);
     close(listener);
+    bpn_keep_jobs_in_file(-1);
     close(lock);
     while (atomic_load(&connections) > 0)
         eventfd_read(wake_up, &ignored);

@@ -433,7 +433,7 @@ static bool train(Training *training)
     int32_t candidates = training->request.candidate_count;
 
     job->progress.rows = training->request.table.rows;
-    training->timed_until = bpn_now();
+    training->timed_until = job->requested_at;
     training->best_loss = INFINITY;
     training->networks = BPN_JOB_NEW(job, BpnNetwork, candidates);
     training->trained = BPN_JOB_NEW(job, bool, candidates);
@@ -446,6 +446,7 @@ static bool train(Training *training)
     training->deadline = bpn_option_is_set(training->request.candidates, BPN_OPT_MAX_SECONDS)
                              ? bpn_now() + training->request.candidates->max_seconds
                              : INFINITY;
+    job->deadline = training->deadline;
 
     if (!fit(training) || !settle_options(training) || !split_rows(training))
         return false;

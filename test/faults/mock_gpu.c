@@ -1,5 +1,6 @@
 /* The CPU engine in the place of libbpn_cuda.so, failing as a GPU does when a test asks it to. */
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "engine/cpu_engine.h"
@@ -23,6 +24,19 @@ static bool has_context(BpnError *error)
     return !atomic_load(&context_lost) ||
            BPN_FAIL(error, BPN_ERR_DEVICE_FAULT, "Run the statement again.",
                     "the GPU failed: an illegal memory access was encountered");
+}
+
+/* The variable makes the driver fail to start, as if with a "fault" or with any other error. */
+static bool warm_up(int gpu, BpnError *error)
+{
+    const char *failure = getenv("MOCK_GPU_FAILS_TO_START");
+
+    (void)gpu;
+    if (failure)
+        return BPN_FAIL(error,
+                        strcmp(failure, "fault") == 0 ? BPN_ERR_DEVICE_FAULT : BPN_ERR_SYSTEM, "",
+                        "the mock driver failed");
+    return has_context(error);
 }
 
 static BpnSession *open_session(const BpnPlan *plan, BpnError *error)
@@ -54,6 +68,7 @@ const BpnEngine *bpn_engine_of_build(const char *build_id)
     scoring.open = open_scoring;
     engine = bpn_cpu_engine;
     engine.scoring = &scoring;
+    engine.warm_up = warm_up;
     engine.open = open_session;
     engine.train = train;
     return strcmp(build_id, bpn_build_id) == 0 ? &engine : NULL;

@@ -32,7 +32,7 @@ sub train_sql
 	my $query = delete $options{query} // 'TABLE points';
 
 	return sprintf 'bpn_train(%s, %s, options => %s)', literal($model), literal($query),
-	  literal({ hidden => [8], ensemble => 1, epochs => 3, validation => 0, %options });
+	  literal({ $options{warm_start} ? () : (hidden => [8], ensemble => 1), epochs => 3, validation => 0, %options });
 }
 
 # Returns the device that it ran on.

@@ -12,7 +12,7 @@ use PostgreSQL::Test::Utils;
 use Time::HiRes qw(sleep time);
 
 our @EXPORT = qw(wait_until wait_for start_sql ask_sql hold_sql finish_sql supervisor_pid worker_pid
-  is_running status_of descriptors row_files temporary_files configure own_installation);
+  end_worker is_running status_of descriptors row_files temporary_files configure own_installation);
 
 # Returns the first true value of the function.
 sub wait_until
@@ -124,6 +124,15 @@ sub worker_pid
 
 	confess "the supervisor has the children (@children)" if @children != 1;
 	return $children[0];
+}
+
+sub end_worker
+{
+	my ($node) = @_;
+
+	query($node, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'bpn worker'");
+	wait_until('the supervisor is gone', sub { !supervisor_pid($node) });
+	return;
 }
 
 sub descriptors

@@ -8,7 +8,7 @@ use BpnTest;
 use Test::More;
 
 my $node = start_node('stop');
-my $socket = $node->data_dir . '/pgsql_tmp_bpn.sock';
+my $socket = $node->data_dir . '/base/pgsql_tmp_bpn.sock';
 
 create_points($node);
 is(supervisor_pid($node), '', 'nothing runs before the first job');
@@ -33,11 +33,10 @@ for my $case ([ 'smart', 'idle' ], map { ([ $_, 'training' ], [ $_, 'stopped' ])
 train_quickly($node);
 my $worker = worker_pid($node);
 
+ok(-S $socket, 'a worker has a socket');
 kill 'KILL', $worker;
 wait_until('the supervisor is gone', sub { !supervisor_pid($node) });
-$node->restart;
-ok(-S $socket, 'a killed worker leaves its socket');
-is(train_quickly($node), $device, '  which does not block the next');
+ok(!-e $socket, '  which is removed if it is killed');
 
 # The supervisor is one of the server's own processes, so the server restarts.
 $node->append_conf('postgresql.conf', 'restart_after_crash = on');

@@ -21,13 +21,6 @@ $ENV{OPENBLAS_CORETYPE} = 'Prescott';
 my $node = start_node('installation');
 my $train = 'SELECT ' . train_sql('m');
 
-sub end_worker
-{
-	query($node, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'bpn worker'");
-	wait_until('the supervisor is gone', sub { !supervisor_pid($node) });
-	return;
-}
-
 # As install does it, with a new file.
 sub install
 {
@@ -78,7 +71,7 @@ sub has_no_gpu
 {
 	my ($why, $hint) = @_;
 
-	end_worker();
+	end_worker($node);
 	like(sql_error($node, 'SELECT ' . train_sql('m', device => 'cuda')),
 		qr/ERROR:  55000: .*(?:$why).*\nHINT:  .*(?:$hint)/, "the device cuda is refused: $why");
 	like(query($node, "SELECT usable, detail FROM bpn_devices() WHERE device = 'cuda'"),
@@ -104,7 +97,7 @@ unlink $library;
 has_no_gpu('built without CUDA', 'nvcc');
 
 cp("$ENV{SANDBOX}/faults/mock_gpu.so", $library) or die "could not copy the mock GPU: $!";
-end_worker();
+end_worker($node);
 configure($node, 'bpn.gpu' => 3);
 like(sql_error($node, 'SELECT ' . train_sql('m', device => 'cuda')),
 	qr/ERROR:  55000: bpn.gpu is 3, but the number of GPUs is 1\nHINT:  See bpn_devices/, 'a GPU that is not there');

@@ -60,4 +60,20 @@ my $log = slurp_file($node->logfile);
 like($log, qr/bpn_worker: exiting after the running jobs: the GPU failed/, 'the log has the fault');
 unlike($log, qr/terminating any other active server processes/, 'the server never restarted');
 
+SKIP:
+{
+	skip 'only the mock can fail to start', 6 if $device eq 'cuda';
+	for my $failure (qw(fault other))
+	{
+		local $ENV{MOCK_GPU_FAILS_TO_START} = $failure;
+		$node->restart;
+		my $log_size = -s $node->logfile;
+
+		is(train_quickly($node, 'm', device => 'auto', hidden => [ 512, 512 ], epochs => 10),
+			'cpu', "if the driver fails to start ($failure), auto takes the CPU");
+		like(slurp_file($node->logfile, $log_size), qr/using the CPU, since the GPU did not start: the mock/, '  and logs why');
+		like(sql_error($node, 'SELECT ' . train_sql('m')), qr/ERROR:  58\d+: the mock driver failed/, '  while cuda fails');
+	}
+}
+
 done_testing();

@@ -4,6 +4,7 @@
  */
 #include "pg/link/client.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -21,6 +22,11 @@
 #include "utils/timestamp.h"
 
 #include "pg/link/supervisor.h"
+
+/* Only the first field of Port is needed, and later ones need these libraries' headers. */
+#undef ENABLE_GSS
+#undef USE_OPENSSL
+#include "libpq/libpq-be.h"
 
 #define RETRY_MS 5
 #define MOST_LAUNCHES 3
@@ -255,13 +261,8 @@ BpnConnection *bpn_connect(BpnJobKind kind, const char *model, BpnSettings setti
     BpnError error;
 
     for (int refusals = 0; refusals < MOST_REFUSALS; refusals++) {
-        if (!open_socket(connection)) {
-            if (kind == BPN_JOB_LIST) {
-                bpn_disconnect(connection);
-                return NULL;
-            }
+        if (!open_socket(connection))
             start_and_open(connection);
-        }
         if (greet(connection, kind, settings, &error))
             return connection;
         if (error.code != BPN_ERR_CANCELLED)
@@ -282,6 +283,14 @@ void bpn_send_request(BpnConnection *connection, BpnDescribe *describe, void *re
     if (!send_message(connection, BPN_MSG_REQUEST, describe, request, files, file_count, &error) &&
         error.code != BPN_ERR_CANCELLED)
         bpn_raise(&error);
+}
+
+/* A notice to a client that has stopped reading would block this process, even against a cancel. */
+static bool client_has_room(void)
+{
+    struct pollfd room = {.fd = MyProcPort ? MyProcPort->sock : -1, .events = POLLOUT};
+
+    return !MyProcPort || poll(&room, 1, 0) > 0;
 }
 
 static void report_progress(const BpnConnection *connection, const BpnProgress *progress)
@@ -322,7 +331,8 @@ void bpn_await_result(BpnConnection *connection, BpnDescribe *describe, void *re
         if (message.type != BPN_MSG_PROGRESS)
             break;
         decode(&message, BPN_MSG_PROGRESS, bpn_code_progress, &progress);
-        report_progress(connection, &progress);
+        if (client_has_room())
+            report_progress(connection, &progress);
         MemoryContextReset(scratch);
     }
     MemoryContextSwitchTo(before);
@@ -351,6 +361,30 @@ static bool explain_loss(const BpnConnection *connection, BpnError *error)
     return BPN_FAIL(error, BPN_ERR_CANCELLED, "", "bpn_worker closed the connection");
 }
 
+bool bpn_ask_for_jobs(BpnJobList *list, BpnSettings settings, int patience_ms)
+{
+    BpnConnection *connection = create_connection("");
+    BpnMessage message;
+    BpnError error;
+    bool answered = true;
+
+    allow_time(connection, patience_ms);
+    while (answered && open_socket(connection)) {
+        if (greet(connection, BPN_JOB_LIST, settings, &error) &&
+            receive(connection, &message, &error)) {
+            decode(&message, BPN_MSG_RESULT, bpn_code_job_list, list);
+            break;
+        }
+        if (error.code != BPN_ERR_CANCELLED)
+            bpn_raise(&error);
+        close_socket(connection);
+        answered = !is_overdue(connection);
+        pause_briefly();
+    }
+    bpn_disconnect(connection);
+    return answered;
+}
+
 /* Launches the worker at most once, and waits for no lock. */
 static bool try_to_open(BpnConnection *connection, BpnError *error)
 {
@@ -365,7 +399,7 @@ static bool try_to_open(BpnConnection *connection, BpnError *error)
             locked = true;
             continue;
         }
-        if (locked && !handle && access(psprintf("%s/bpn_worker", pkglib_path), X_OK) == 0)
+        if (locked && !handle && access(bpn_worker_path(), X_OK) == 0)
             handle = bpn_launch_supervisor();
         if (locked && (!handle || GetBackgroundWorkerPid(handle, &pid) == BGWH_STOPPED))
             break;
@@ -397,9 +431,15 @@ bool bpn_try_send(BpnConnection *connection, BpnMessageType type, BpnDescribe *d
                   void *structure, const int *files, int file_count, int patience_ms,
                   BpnError *error)
 {
+    BpnMessage last_words;
+
     allow_time(connection, patience_ms);
-    return send_message(connection, type, describe, structure, files, file_count, error) ||
-           explain_loss(connection, error);
+    if (send_message(connection, type, describe, structure, files, file_count, error))
+        return true;
+    /* A worker that hangs up on a request says why first. */
+    while (error->code == BPN_ERR_CANCELLED && receive(connection, &last_words, error))
+        continue;
+    return explain_loss(connection, error);
 }
 
 bool bpn_try_receive(BpnConnection *connection, BpnMessageType type, BpnDescribe *describe,

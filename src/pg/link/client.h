@@ -10,10 +10,7 @@ typedef struct BpnConnection BpnConnection;
 
 void bpn_init_client(void);
 
-/*
- * Starts a job, and the worker if need be. Only a list of jobs does without a worker: then the
- * result is NULL.
- */
+/* Starts a job, and the worker if need be. */
 BpnConnection *bpn_connect(BpnJobKind kind, const char *model, BpnSettings settings);
 
 void bpn_send_request(BpnConnection *connection, BpnDescribe *describe, void *request,
@@ -21,6 +18,9 @@ void bpn_send_request(BpnConnection *connection, BpnDescribe *describe, void *re
 
 /* Waits for the result, with a NOTICE for each report of progress, and closes the connection. */
 void bpn_await_result(BpnConnection *connection, BpnDescribe *describe, void *result);
+
+/* Returns false if the worker does not answer in time. Without a worker, `list` is left alone. */
+bool bpn_ask_for_jobs(BpnJobList *list, BpnSettings settings, int patience_ms);
 
 /*
  * For a job that the backend can do without. These return the worker's failures instead of raising

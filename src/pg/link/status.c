@@ -1,14 +1,20 @@
 /* The worker's devices and jobs, as rows. */
 #include "pg/link/client.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "catalog/pg_authid.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "storage/fd.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "pg/settings.h"
+
+#define PATIENCE_MS 2000
 
 PG_FUNCTION_INFO_V1(bpn_devices);
 Datum bpn_devices(PG_FUNCTION_ARGS)
@@ -81,15 +87,41 @@ static void return_job(FunctionCallInfo fcinfo, const BpnJobOwner *owner,
     bpn_return_row(fcinfo, values, nulls);
 }
 
+/* What the worker last wrote down. The file keeps the tail of any longer list. */
+static BpnJobList last_known_jobs(void)
+{
+    int file = OpenTransientFile(BPN_LOCK_NAME, O_RDONLY);
+    BpnArena arena = bpn_context_arena(CurrentMemoryContext);
+    BpnJobList list = {0};
+    struct stat status;
+
+    if (file < 0 || fstat(file, &status) != 0)
+        ereport(ERROR, errcode_for_file_access(),
+                errmsg("could not read file \"%s\": %m", BPN_LOCK_NAME));
+
+    uint8 *bytes = palloc(status.st_size);
+    ssize_t size = read(file, bytes, status.st_size);
+    BpnCodec codec = {.input = bytes, .size = Max(size, 0), .arena = &arena};
+
+    CloseTransientFile(file);
+    bpn_code_job_list(&codec, &list);
+    return codec.failed ? (BpnJobList){0} : list;
+}
+
 PG_FUNCTION_INFO_V1(bpn_job_list);
 Datum bpn_job_list(PG_FUNCTION_ARGS)
 {
-    BpnConnection *connection = bpn_connect(BPN_JOB_LIST, "", bpn_current_settings());
+
     BpnJobList list = {0};
 
     bpn_begin_rows(fcinfo);
-    if (connection)
-        bpn_await_result(connection, bpn_code_job_list, &list);
+    if (!bpn_ask_for_jobs(&list, bpn_current_settings(), PATIENCE_MS)) {
+        ereport(WARNING, errcode(ERRCODE_SYSTEM_ERROR), errmsg("bpn_worker does not answer"),
+                errdetail("Each job is shown as it was when a job last changed its phase."),
+                errhint("To end the worker and its jobs, call pg_terminate_backend for the process "
+                        "that pg_stat_activity lists as \"bpn worker\"."));
+        list = last_known_jobs();
+    }
     for (int j = 0; j < list.count; j++)
         return_job(fcinfo, &list.jobs[j].owner, &list.jobs[j].progress);
     return 0;

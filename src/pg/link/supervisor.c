@@ -4,11 +4,14 @@
  */
 #include "pg/link/supervisor.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,12 +24,48 @@
 #include "utils/guc.h"
 
 #include "pg/settings.h"
+#include "protocol/channel.h"
+
+#define SOCKET_OF_0_1_0 "pgsql_tmp_bpn.sock"
+#define LOCK_OF_0_1_0 "pgsql_tmp_bpn.lock"
 
 static volatile pid_t child;
 
-static char *program_path(void)
+/* This library's own file, which need not be in pkglibdir. */
+static const char *library_path(void)
 {
-    return psprintf("%s/bpn_worker", pkglib_path);
+    Dl_info library;
+
+    if (!dladdr((const void *)&child, &library))
+        elog(ERROR, "could not find the file of bpn's library");
+    return library.dli_fname;
+}
+
+char *bpn_worker_path(void)
+{
+    char *folder = pstrdup(library_path());
+
+    get_parent_directory(folder);
+    return psprintf("%s/bpn_worker", folder);
+}
+
+/*
+ * The files of 0.1.0 make pg_rewind fail. If its worker still runs, a greeting makes it notice that
+ * its program was replaced, so it exits after its jobs.
+ */
+static void dismiss_old_worker(void)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = SOCKET_OF_0_1_0};
+    BpnChannel channel = {.socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    BpnError ignored;
+
+    if (channel.socket < 0)
+        return;
+    if (connect(channel.socket, (struct sockaddr *)&address, sizeof address) == 0)
+        bpn_send(&channel, BPN_MSG_BUILD, bpn_code_build, &(BpnBuild){""}, NULL, 0, NULL, &ignored);
+    close(channel.socket);
+    unlink(SOCKET_OF_0_1_0);
+    unlink(LOCK_OF_0_1_0);
 }
 
 BackgroundWorkerHandle *bpn_launch_supervisor(void)
@@ -39,13 +78,19 @@ BackgroundWorkerHandle *bpn_launch_supervisor(void)
         .bgw_restart_time = BGW_NEVER_RESTART,
         .bgw_library_name = "$libdir/bpn",
         .bgw_function_name = "bpn_supervise",
+        .bgw_extra = BPN_SOCKET_NAME,
         .bgw_notify_pid = MyProcPid,
     };
     BackgroundWorkerHandle *handle;
 
-    if (access(program_path(), X_OK) != 0)
+    if (access(bpn_worker_path(), X_OK) != 0)
         BPN_ERROR(ERRCODE_UNDEFINED_FILE, "Install bpn again.", "could not run \"%s\": %m",
-                  program_path());
+                  bpn_worker_path());
+#if PG_VERSION_NUM >= 180000
+    /* The session may have found the library by a dynamic_library_path of its own. */
+    strlcpy(worker.bgw_library_name, library_path(), sizeof worker.bgw_library_name);
+#endif
+    dismiss_old_worker();
     return RegisterDynamicBackgroundWorker(&worker, &handle) ? handle : NULL;
 }
 
@@ -124,16 +169,17 @@ __attribute__((noreturn)) static void become_worker(char *path, pid_t parent, in
         perror("could not set oom_score_adj");
     close_other_descriptors();
     allow_more_descriptors();
-    /* OpenBLAS would otherwise start a thread for each core as it loads. */
+    /* Each kind of OpenBLAS would otherwise use a thread for each core, which changes its sums. */
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
-    execl(path, path, (char *)NULL);
+    setenv("OMP_NUM_THREADS", "1", 1);
+    execl(path, path, MyBgworkerEntry->bgw_extra, (char *)NULL);
     perror(path);
     _exit(1);
 }
 
 static void start_child(int *to_child, int *from_child)
 {
-    char *path = program_path();
+    char *path = bpn_worker_path();
     int input[2];
     int output[2];
     sigset_t all;
@@ -215,6 +261,7 @@ void bpn_supervise(Datum argument)
     while (waitpid(child, &status, 0) < 0 && errno == EINTR)
         CHECK_FOR_INTERRUPTS();
     child = 0;
+    remove_stale_socket();
     if (status != 0)
         ereport(LOG, errmsg("bpn_worker ended: %s", wait_result_to_str(status)));
 }

@@ -6,6 +6,9 @@
 
 #include "postmaster/bgworker.h"
 
+/* The program is installed beside this library. */
+char *bpn_worker_path(void);
+
 /* Returns NULL if no worker slot is free. A missing program is an error. */
 BackgroundWorkerHandle *bpn_launch_supervisor(void);
 
