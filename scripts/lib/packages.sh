@@ -8,15 +8,19 @@ die() {
     exit 1
 }
 
-install_packages() {
+apt_get() {
     local as_root=(env DEBIAN_FRONTEND=noninteractive)
 
+    [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
+    "${as_root[@]}" apt-get -qq "$@"
+}
+
+install_packages() {
     (($#)) || return 0
     command -v apt-get >/dev/null || die "install these first, or their like: $*"
-    [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
     say "Installing $*"
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+    apt_get update
+    apt_get install -y --no-install-recommends "$@" >/dev/null
 }
 
 # Installs those of the packages that dpkg does not list.
