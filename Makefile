@@ -9,6 +9,12 @@ BUILD ?= build
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 PYTHON ?= python3
 
+include cuda/toolkit.mk
+ifneq ($(and $(CUDA_RELEASE),$(if $(TOOLKIT_ARCHS),,none)),)
+$(warning building without GPU support: $(NVCC) is of CUDA $(CUDA_RELEASE), and bpn needs 12.0 or later)
+override NVCC :=
+endif
+
 # These goals install PostgreSQL if need be, so they must start without it.
 SELF_CONTAINED = demo test bench lint fuzz matrix dist deb distcheck
 ifneq ($(filter $(SELF_CONTAINED),$(MAKECMDGOALS)),)

@@ -3,8 +3,8 @@
 
 BUILD ?= $(abspath ../build)
 NVCC ?= nvcc
-# Machine code for each of these, and PTX of the last for later cards.
-CUDA_ARCHS ?= 80 90
+include toolkit.mk
+CUDA_ARCHS ?= $(TOOLKIT_ARCHS)
 CUDA_HOME ?= $(abspath $(dir $(realpath $(shell command -v $(NVCC))))..)
 
 OBJECT_DIR := $(BUILD)/cuda
@@ -38,10 +38,10 @@ include ../src/build_id.mk
 $(OBJECT_DIR)/entry.o: $(SOURCES)
 $(OBJECT_DIR)/entry.o: FLAGS += $(BUILD_ID_FLAG)
 
-$(OBJECT_DIR)/%.o: %.cu Makefile | $(OBJECT_DIR)
+$(OBJECT_DIR)/%.o: %.cu Makefile toolkit.mk | $(OBJECT_DIR)
 	$(COMPILE)
 
-$(OBJECT_DIR)/engine_faults.o: engine.cu Makefile | $(OBJECT_DIR)
+$(OBJECT_DIR)/engine_faults.o: engine.cu Makefile toolkit.mk | $(OBJECT_DIR)
 	$(COMPILE) -DBPN_FAULTS
 
 $(OBJECT_DIR):

@@ -43,10 +43,17 @@ static bool missing_driver(BpnError *error)
                     CUDART_VERSION % 1000 / 10);
 }
 
-/* After these, every call in the process fails. */
+/*
+ * After these, every call in the process fails. They include all of which driver_types.h says that
+ * the process must be relaunched. The oldest toolkit has no names for two.
+ */
 static bool is_sticky(cudaError_t status)
 {
-    switch (status) {
+    switch ((int)status) {
+    case 226: /* cudaErrorContained */
+    case 721: /* cudaErrorTensorMemoryLeak */
+    case cudaErrorMpsClientTerminated:
+    case cudaErrorExternalDevice:
     case cudaErrorIllegalAddress:
     case cudaErrorIllegalInstruction:
     case cudaErrorMisalignedAddress:
@@ -97,6 +104,9 @@ bool cuda_ok(cudaError_t status, BpnError *error)
     case cudaErrorSystemDriverMismatch:
     case cudaErrorSystemNotReady:
     case cudaErrorCompatNotSupportedOnDevice:
+    case cudaErrorDeviceNotLicensed:
+    case cudaErrorMpsConnectionFailed:
+    case cudaErrorOperatingSystem:
         return BPN_FAIL(error, BPN_ERR_NO_DEVICE,
                         "Check the GPU with nvidia-smi, or set the device to \"cpu\".",
                         "the GPU is not available: %s", reason);

@@ -18,7 +18,9 @@ ARITHMETIC = -ffp-contract=off -fno-math-errno -fno-trapping-math
 # PostgreSQL's headers need -fwrapv. Elsewhere it only keeps loops over a[first + i] from vectorising.
 HOST_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Isrc $(filter-out -fwrapv,$(CFLAGS)) -O3 -fPIC $(WARNINGS) \
 	$(ARITHMETIC) $(SANITIZE)
-PG_INCLUDES = $(patsubst -I/%,-isystem /%,$(CPPFLAGS))
+# Given a prefix to install under, PGXS would look for the server's headers there too.
+PG_HEADERS := $(shell $(PG_CONFIG) --includedir-server)
+PG_INCLUDES = -isystem $(PG_HEADERS) $(patsubst -I/%,-isystem /%,$(CPPFLAGS))
 
 # A file named *.real.c is compiled twice, for fp32 and fp64 (see model/generic.h).
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1)) $(patsubst %.c,$(BUILD)/%.fp64.o,$(filter %.real.c,$(1)))
@@ -41,7 +43,7 @@ $(WORKER_OBJECTS): MODULE_CFLAGS = $(BLAS_CFLAGS)
 .PHONY: always
 $(PG_OBJECTS): $(BUILD)/headers
 $(BUILD)/headers: always
-	@mkdir -p $(@D); echo '$(includedir_server)' | cmp -s - $@ || echo '$(includedir_server)' >$@
+	@mkdir -p $(@D); echo '$(PG_HEADERS)' | cmp -s - $@ || echo '$(PG_HEADERS)' >$@
 
 $(BUILD)/%.fp64.o: %.c
 	$(COMPILE) -DBPN_DOUBLE
@@ -53,7 +55,7 @@ $(BUILD)/src/protocol/build_id.o: $(SOURCES)
 $(BUILD)/src/protocol/build_id.o: MODULE_CFLAGS = $(BUILD_ID_FLAG)
 
 $(BUILD)/bpn.so: $(PG_OBJECTS) $(ONNX_OBJECTS) $(SHARED_OBJECTS)
-	$(LINK) -shared -Wl,-Bsymbolic -lm
+	$(LINK) -shared -Wl,-Bsymbolic -ldl -lm
 
 $(BUILD)/bpn_worker: $(WORKER_OBJECTS) $(SHARED_OBJECTS)
 	$(LINK) $(WORKER_LIBS)
