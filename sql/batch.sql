@@ -22,14 +22,6 @@ BEGIN
     RETURN QUERY SELECT jsonb_path_query(plan, 'strict $.** ? (@."Custom Plan Provider" == "BpnPredict")');
 END $$;
 
--- Equal in order and shape, with numbers within 1e-5 of their size or of 1.
-CREATE FUNCTION alike(a text, b text) RETURNS boolean LANGUAGE sql AS $$
-    SELECT bool_and(x IS NOT DISTINCT FROM y OR
-                    coalesce(abs(x::float8 - y::float8) <= 1e-5 * greatest(abs(y::float8), 1), false))
-    FROM unnest(string_to_array(translate(a, '(),{}"', '      '), ' ', ''),
-                string_to_array(translate(b, '(),{}"', '      '), ' ', '')) u(x, y)
-$$;
-
 -- A query's rows, as fetched all at once.
 CREATE FUNCTION rows_of(query text, batching boolean) RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
@@ -56,14 +48,15 @@ BEGIN
            AND sum((n->>'Blocks')::int) > 0 AND sum((n->>'Rows in Backend')::int) = 0
     INTO nodes, runs, in_worker FROM batch_nodes(query) n;
     rows := cardinality(batched);
-    same := rows = cardinality(off) AND (SELECT bool_and(x = y OR alike(x, y)) FROM unnest(batched, off) u(x, y));
+    same := batched = off;
 END $$;
-
-SELECT alike('(1,0.5)', '(1,0.500001)'), alike('(1,0.5)', '(1,0.5001)'), alike('(1,0.5)', '(1,0.5,2)');
 
 EXPLAIN (COSTS OFF) SELECT id, bpn_predict('value', t) FROM t;
 EXPLAIN (COSTS OFF, VERBOSE) SELECT kind, avg(bpn_probability('class', 't', t)) FROM t GROUP BY kind;
 EXPLAIN (COSTS OFF) SELECT id FROM t ORDER BY bpn_predict('value', a, b, kind) DESC LIMIT 3;
+EXPLAIN (COSTS OFF) SELECT id, bpn_predict('value', t) FROM t WHERE bpn_predict('value', t) > 1 AND a > 0;
+EXPLAIN (COSTS OFF) SELECT id FROM t WHERE id % 2 = 0 AND bpn_classify('class', t) = 'true' AND bpn_predict('value', t) > 1;
+EXPLAIN (COSTS OFF, VERBOSE) SELECT lag(bpn_predict('value', a, b, kind)) OVER () FROM t;
 
 CREATE TABLE parts (id int, a real, b float8, kind text) PARTITION BY RANGE (id);
 CREATE TABLE part1 PARTITION OF parts FOR VALUES FROM (1) TO (6001);
@@ -82,7 +75,7 @@ SELECT label, c.* FROM (VALUES
     ('row kept too', $$SELECT p, bpn_predict('value', p) FROM parts p$$),
     ('expressions', $$SELECT 1 + bpn_predict('value', a * 2, 0.5, upper(kind)) FROM part1$$),
     ('jsonb, or NULL', $$SELECT bpn_predict('value', CASE WHEN id % 7 > 0 THEN to_jsonb(p) END) FROM part1 p$$),
-    ('outer join', $$SELECT bpn_predict('value', p) FROM part1 LEFT JOIN part2 p ON p.id = part1.id * 2$$),
+    ('outer join', $$SELECT bpn_predict('value', p) FROM t LEFT JOIN part2 p ON p.id = t.id$$),
     ('twin', $$SELECT bpn_predict((SELECT model FROM bpn_models WHERE name = 'value'), a, b, kind) FROM part1$$),
     ('one model, five calls', $$SELECT bpn_predict('class', p), bpn_classify('class', p),
         bpn_probability('class', 'f', p), bpn_probabilities('class', p), bpn_outputs('class', p) FROM part1 p$$),
@@ -111,18 +104,24 @@ SELECT label, c.* FROM (VALUES
         (SELECT *, repeat('w', 2000 + id % 5) w FROM part1 OFFSET 0) s$$)
 ) v(label, query), compare(query) c;
 
--- Row by row
-SELECT label, c.nodes, c.rows, c.same FROM (VALUES
-    ('few rows', $$SELECT bpn_predict('value', t) FROM t WHERE id < 10$$),
-    ('LIMIT', $$SELECT bpn_predict('value', 1 / (id - 5), b, kind) FROM t LIMIT 4$$),
+-- Batched, though not every row has the call or is asked for
+SELECT label, c.nodes, c.runs, c.rows, c.same FROM (VALUES
+    ('WHERE', $$SELECT count(*) FROM part1 p WHERE bpn_predict('value', p) > 0$$),
+    ('WHERE, and shown', $$SELECT bpn_probabilities('class', p) FROM part1 p WHERE bpn_classify('class', p) = 'true'$$),
+    ('WHERE, after another', $$SELECT id FROM t WHERE id <> 5 AND bpn_predict('value', 1 / (id - 5), b, kind) > 0$$),
+    ('WHERE, after a join', $$SELECT t.id FROM t JOIN part1 p USING (id) WHERE bpn_predict('value', t.a, p.b, p.kind) > 0$$),
+    ('LIMIT', $$SELECT bpn_predict('value', 1 / (id - 7001), b, kind) FROM t LIMIT 7000$$),
+    ('WHERE and LIMIT', $$SELECT id FROM t WHERE 1 / (id - 101) < 9 AND bpn_predict('value', t) > -99 LIMIT 100$$),
     ('CASE', $$SELECT CASE WHEN id <> 5 THEN bpn_predict('value', 1 / (id - 5), b, kind) END FROM part1$$),
     ('COALESCE', $$SELECT coalesce(a, bpn_predict('none', a)) FROM part1$$),
     ('OR', $$SELECT id > 0 OR bpn_predict('none', a) > 0 FROM part1$$),
     ('FILTER', $$SELECT sum(bpn_predict('value', 1 / (id - 5), b, kind)) FILTER (WHERE id <> 5) FROM part1$$),
-    ('WHERE', $$SELECT count(*) FROM part1 p WHERE bpn_predict('value', p) > 0$$),
     ('FOR UPDATE', $$SELECT bpn_predict('value', p) FROM part1 p FOR UPDATE$$),
-    ('volatile', $$SELECT bpn_predict('value', a + 0 * random(), b, kind) FROM part1$$),
-    ('volatile subquery', $$SELECT bpn_predict('value', p) FROM part1 p WHERE (SELECT random() < id)$$),
+    ('lag', $$SELECT lag(bpn_predict('value', 1 / (id - 6000), b, kind)) OVER (ORDER BY id) FROM part1$$),
+    ('set of classes', $$SELECT bpn_probability('class', unnest(ARRAY['t', 'f']), p) FROM part1 p$$),
+    ('class by row', $$SELECT bpn_probability('class', yes::text, t) FROM t$$),
+    ('set of outputs', $$SELECT id, unnest(bpn_outputs('class', p)) FROM part1 p$$),
+    ('layers', $$SELECT bpn_activations('value', -1, p) AS hidden, bpn_activations('class', 0, p) FROM part1 p$$),
     ('also outside, no rows', $$SELECT bpn_classify('class', 1, 1, 'kind 1'),
         max(bpn_classify('class', 1, 1, 'kind 1')) FROM part1 WHERE upper(kind) > 'z'$$),
     ('also outside, ROLLUP', $$SELECT kind, bpn_predict('value', 1, 1, kind),
@@ -131,19 +130,25 @@ SELECT label, c.nodes, c.rows, c.same FROM (VALUES
         FROM t WHERE id <= 2000 GROUP BY id, ROLLUP (kind) ORDER BY id, kind$$),
     ('DISTINCT', $$SELECT DISTINCT bpn_predict('value', id % 7, 1, kind) FROM t ORDER BY 1$$),
     ('GROUP BY', $$SELECT 100 * bpn_predict('value', id % 7, 1, kind), count(*) FROM t GROUP BY 1 ORDER BY 1$$),
-    ('count(DISTINCT)', $$SELECT count(DISTINCT p) FROM (SELECT bpn_predict('value', id % 7, 1, kind) p FROM t OFFSET 0) s$$),
-    ('DISTINCT within', $$SELECT count(*) FROM (SELECT DISTINCT bpn_outputs('value', id % 7, 1, kind) FROM t) s$$),
-    ('sorted within', $$SELECT count(DISTINCT p) FROM (SELECT bpn_predict('value', id % 7, 1, kind) p FROM t ORDER BY p) s$$),
-    ('aggregated in WITH', $$WITH s AS MATERIALIZED (SELECT max(bpn_predict('value', id % 7, 1, kind)) p FROM t GROUP BY id)
-        SELECT count(*) FROM s GROUP BY p ORDER BY p$$),
-    ('as text', $$SELECT count(DISTINCT p) FROM (SELECT bpn_predict('value', id % 7, 1, kind)::text p FROM t OFFSET 0) s$$),
-    ('in a row', $$SELECT count(DISTINCT s) FROM (SELECT bpn_predict('value', id % 7, 1, kind) FROM t OFFSET 0) s$$),
+    ('WITH', $$WITH s AS MATERIALIZED (SELECT id % 50 AS g, bpn_predict('value', t) p FROM t)
+        SELECT g FROM s JOIN (SELECT g, max(p) p FROM s GROUP BY g) m USING (g, p)$$),
+    ('equal to its least', $$SELECT id FROM t WHERE bpn_predict('value', t) = (SELECT min(bpn_predict('value', u)) FROM t u)$$),
     ('UNION', $$SELECT bpn_predict('value', id % 7, 1, kind) FROM t UNION SELECT 0 ORDER BY 1$$),
     ('ranks', $$SELECT dense_rank() OVER (ORDER BY bpn_predict('value', id % 7, 1, kind)) FROM part1$$),
     ('over a window', $$SELECT * FROM (SELECT id, rank() OVER (ORDER BY a) r, bpn_predict('value', p)
         FROM part1 p ORDER BY r DESC, id LIMIT ALL) s ORDER BY id, r$$),
-    ('WITH TIES', $$SELECT 1 FROM t ORDER BY bpn_predict('value', id % 7, 1, kind) FETCH FIRST ROW WITH TIES$$),
-    ('model by row', $$SELECT bpn_predict(CASE WHEN a > 0 THEN 'value' ELSE 'class' END, p) FROM part1 p$$)
+    ('WITH TIES', $$SELECT 1 FROM t ORDER BY bpn_predict('value', id % 7, 1, kind) FETCH FIRST ROW WITH TIES$$)
+) v(label, query), compare(query) c;
+
+-- Row by row
+SELECT label, c.nodes, c.rows, c.same FROM (VALUES
+    ('few rows', $$SELECT bpn_predict('value', t) FROM t WHERE id < 10$$),
+    ('small LIMIT', $$SELECT bpn_predict('value', 1 / (id - 5), b, kind) FROM t LIMIT 4$$),
+    ('volatile', $$SELECT bpn_predict('value', a + 0 * random(), b, kind) FROM part1$$),
+    ('volatile subquery', $$SELECT bpn_predict('value', p) FROM part1 p WHERE (SELECT random() < id)$$),
+    ('model by row', $$SELECT bpn_predict(CASE WHEN a > 0 THEN 'value' ELSE 'class' END, p) FROM part1 p$$),
+    ('set of models', $$SELECT bpn_predict(unnest(ARRAY['value', 'class']), p) FROM part1 p$$),
+    ('set of layers', $$SELECT bpn_activations('value', generate_series(0, 1), p) FROM part1 p$$)
 ) v(label, query), compare(query) c;
 
 -- What is batched here depends on the version of PostgreSQL.
@@ -178,15 +183,19 @@ SELECT count(bpn_predict('bare', CASE id WHEN 19000 THEN 1e30 ELSE a END)) FROM 
 CREATE TABLE scores (n serial, id int, score float8);
 EXPLAIN (COSTS OFF) INSERT INTO scores (id, score) SELECT id, bpn_predict('value', t) FROM t;
 INSERT INTO scores (id, score) SELECT id, bpn_predict('value', t) FROM t;
-SELECT count(*) FROM scores JOIN t USING (id) WHERE n = id AND abs(score - bpn_predict('value', t)) < 1e-5;
+SELECT count(*) FROM scores JOIN t USING (id) WHERE n = id AND score = bpn_predict('value', t);
 EXPLAIN (COSTS OFF) UPDATE t SET y = bpn_predict('value', t);
+EXPLAIN (COSTS OFF) DELETE FROM t WHERE bpn_predict('value', t) > 1;
 
 -- Whoever fetches a few rows never meets the error in a later one.
 BEGIN;
-DECLARE c CURSOR FOR SELECT id, bpn_predict('value', 1 / (id - 5), b, kind) IS NULL FROM t;
-FETCH 2 FROM c;
-FETCH BACKWARD 1 FROM c;
-UPDATE t SET y = 0 WHERE CURRENT OF c;
+DECLARE c CURSOR FOR SELECT id, bpn_predict('value', 1 / (id - 5001), b, kind) IS NULL FROM t;
+MOVE 4998 IN c;
+FETCH 1 FROM c;
+UPDATE t SET y = 0 WHERE CURRENT OF c RETURNING id;
+FETCH BACKWARD 2 FROM c;
+FETCH 3 FROM c;
+FETCH 1 FROM c;
 ROLLBACK;
 CREATE FUNCTION first_of(query text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -208,7 +217,7 @@ EXECUTE mean('class', 'f') \gset no_
 SELECT abs(:yes_p + :no_p - 1) < 1e-9 AS complementary, :yes_p <> :no_p AS distinct;
 RESET plan_cache_mode;
 
--- Rights. The function is never called, and the rows that a policy hides are never read.
+-- Rights. The rows that a policy hides are never read.
 BEGIN;
 CREATE ROLE regress_bpn_batch;
 GRANT USAGE ON SCHEMA batch TO regress_bpn_batch;

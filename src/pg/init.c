@@ -13,6 +13,6 @@ void _PG_init(void)
     bpn_define_settings();
     bpn_init_catalog();
     bpn_init_client();
-    bpn_init_batch_paths();
+    bpn_init_batch_planner();
     bpn_init_batch_scan();
 }

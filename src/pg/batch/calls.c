@@ -1,6 +1,12 @@
-/* Finds the prediction calls in an expression that may be answered ahead of it. */
-#include "pg/batch/batch.h"
+/*
+ * Finds the prediction calls in an expression. A call under CASE, AND, OR or COALESCE is made for
+ * some rows only, and the others may be just those that it would fail on. It comes with a guard:
+ * conditions that hold exactly when it is made.
+ */
+#include "pg/batch/planner.h"
 
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -8,8 +14,8 @@
 #include "pg/predict/predict.h"
 
 /*
- * The planner calls a function's support function before it builds any path. That loads this
- * library, and so sets its hooks, in time for the first query of a session.
+ * The planner calls a function's support function. That loads this library, and so sets its hooks,
+ * in time for the first query of a session to run.
  */
 PG_FUNCTION_INFO_V1(bpn_prediction_support);
 Datum bpn_prediction_support(PG_FUNCTION_ARGS)
@@ -18,56 +24,160 @@ Datum bpn_prediction_support(PG_FUNCTION_ARGS)
 }
 
 typedef struct Search {
-    List *given; /* expressions that need not be looked into */
-    List *found;
+    List **found;
+    List *guard;
+    bool guard_known;
 } Search;
 
-static bool is_prediction(Node *node, BpnAnswer *answer)
+static const BpnSignature *signature_of(const Node *node)
 {
-    return IsA(node, FuncExpr) && bpn_is_prediction(((FuncExpr *)node)->funcid, answer);
+    return IsA(node, FuncExpr) ? bpn_prediction_signature(((const FuncExpr *)node)->funcid) : NULL;
 }
 
-static bool makes_prediction(Node *node, void *search)
+static bool contains_prediction(Node *node, void *unused)
 {
-    BpnAnswer answer;
+    return node && (signature_of(node) || expression_tree_walker(node, contains_prediction, NULL));
+}
 
-    if (!node || IsA(node, Var) || list_member(((Search *)search)->given, node))
-        return false;
-    return is_prediction(node, &answer) || expression_tree_walker(node, makes_prediction, search);
+bool bpn_contains_prediction(Node *expression)
+{
+    return contains_prediction(expression, NULL);
 }
 
 static bool varies_by_row(Node *node, void *unused)
 {
-    return node && (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, Aggref) ||
-                    IsA(node, WindowFunc) || IsA(node, GroupingFunc) ||
-                    expression_tree_walker(node, varies_by_row, NULL));
+    return node && (IsA(node, Var) || IsA(node, Aggref) || IsA(node, WindowFunc) ||
+                    IsA(node, GroupingFunc) || expression_tree_walker(node, varies_by_row, NULL));
 }
 
-static bool can_batch(Node *node, Search *search)
+List *bpn_inputs_of_call(const FuncExpr *function)
 {
-    BpnAnswer answer;
+    const BpnSignature *signature = signature_of((const Node *)function);
 
-    if (!is_prediction(node, &answer))
-        return false;
-
-    List *arguments = ((FuncExpr *)node)->args;
-
-    for (int a = 0; a < bpn_first_feature(answer); a++)
-        if (varies_by_row(list_nth(arguments, a), NULL))
-            return false;
-    return !contain_volatile_functions(node) && !contain_subplans(node) &&
-           !makes_prediction((Node *)arguments, search);
+    return list_concat(
+        list_make2(linitial(function->args), signature->has_layer ? lsecond(function->args) : NULL),
+        list_copy_tail(function->args, signature->first_feature));
 }
 
-/* Goes only where evaluation always does: a guarded call may fail on the rows that it is spared. */
+bool bpn_run_alike(const FuncExpr *a, const FuncExpr *b)
+{
+    return equal(bpn_inputs_of_call(a), bpn_inputs_of_call(b));
+}
+
+/*
+ * One job serves one model and layer. In a finished plan, a set-returning function's values are
+ * columns like any others, and a parameter changes only with a rescan.
+ */
+static bool can_batch(Node *node)
+{
+    return signature_of(node) &&
+           !varies_by_row((Node *)list_truncate(bpn_inputs_of_call((FuncExpr *)node), 2), NULL) &&
+           !contain_volatile_functions(node) && !contain_subplans(node) &&
+           !bpn_contains_prediction((Node *)((FuncExpr *)node)->args);
+}
+
+static bool find_calls(Node *node, void *context);
+
+/* `condition` is NULL if it is not known. It will be tested a second time, which must not show. */
+static void find_guarded_calls(void *node, const Search *outer, void *condition)
+{
+    Search search = *outer;
+
+    if (!bpn_contains_prediction(node))
+        return;
+    search.guard_known &= condition && bpn_is_catchable(condition);
+    search.guard = search.guard_known ? lappend(list_copy(outer->guard), condition) : NIL;
+    find_calls(node, &search);
+}
+
+static Expr *test_boolean(Expr *value, BoolTestType type)
+{
+    BooleanTest *test = makeNode(BooleanTest);
+
+    test->arg = value;
+    test->booltesttype = type;
+    return &test->xpr;
+}
+
+static void find_in_logic(BoolExpr *logic, Search *search)
+{
+    find_calls(linitial(logic->args), search);
+    for (int a = 1; a < list_length(logic->args); a++) {
+        Expr *before =
+            a == 1 ? linitial(logic->args)
+                   : makeBoolExpr(logic->boolop, list_truncate(list_copy(logic->args), a), -1);
+
+        find_guarded_calls(
+            list_nth(logic->args, a), search,
+            test_boolean(before, logic->boolop == AND_EXPR ? IS_NOT_FALSE : IS_NOT_TRUE));
+    }
+}
+
+static void find_in_coalesce(CoalesceExpr *coalesce, Search *search)
+{
+    find_calls(linitial(coalesce->args), search);
+    for (int a = 1; a < list_length(coalesce->args); a++) {
+        CoalesceExpr *before = makeNode(CoalesceExpr);
+        NullTest *test = makeNode(NullTest);
+
+        *before = *coalesce;
+        before->args = list_truncate(list_copy(coalesce->args), a);
+        test->arg = &before->xpr;
+        test->nulltesttype = IS_NULL;
+        find_guarded_calls(list_nth(coalesce->args, a), search, test);
+    }
+}
+
+/* Whether `choice` passes over its first `passed` branches and, with `taken`, takes the next. */
+static CaseExpr *case_reaches(const CaseExpr *choice, int passed, bool taken)
+{
+    CaseExpr *test = makeNode(CaseExpr);
+
+    test->casetype = BOOLOID;
+    test->arg = choice->arg;
+    test->defresult = (Expr *)makeBoolConst(!taken, false);
+    for (int b = 0; b < passed + taken; b++) {
+        CaseWhen *branch = makeNode(CaseWhen);
+
+        branch->expr = list_nth_node(CaseWhen, choice->args, b)->expr;
+        branch->result = (Expr *)makeBoolConst(b == passed, false);
+        test->args = lappend(test->args, branch);
+    }
+    return test;
+}
+
+static void find_in_case(CaseExpr *choice, Search *search)
+{
+    int count = list_length(choice->args);
+
+    find_calls((Node *)choice->arg, search);
+    for (int b = 0; b < count; b++) {
+        CaseWhen *branch = list_nth_node(CaseWhen, choice->args, b);
+
+        /* After CASE x, a condition refers to x in a way that means nothing elsewhere. */
+        if (choice->arg)
+            find_guarded_calls(branch->expr, search, NULL);
+        else if (b == 0)
+            find_calls((Node *)branch->expr, search);
+        else if (bpn_contains_prediction((Node *)branch->expr))
+            find_guarded_calls(branch->expr, search, case_reaches(choice, b, false));
+        if (bpn_contains_prediction((Node *)branch->result))
+            find_guarded_calls(branch->result, search, case_reaches(choice, b, true));
+    }
+    find_guarded_calls(choice->defresult, search, case_reaches(choice, count, false));
+}
+
 static bool find_calls(Node *node, void *context)
 {
     Search *search = context;
 
-    if (!node || IsA(node, Var) || list_member(search->given, node))
+    if (!node || !bpn_contains_prediction(node))
         return false;
-    if (can_batch(node, search)) {
-        search->found = list_append_unique(search->found, node);
+    if (can_batch(node)) {
+        BpnFoundCall *call = palloc(sizeof(BpnFoundCall));
+
+        *call = (BpnFoundCall){(FuncExpr *)node, search->guard, search->guard_known};
+        *search->found = lappend(*search->found, call);
         return false;
     }
     switch ((int)nodeTag(node)) {
@@ -81,6 +191,7 @@ static bool find_calls(Node *node, void *context)
     case T_MinMaxExpr:
     case T_ArrayExpr:
     case T_RowExpr:
+    case T_FieldSelect:
     case T_NullTest:
     case T_BooleanTest:
     case T_RelabelType:
@@ -91,88 +202,38 @@ static bool find_calls(Node *node, void *context)
         return find_calls((Node *)((ArrayCoerceExpr *)node)->arg, search);
     case T_SubscriptingRef:
         return find_calls((Node *)((SubscriptingRef *)node)->refexpr, search);
+    case T_RowCompareExpr:
+        return find_calls(linitial(((RowCompareExpr *)node)->largs), search) ||
+               find_calls(linitial(((RowCompareExpr *)node)->rargs), search);
     case T_BoolExpr:
-        return find_calls(linitial(((BoolExpr *)node)->args), search);
+        find_in_logic((BoolExpr *)node, search);
+        return false;
     case T_CoalesceExpr:
-        return find_calls(linitial(((CoalesceExpr *)node)->args), search);
+        find_in_coalesce((CoalesceExpr *)node, search);
+        return false;
     case T_CaseExpr:
-        find_calls((Node *)((CaseExpr *)node)->arg, search);
-        return find_calls((Node *)linitial_node(CaseWhen, ((CaseExpr *)node)->args)->expr, search);
+        find_in_case((CaseExpr *)node, search);
+        return false;
     default:
         return false;
     }
 }
 
-/* An aggregate takes in every row, wherever its result is used. Only FILTER guards it. */
-static bool find_aggregated_calls(Node *node, void *search)
+List *bpn_find_calls(Node *expression)
 {
-    if (!node || IsA(node, Var) || list_member(((Search *)search)->given, node))
-        return false;
-    if (!IsA(node, Aggref))
-        return expression_tree_walker(node, find_aggregated_calls, search);
+    List *found = NIL;
 
-    Aggref *aggregate = (Aggref *)node;
-
-    return find_calls(aggregate->aggfilter ? (Node *)aggregate->aggfilter : (Node *)aggregate->args,
-                      search);
+    find_calls(expression, &(Search){.found = &found, .guard_known = true});
+    return found;
 }
 
-List *bpn_find_calls(List *expressions, const PathTarget *input, bool aggregated)
+bool bpn_has_known_call(Node *expression)
 {
-    Search search = {input->exprs, NIL};
-
-    (aggregated ? find_aggregated_calls : find_calls)((Node *)expressions, &search);
-    return search.found;
-}
-
-static bool find_vars(Node *node, void *context)
-{
-    Search *search = context;
-
-    if (!node || list_member(search->given, node))
-        return false;
-    if (IsA(node, Var))
-        search->found = lappend(search->found, node);
-    return expression_tree_walker(node, find_vars, search);
-}
-
-List *bpn_vars_outside(List *expressions, List *calls)
-{
-    Search search = {calls, NIL};
-
-    find_vars((Node *)expressions, &search);
-    return search.found;
-}
-
-/* A column that is not grouped by can still be read, if the table's primary key is. */
-static bool find_group_vars(Node *node, void *context)
-{
-    Search *search = context;
-
-    if (!node || list_member(search->given, node))
-        return false;
-    if (IsA(node, Aggref))
-        return find_group_vars((Node *)((Aggref *)node)->aggdirectargs, search);
-    if (IsA(node, Var))
-        search->found = lappend(search->found, node);
-    return expression_tree_walker(node, find_group_vars, search);
-}
-
-List *bpn_ungrouped_calls(List *calls, List *expressions, const PathTarget *input)
-{
-    Search search = {NIL, NIL};
-    List *ungrouped = NIL;
+    List *calls = bpn_find_calls(expression);
     ListCell *cell;
 
-    foreach (cell, input->exprs)
-        if (get_pathtarget_sortgroupref(input, foreach_current_index(cell)))
-            search.given = lappend(search.given, lfirst(cell));
-    find_group_vars((Node *)expressions, &search);
-
-    List *known = list_concat(search.given, search.found);
-
     foreach (cell, calls)
-        if (bpn_vars_outside(list_make1(lfirst(cell)), known))
-            ungrouped = lappend(ungrouped, lfirst(cell));
-    return ungrouped;
+        if (((BpnFoundCall *)lfirst(cell))->guard_known)
+            return true;
+    return false;
 }

@@ -14,8 +14,6 @@
 #include "pg/link/client.h"
 #include "pg/settings.h"
 
-#define BLOCK_BYTES (2 << 20)
-
 /* In multiply-adds: the most in a block, what a row costs besides, and what a job's start costs. */
 #define BLOCK_WORK 1e10
 #define ROW_OVERHEAD 4e3
@@ -36,11 +34,15 @@ typedef struct Shared {
 
 struct BpnRing {
     BpnLoadedModel *loaded;
+    int layer;
     const char *name;
     int block_rows;
+    Size raw_bytes; /* of a row */
+    Size output_bytes;
     BpnRingUsage *usage;
     Shared raw;
-    bool *absent;
+    int16 *places; /* of each row in its block, which leaves out those with no prediction; or -1 */
+    int counts[BPN_RING_BLOCKS];
     double *finished;
     MemoryContextCallback release;
 
@@ -61,16 +63,6 @@ static TimestampTz avoid_worker_until;
  */
 #define MOST_FILES (max_safe_fds / 16)
 static int open_files;
-
-int bpn_most_block_rows(const BpnLoadedModel *loaded)
-{
-    const BpnPredictor *predictor = &loaded->model.predictor;
-    int64 fit = BLOCK_BYTES /
-                (bpn_raw_row_bytes(predictor) + bpn_output_row_bytes(predictor, BPN_MEAN_OUTPUT));
-
-    return (int)bpn_clamp(Min(fit, (int64)(BLOCK_WORK / bpn_predictor_work(predictor))), 1,
-                          BPN_MAX_BLOCK_ROWS);
-}
 
 static void close_file(Shared *shared)
 {
@@ -125,34 +117,49 @@ static void release_ring(void *ring)
     unmap(&((BpnRing *)ring)->raw);
 }
 
-BpnRing *bpn_create_ring(BpnLoadedModel *loaded, const char *name, int block_rows,
-                         BpnRingUsage *usage)
+BpnRing *bpn_create_ring(BpnLoadedModel *loaded, int layer, const char *name, Size block_bytes,
+                         int most_rows, BpnRingUsage *usage)
 {
     const BpnPredictor *predictor = &loaded->model.predictor;
+    Size raw_bytes = bpn_raw_row_bytes(predictor);
+    Size output_bytes = bpn_output_row_bytes(predictor, layer);
+    int64 fit = Min((int64)(block_bytes / (raw_bytes + output_bytes)),
+                    (int64)(BLOCK_WORK / bpn_predictor_work(predictor)));
+    int block_rows = (int)bpn_clamp(fit, 1, most_rows);
     BpnRing *ring = palloc(sizeof(BpnRing));
 
     *ring = (BpnRing){.loaded = loaded,
+                      .layer = layer,
                       .name = name,
                       .block_rows = block_rows,
+                      .raw_bytes = raw_bytes,
+                      .output_bytes = output_bytes,
                       .usage = usage,
                       .raw.file = -1,
                       .outputs.file = -1,
-                      .absent = palloc((Size)BPN_RING_BLOCKS * block_rows),
+                      .places = palloc(sizeof(int16) * BPN_RING_BLOCKS * block_rows),
                       .finished = palloc(bpn_output_count(predictor) * sizeof(double)),
                       .release = {.func = release_ring, .arg = ring}};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &ring->release);
-    map(ring, &ring->raw, bpn_raw_row_bytes(predictor), open_files < MOST_FILES);
+    map(ring, &ring->raw, raw_bytes, open_files < MOST_FILES);
     return ring;
+}
+
+int bpn_ring_block_rows(const BpnRing *ring)
+{
+    return ring->block_rows;
 }
 
 void bpn_put_row(BpnRing *ring, int block, int row, const double *raw)
 {
-    Size size = bpn_raw_row_bytes(&ring->loaded->model.predictor);
-    int at = block * ring->block_rows + row;
+    int first = block * ring->block_rows;
 
-    ring->absent[at] = !raw;
+    if (row == 0)
+        ring->counts[block] = 0;
+    ring->places[first + row] = (int16)(raw ? ring->counts[block] : -1);
     if (raw)
-        memcpy(ring->raw.bytes + at * size, raw, size);
+        memcpy(ring->raw.bytes + (first + ring->counts[block]++) * ring->raw_bytes, raw,
+               ring->raw_bytes);
 }
 
 static void give_up(BpnRing *ring)
@@ -170,7 +177,7 @@ static void give_up(BpnRing *ring)
 static bool start_job(BpnRing *ring, double expected_rows, BpnError *error)
 {
     BpnPredictRequest request = {ring->loaded->model.predictor, ring->block_rows,
-                                 (int64)Min(expected_rows, 1e18), BPN_MEAN_OUTPUT};
+                                 (int64)Min(expected_rows, 1e18), ring->layer};
     BpnSettings settings = bpn_current_settings();
     BpnPredictResult result = {0};
 
@@ -178,8 +185,7 @@ static bool start_job(BpnRing *ring, double expected_rows, BpnError *error)
     /* Each process of a parallel plan has a job, so the cores are shared out already. */
     if (IsInParallelMode())
         settings.cpu_threads = 1;
-    map(ring, &ring->outputs, bpn_output_row_bytes(&request.predictor, BPN_MEAN_OUTPUT),
-        ring->raw.file >= 0);
+    map(ring, &ring->outputs, ring->output_bytes, ring->raw.file >= 0);
     if (ring->raw.file < 0 || ring->outputs.file < 0)
         return BPN_FAIL(error, BPN_ERR_MEMORY, "", "no memory could be shared with bpn_worker");
     ring->connection = bpn_try_connect(BPN_JOB_PREDICT, ring->name, settings, GREETING_MS, error);
@@ -206,12 +212,14 @@ static bool should_start_job(BpnRing *ring, double expected_rows)
     return now >= ring->retry_at;
 }
 
-void bpn_submit_block(BpnRing *ring, int block, int rows, double expected_rows)
+void bpn_submit_block(BpnRing *ring, int block, double expected_blocks)
 {
     BpnError *failure = &ring->usage->failure;
+    int rows = ring->counts[block];
+    double expected_rows = rows * expected_blocks;
 
     ring->in_worker[block] = false;
-    if (!ring->connection && !should_start_job(ring, expected_rows))
+    if (rows == 0 || (!ring->connection && !should_start_job(ring, expected_rows)))
         return;
     if ((ring->connection || start_job(ring, expected_rows, failure)) &&
         bpn_try_send(ring->connection, BPN_MSG_BLOCK, bpn_code_block, &(BpnBlock){block, rows},
@@ -238,23 +246,30 @@ void bpn_await_block(BpnRing *ring, int block)
     ring->usage->blocks++;
 }
 
-const double *bpn_row_outputs(BpnRing *ring, int block, int row)
+const void *bpn_ready_outputs(BpnRing *ring, int block, int row)
 {
     const BpnPredictor *predictor = &ring->loaded->model.predictor;
-    int at = block * ring->block_rows + row;
+    int first = block * ring->block_rows;
 
-    if (ring->absent[at])
+    if (!ring->in_worker[block] || ring->places[first + row] < 0)
         return NULL;
-    if (ring->in_worker[block]) {
-        bpn_finish_outputs(&predictor->head,
-                           ring->outputs.bytes +
-                               at * bpn_output_row_bytes(predictor, BPN_MEAN_OUTPUT),
-                           predictor->fp64, ring->finished);
-        /* Whether an overflow is an error is for the backend's own arithmetic to say. */
-        if (bpn_all_finite(ring->finished, bpn_output_count(predictor), sizeof(double)))
-            return ring->finished;
-    }
-    ring->usage->backend_rows++;
-    return bpn_run_model(ring->loaded,
-                         (const double *)(ring->raw.bytes + at * bpn_raw_row_bytes(predictor)));
+
+    const char *outputs =
+        ring->outputs.bytes + (first + ring->places[first + row]) * ring->output_bytes;
+
+    if (ring->layer != BPN_MEAN_OUTPUT)
+        return outputs;
+    bpn_finish_outputs(&predictor->head, outputs, predictor->fp64, ring->finished);
+    /* An overflow is left for the backend to meet and to report. */
+    return bpn_all_finite(ring->finished, bpn_output_count(predictor), sizeof(double))
+               ? ring->finished
+               : NULL;
+}
+
+const double *bpn_raw_row(const BpnRing *ring, int block, int row)
+{
+    int first = block * ring->block_rows;
+    int place = ring->places[first + row];
+
+    return place < 0 ? NULL : (const double *)(ring->raw.bytes + (first + place) * ring->raw_bytes);
 }

@@ -19,20 +19,25 @@ typedef struct BpnRingUsage {
     BpnError failure; /* the last */
 } BpnRingUsage;
 
-/* The most rows that a block should have for this model. */
-int bpn_most_block_rows(const BpnLoadedModel *loaded);
+/*
+ * The ring and its job last until the current memory context is reset. A block has at most
+ * `most_rows`, and takes no more than `block_bytes` unless one row does.
+ */
+BpnRing *bpn_create_ring(BpnLoadedModel *loaded, int layer, const char *name, Size block_bytes,
+                         int most_rows, BpnRingUsage *usage);
+int bpn_ring_block_rows(const BpnRing *ring);
 
-/* The ring and its job last until the current memory context is reset. */
-BpnRing *bpn_create_ring(BpnLoadedModel *loaded, const char *name, int block_rows,
-                         BpnRingUsage *usage);
-
-/* `raw` is NULL for a row that gets no prediction. */
+/* Rows are put in order, from 0. `raw` is NULL for one that gets no prediction. */
 void bpn_put_row(BpnRing *ring, int block, int row, const double *raw);
-/* `expected_rows`, this block's included, decides whether the worker is worth calling. */
-void bpn_submit_block(BpnRing *ring, int block, int rows, double expected_rows);
+/* `expected_blocks` of this size, this one included, decides whether the worker is worth calling.
+ */
+void bpn_submit_block(BpnRing *ring, int block, double expected_blocks);
 /* Blocks are awaited in the order of their submission. Both may leave garbage in the context. */
 void bpn_await_block(BpnRing *ring, int block);
-/* As bpn_run_model returns them, or NULL. The block has been awaited, and none submitted since. */
-const double *bpn_row_outputs(BpnRing *ring, int block, int row);
+
+/* As bpn_run_to_layer returns them, or NULL if the worker has none. The block has been awaited. */
+const void *bpn_ready_outputs(BpnRing *ring, int block, int row);
+/* As it was put. */
+const double *bpn_raw_row(const BpnRing *ring, int block, int row);
 
 #endif
