@@ -121,4 +121,34 @@ is( query($node, q{
 	"290\n0\n58\n2",
 	'bpn.model_cache_size bounds the models that a session keeps');
 
+# A model for each tenant, each stored out of line, and the first under a second name too.
+query($node, q{
+	CREATE TABLE tenants AS SELECT i AS id, sin(i) AS x, cos(i) AS y FROM generate_series(1, 240) i;
+	SELECT FROM generate_series(0, 11) i, bpn_train('t' || i, 'SELECT x, y FROM tenants',
+	    options => jsonb_build_object('epochs', 0, 'seed', i, 'hidden', '[64, 64]'::jsonb, 'ensemble', 1));
+	SELECT FROM bpn_models, bpn_import('copy', model) WHERE name = 't0'});
+my $by_tenant = query($node, 'SELECT sum(p ORDER BY id) FROM ('
+	  . join(' UNION ALL ', map { "SELECT id, bpn_predict('t$_', x) AS p FROM tenants WHERE id % 12 = $_" } 0 .. 11)
+	  . ') s');
+for my $model ("'t' || id % 12", "(SELECT model FROM bpn_models WHERE name = 't' || id % 12)")
+{
+	for my $size ('64MB', '256kB')
+	{
+		$node->psql('postgres',
+			"SET bpn.model_cache_size = '$size'; SELECT sum(bpn_predict($model, x) ORDER BY id) FROM tenants",
+			stdout => \my $sum, stderr => \my $warnings);
+		is($sum, $by_tenant, "each row gets its tenant's model from $model, with a cache of $size");
+		is(scalar(() = $warnings =~ /HINT: +Raise bpn.model_cache_size/g), $size eq '64MB' ? 0 : 1,
+			'and is told once if that is too small');
+	}
+}
+is( query($node, q{
+		BEGIN;
+		SELECT count(bpn_predict(CASE id % 2 WHEN 0 THEN 't0' ELSE 'copy' END, x)) FROM tenants;
+		SELECT sum(seq_scan + idx_scan) < 20 FROM pg_stat_xact_all_tables
+		WHERE relid IN (SELECT unnest(ARRAY[oid, reltoastrelid]) FROM pg_class WHERE oid = 'bpn_models'::regclass);
+		SELECT count(*) FROM pg_backend_memory_contexts WHERE name = 'bpn model'}),
+	"240\nt\n1",
+	'two names for the same bytes are each read once, and share a model');
+
 done_testing();

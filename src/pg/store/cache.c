@@ -7,6 +7,8 @@
  * stored out of line never changes, and is recognised by its TOAST id from then on.
  *
  * A call site pins its model. Models without a pin are evicted beyond bpn.model_cache_size.
+ * A call that goes round more models than fit would evict each just before its next turn. So one
+ * that had to be decoded again is the first to go, the others stay, and the user is told.
  */
 #include "pg/store/cache.h"
 
@@ -20,8 +22,23 @@
 
 #define DIGEST_STEP (8 << 20) /* bytes between looks for a cancel */
 
+#define MOST_CHECKED 1024
+#define MISSES_TO_WARN 10
+
+typedef struct CachedModel {
+    uint8 header[BPN_HEADER_SIZE];
+    BpnLoadedModel *loaded;
+} CachedModel;
+
+typedef struct KnownSource {
+    BpnToastId id;
+    uint8 header[BPN_HEADER_SIZE];
+} KnownSource;
+
 /* The most recently used comes first. */
 static dlist_head models = DLIST_STATIC_INIT(models);
+static HTAB *models_by_header;
+static Size idle_bytes;
 
 static void compute_digest(const uint8 *bytes, Size size, uint8 *digest)
 {
@@ -59,37 +76,52 @@ bytea *bpn_encode_model(BpnModel *model)
 
 static void evict_unused_models(void)
 {
-    Size kept = 0;
-    dlist_mutable_iter iterator;
+    dlist_node *node = models.head.prev;
 
-    dlist_foreach_modify (iterator, &models) {
-        BpnLoadedModel *loaded = dlist_container(BpnLoadedModel, node, iterator.cur);
+    while (idle_bytes > (Size)bpn_model_cache_size * 1024 && node != &models.head) {
+        BpnLoadedModel *loaded = dlist_container(BpnLoadedModel, node, node);
 
-        if (loaded->pins > 0)
-            continue;
-        kept += MemoryContextMemAllocated(loaded->context, true);
+        node = node->prev;
         /* The latest always stays, or a large model would be decoded again by each statement. */
-        if (kept > (Size)bpn_model_cache_size * 1024 &&
-            (iterator.cur != dlist_head_node(&models) || bpn_model_cache_size == 0)) {
-            dlist_delete(&loaded->node);
-            MemoryContextDelete(loaded->context);
-        }
+        if (loaded->pins > 0 || (node == &models.head && bpn_model_cache_size > 0))
+            continue;
+        idle_bytes -= loaded->idle_bytes;
+        hash_search(models_by_header, loaded->header, HASH_REMOVE, NULL);
+        dlist_delete(&loaded->node);
+        MemoryContextDelete(loaded->context);
     }
 }
 
 static void release_pin(void *argument)
 {
     BpnPin *pin = argument;
+    BpnLoadedModel *loaded = pin->loaded;
 
-    if (pin->loaded && --pin->loaded->pins == 0)
-        evict_unused_models();
     pin->loaded = NULL;
+    if (!loaded || --loaded->pins > 0)
+        return;
+    loaded->idle_bytes = MemoryContextMemAllocated(loaded->context, true);
+    idle_bytes += loaded->idle_bytes;
+    evict_unused_models();
+}
+
+static BpnLoadedModel *move_pin(BpnPin *pin, BpnLoadedModel *loaded, BpnToastId source)
+{
+    loaded->pins++;
+    idle_bytes -= loaded->idle_bytes;
+    loaded->idle_bytes = 0;
+    dlist_move_head(&models, &loaded->node);
+    release_pin(pin);
+    pin->loaded = loaded;
+    pin->source = source;
+    return loaded;
 }
 
 BpnPin *bpn_create_pin(MemoryContext context)
 {
     BpnPin *pin = MemoryContextAllocZero(context, sizeof(BpnPin));
 
+    pin->context = context;
     pin->release = (MemoryContextCallback){.func = release_pin, .arg = pin};
     MemoryContextRegisterResetCallback(context, &pin->release);
     return pin;
@@ -138,6 +170,8 @@ static BpnLoadedModel *decode(const uint8 *bytes, Size size)
                     .number[0];
     }
     MemoryContextSwitchTo(before);
+    ((CachedModel *)hash_search(models_by_header, loaded->header, HASH_ENTER, NULL))->loaded =
+        loaded;
     MemoryContextSetParent(context, CacheMemoryContext);
     dlist_push_head(&models, &loaded->node);
     return loaded;
@@ -162,17 +196,43 @@ static bool matches(const BpnLoadedModel *loaded, const uint8 *header, Size size
     return loaded->size == size && memcmp(loaded->header, header, BPN_HEADER_SIZE) == 0;
 }
 
-static BpnLoadedModel *find_cached(const uint8 *header, Size size)
+static BpnLoadedModel *find_cached(const uint8 *header)
 {
-    dlist_iter iterator;
+    if (!models_by_header)
+        models_by_header =
+            hash_create("bpn models", 64,
+                        &(HASHCTL){.keysize = BPN_HEADER_SIZE, .entrysize = sizeof(CachedModel)},
+                        HASH_ELEM | HASH_BLOBS);
 
-    dlist_foreach (iterator, &models) {
-        BpnLoadedModel *loaded = dlist_container(BpnLoadedModel, node, iterator.cur);
+    const CachedModel *cached = hash_search(models_by_header, header, HASH_FIND, NULL);
 
-        if (matches(loaded, header, size))
-            return loaded;
+    return cached ? cached->loaded : NULL;
+}
+
+static bool is_checked(const BpnLoadedModel *loaded, BpnToastId source)
+{
+    ListCell *cell;
+
+    foreach (cell, loaded->checked)
+        if (same_stored_value(*(BpnToastId *)lfirst(cell), source))
+            return true;
+    return false;
+}
+
+static void note_checked(BpnLoadedModel *loaded, BpnToastId source)
+{
+    if (!OidIsValid(source.value) || is_checked(loaded, source))
+        return;
+
+    MemoryContext before = MemoryContextSwitchTo(loaded->context);
+
+    if (list_length(loaded->checked) == MOST_CHECKED) {
+        list_free_deep(loaded->checked);
+        loaded->checked = NIL;
     }
-    return NULL;
+    loaded->checked =
+        lappend(loaded->checked, memcpy(palloc(sizeof source), &source, sizeof source));
+    MemoryContextSwitchTo(before);
 }
 
 static BpnLoadedModel *check_and_load(Datum bytes, Size size)
@@ -187,13 +247,50 @@ static BpnLoadedModel *check_and_load(Datum bytes, Size size)
         bpn_damaged(&error, "its digest does not match its contents");
         bpn_raise(&error);
     }
-    BpnLoadedModel *loaded = find_cached(data, size);
+    BpnLoadedModel *loaded = find_cached(data);
 
     if (!loaded)
         loaded = decode(data, size);
     if ((Pointer)whole != DatumGetPointer(bytes))
         pfree(whole);
     return loaded;
+}
+
+BpnLoadedModel *bpn_pin_again(BpnPin *pin, const uint8 *header)
+{
+    BpnLoadedModel *loaded = find_cached(header);
+
+    pin->missed = !loaded;
+    return loaded ? move_pin(pin, loaded, (BpnToastId){0}) : NULL;
+}
+
+static void note_miss(BpnPin *pin)
+{
+    pin->missed = false;
+    dlist_move_tail(&models, &pin->loaded->node);
+    if (++pin->misses == MISSES_TO_WARN)
+        ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+                errmsg("models are being unpacked again and again, because they do not all fit in "
+                       "bpn.model_cache_size (%d kB)",
+                       bpn_model_cache_size),
+                errdetail("The latest needs at least %zu kB.",
+                          MemoryContextMemAllocated(pin->loaded->context, true) / 1024),
+                errhint("Raise bpn.model_cache_size, or sort the rows by their model."));
+}
+
+/* Even its header is slow to fetch from a stored value. */
+static void remember_source(BpnPin *pin, BpnToastId source, const BpnLoadedModel *loaded)
+{
+    if (!OidIsValid(source.value) || !pin->loaded)
+        return;
+    if (!pin->sources)
+        pin->sources = hash_create("bpn model sources", 64,
+                                   &(HASHCTL){.keysize = sizeof(BpnToastId),
+                                              .entrysize = sizeof(KnownSource),
+                                              .hcxt = pin->context},
+                                   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+    memcpy(((KnownSource *)hash_search(pin->sources, &source, HASH_ENTER, NULL))->header,
+           loaded->header, BPN_HEADER_SIZE);
 }
 
 BpnLoadedModel *bpn_pin_model(BpnPin *pin, Datum bytes)
@@ -203,6 +300,13 @@ BpnLoadedModel *bpn_pin_model(BpnPin *pin, Datum bytes)
     if (pin->loaded && same_stored_value(pin->source, source))
         return pin->loaded;
 
+    const KnownSource *known =
+        pin->sources ? hash_search(pin->sources, &source, HASH_FIND, NULL) : NULL;
+
+    if (known && bpn_pin_again(pin, known->header)) {
+        pin->source = source;
+        return pin->loaded;
+    }
     Pointer value = DatumGetPointer(bytes);
     bool packed = VARATT_IS_EXTERNAL(value) || VARATT_IS_COMPRESSED(value);
     bytea *start = packed ? DatumGetByteaPSlice(bytes, 0, BPN_HEADER_SIZE) : (bytea *)value;
@@ -215,17 +319,15 @@ BpnLoadedModel *bpn_pin_model(BpnPin *pin, Datum bytes)
     if (pin->loaded && matches(pin->loaded, header, size) && !OidIsValid(source.value))
         return pin->loaded;
 
-    BpnLoadedModel *loaded = find_cached(header, size);
+    BpnLoadedModel *loaded = find_cached(header);
 
-    if (!loaded || !same_stored_value(loaded->checked, source))
+    if (!loaded || !matches(loaded, header, size) || !is_checked(loaded, source))
         loaded = check_and_load(bytes, size);
-    if (OidIsValid(source.value))
-        loaded->checked = source;
-    loaded->pins++;
-    dlist_move_head(&models, &loaded->node);
-    release_pin(pin);
-    pin->loaded = loaded;
-    pin->source = source;
+    note_checked(loaded, source);
+    remember_source(pin, source, loaded);
+    move_pin(pin, loaded, source);
+    if (pin->missed)
+        note_miss(pin);
     return loaded;
 }
 

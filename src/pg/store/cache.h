@@ -5,6 +5,7 @@
 #include "pg/bpn.h"
 
 #include "lib/ilist.h"
+#include "utils/hsearch.h"
 
 #include "model/format.h"
 #include "model/infer.h"
@@ -32,14 +33,19 @@ typedef struct BpnLoadedModel {
     MemoryContext context;
     uint8 header[BPN_HEADER_SIZE];
     Size size;
-    BpnToastId checked; /* a stored copy whose body matched the digest */
+    List *checked; /* BpnToastId: stored copies whose bodies matched the digest */
     int pins;
+    Size idle_bytes; /* what it counts for in the cache; 0 while it is pinned */
 } BpnLoadedModel;
 
 /* Keeps one model in the cache until its memory context is reset. */
 typedef struct BpnPin {
     BpnLoadedModel *loaded;
     BpnToastId source;
+    MemoryContext context;
+    HTAB *sources; /* the header of each stored value, once it has had more than one */
+    bool missed;   /* whether the model that it is about to pin was evicted since it last did */
+    int64 misses;
     MemoryContextCallback release;
 } BpnPin;
 
@@ -47,6 +53,8 @@ BpnPin *bpn_create_pin(MemoryContext context);
 
 /* Pins the model in a bytea, which may be toasted. A body new to the pin is checked in full. */
 BpnLoadedModel *bpn_pin_model(BpnPin *pin, Datum bytes);
+/* Pins a model that the pin has had before, or returns NULL if that has been evicted. */
+BpnLoadedModel *bpn_pin_again(BpnPin *pin, const uint8 *header);
 
 /* The outputs for a raw row, valid until the next call. The same row twice is computed once. */
 const double *bpn_run_model(BpnLoadedModel *loaded, const double *raw);

@@ -1,6 +1,6 @@
 /*
  * A look-up is a query, so rights, row security and snapshots apply as they do to any table. To
- * spare one for each row, a call site repeats its last result while nothing that it depends on has
+ * spare one for each row, a call site repeats its results while nothing that they depend on has
  * changed.
  */
 #include "pg/store/catalog.h"
@@ -32,6 +32,12 @@ typedef struct Statement {
 } Statement;
 
 static Statement *statements;
+
+/* What a name gave a call site that has since gone on to others. */
+typedef struct EarlierName {
+    char name[MAX_NAME_BYTES + 2 * NAMEDATALEN]; /* with a schema and a version */
+    uint8 header[BPN_HEADER_SIZE];
+} EarlierName;
 
 /* Moves on with each transaction, and whenever a table, a schema or a role may have changed. */
 static uint64 generation;
@@ -241,16 +247,47 @@ static BpnVisibility current_visibility(void)
                            GetUserId()};
 }
 
-static bool is_repeat(const BpnLookup *lookup, text *name, BpnVisibility now)
+static bool can_repeat(const BpnLookup *lookup, BpnVisibility now)
 {
     const BpnVisibility *then = &lookup->visibility;
 
     return lookup->name && then->generation == now.generation && then->xmin == now.xmin &&
            then->xmax == now.xmax && then->running == now.running && then->command == now.command &&
            then->subtransaction == now.subtransaction && then->role == now.role &&
-           VARSIZE_ANY_EXHDR(lookup->name) == VARSIZE_ANY_EXHDR(name) &&
-           memcmp(VARDATA_ANY(lookup->name), VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name)) == 0 &&
            strcmp(lookup->search_path, namespace_search_path) == 0;
+}
+
+static bool is_last_name(const BpnLookup *lookup, text *name)
+{
+    return VARSIZE_ANY_EXHDR(lookup->name) == VARSIZE_ANY_EXHDR(name) &&
+           memcmp(VARDATA_ANY(lookup->name), VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name)) == 0;
+}
+
+static EarlierName *search_names(BpnLookup *lookup, text *name, HASHACTION action)
+{
+    EarlierName key;
+
+    if (VARSIZE_ANY_EXHDR(name) >= sizeof key.name)
+        return NULL;
+    if (!lookup->earlier)
+        lookup->earlier = hash_create("bpn model names", 64,
+                                      &(HASHCTL){.keysize = sizeof key.name,
+                                                 .entrysize = sizeof key,
+                                                 .hcxt = lookup->context},
+                                      HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+    text_to_cstring_buffer(name, key.name, sizeof key.name);
+    return hash_search(lookup->earlier, key.name, action, NULL);
+}
+
+/* Files the last name away, and pins what `name` gave before, if it can. */
+static BpnLoadedModel *switch_name(BpnLookup *lookup, text *name)
+{
+    EarlierName *earlier = search_names(lookup, lookup->name, HASH_ENTER);
+
+    if (earlier)
+        memcpy(earlier->header, lookup->pin->loaded->header, BPN_HEADER_SIZE);
+    earlier = search_names(lookup, name, HASH_FIND);
+    return earlier ? bpn_pin_again(lookup->pin, earlier->header) : NULL;
 }
 
 BpnLookup bpn_start_lookup(MemoryContext context)
@@ -261,20 +298,29 @@ BpnLookup bpn_start_lookup(MemoryContext context)
 BpnLoadedModel *bpn_look_up_model(BpnLookup *lookup, text *name)
 {
     BpnVisibility visibility = current_visibility();
+    BpnLoadedModel *loaded = NULL;
     bool repeatable = true;
 
-    if (is_repeat(lookup, name, visibility))
+    if (!can_repeat(lookup, visibility)) {
+        hash_destroy(lookup->earlier);
+        lookup->earlier = NULL;
+    } else if (is_last_name(lookup, name)) {
         return lookup->pin->loaded;
+    } else {
+        loaded = switch_name(lookup, name);
+    }
     if (lookup->name) {
         pfree(lookup->name);
         pfree(lookup->search_path);
         lookup->name = NULL;
     }
-    SPI_connect();
-    BpnModelName parsed = bpn_parse_model_name(text_to_cstring(name));
-    BpnLoadedModel *loaded = find_model(lookup->pin, &parsed, &repeatable);
+    if (!loaded) {
+        SPI_connect();
+        BpnModelName parsed = bpn_parse_model_name(text_to_cstring(name));
 
-    SPI_finish();
+        loaded = find_model(lookup->pin, &parsed, &repeatable);
+        SPI_finish();
+    }
     if (repeatable) {
         lookup->visibility = visibility;
         lookup->search_path = MemoryContextStrdup(lookup->context, namespace_search_path);

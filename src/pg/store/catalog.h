@@ -29,7 +29,8 @@ typedef struct BpnVisibility {
 typedef struct BpnLookup {
     BpnPin *pin;
     MemoryContext context;
-    text *name; /* NULL if the last look-up may not be used again */
+    text *name;    /* NULL if the last look-up may not be used again */
+    HTAB *earlier; /* the headers of the models that other names gave, if there were any */
     char *search_path;
     BpnVisibility visibility;
 } BpnLookup;
