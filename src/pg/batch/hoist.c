@@ -236,7 +236,8 @@ Plan *bpn_hoist_arguments(const PlannedStmt *statement, Plan *plan, BpnDemand de
     List *conditions = (List *)rewrite((Node *)plan->qual, &hoist);
     Plan *batch = NULL;
 
-    if (!hoist.changed)
+    /* An aggregate's input may have all of a table's columns, which a batch node would copy. */
+    if (!hoist.changed && (hoist.tentative || !bpn_has_known_call((Node *)input->qual)))
         return NULL;
     if (hoist.tentative) {
         batch = bpn_split(statement, project(input, hoist.columns, plan->allParam), demand, true);

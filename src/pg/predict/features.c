@@ -334,22 +334,26 @@ static void read_values(BpnFeatures *features, const BpnLoadedModel *loaded,
                         const NullableDatum *arguments)
 {
     const double *element = features->array;
+    const Source *sources = features->sources;
+    const BpnLoadedColumn *columns = loaded->features;
+    int count = loaded->model.feature_count;
+    double *raw = features->raw;
 
-    for (int f = 0; f < loaded->model.feature_count; f++) {
-        const Source *source = &features->sources[f];
-        const BpnLoadedColumn *column = &loaded->features[f];
+    for (int f = 0; f < count; f++) {
+        const Source *source = &sources[f];
+        const BpnLoadedColumn *column = &columns[f];
 
-        if (source->position < 0)
+        if (unlikely(source->position < 0))
             continue;
-        if (!source->in_array) {
+        if (likely(!source->in_array)) {
             read_source(source, column, arguments[source->position].value,
-                        arguments[source->position].isnull, features->raw);
+                        arguments[source->position].isnull, raw);
             continue;
         }
         if (element == features->array)
             read_standing_array(features, source, arguments[source->position]);
         for (int v = 0; v < column->column->length; v++, element++)
-            features->raw[column->column->first_value + v] =
+            raw[column->column->first_value + v] =
                 scalar_value(column, (BpnScalar){.missing = isnan(*element), .number = {*element}});
     }
 }
