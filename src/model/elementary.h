@@ -6,7 +6,9 @@
  * Each moves its argument close to a node whose value is known, and sums a Taylor series from there
  * with more digits than it returns: a float's in doubles, and a double's leading terms in wide
  * numbers. So nearly every result is the correctly rounded one. The choices are selections, not
- * branches, so that loops over these functions vectorise.
+ * branches, so that loops over these functions vectorise. A look-up in a table would prevent that,
+ * so a function that needs one also comes in two halves: one finds its start, and one goes on from
+ * it.
  *
  * Stored predictions depend on every bit: no operation here may be changed or reordered.
  */
@@ -23,6 +25,12 @@
 #define BPN_LN2_HIGH 0x1.62e42fefap-1
 #define BPN_LN2_LOW (0x1.cf79abc9e3b3ap-40)
 #define BPN_LOG2_E 0x1.71547652b82fep0
+
+/* A function's value at a node, and its slope there unless that is the same. */
+typedef struct BpnStart {
+    BpnWide value;
+    BpnWide slope;
+} BpnStart;
 
 BPN_SHARED uint64_t bpn_bits_of(double x)
 {
@@ -93,33 +101,55 @@ BPN_SHARED float bpn_tanhf(float x)
     return copysignf((float)(less_one / (less_one + 2)), x);
 }
 
-/* exp(x) is the result times 2^*exponent. */
-BPN_SHARED BpnWide bpn_wide_exp(double x, uint64_t *exponent)
+BPN_SHARED double bpn_round_to_exp_node(double x)
 {
-    double rounded = x * (32 * BPN_LOG2_E) + BPN_ROUNDER;
+    return x * (32 * BPN_LOG2_E) + BPN_ROUNDER;
+}
+
+BPN_SHARED BpnStart bpn_exp_start(double x)
+{
+    BpnStart start = {
+        bpn_exp_node(bpn_bits_of(bpn_round_to_exp_node(bpn_confine(x, -750, 710))) % 32), {0, 0}};
+
+    return start;
+}
+
+/* exp(x) is the result times 2^*exponent. */
+BPN_SHARED BpnWide bpn_wide_exp(double x, BpnWide node, uint64_t *exponent)
+{
+    double rounded = bpn_round_to_exp_node(x);
     double steps = rounded - BPN_ROUNDER;
     BpnWide r = bpn_exact_sum(x - steps * (BPN_LN2_HIGH / 32), steps * (-BPN_LN2_LOW / 32));
-    BpnWide node = bpn_exp_node(bpn_bits_of(rounded) % 32);
 
     r.low += r.high * r.high * bpn_exp_series(r.high);
     *exponent = bpn_bits_of(rounded) / 32;
     return bpn_wide_sum(node, bpn_wide_product(node, r));
 }
 
-BPN_SHARED double bpn_exp(double x)
+BPN_SHARED double bpn_exp_from(double x, BpnStart start)
 {
     uint64_t exponent;
-    double fraction = bpn_narrow(bpn_wide_exp(bpn_confine(x, -750, 710), &exponent));
+    double fraction = bpn_narrow(bpn_wide_exp(bpn_confine(x, -750, 710), start.value, &exponent));
 
     /* In two steps, since the whole power may be beyond a double's range. */
     return fraction * bpn_shift_exponent(x < 0 ? 0x1p512 : 0x1p-512, exponent) *
            (x < 0 ? 0x1p-512 : 0x1p512);
 }
 
-BPN_SHARED double bpn_tanh(double x)
+BPN_SHARED double bpn_exp(double x)
+{
+    return bpn_exp_from(x, bpn_exp_start(x));
+}
+
+BPN_SHARED BpnStart bpn_tanh_start(double x)
+{
+    return bpn_exp_start(2 * bpn_confine(fabs(x), 0, 20));
+}
+
+BPN_SHARED double bpn_tanh_from(double x, BpnStart start)
 {
     uint64_t exponent;
-    BpnWide fraction = bpn_wide_exp(2 * bpn_confine(fabs(x), 0, 20), &exponent);
+    BpnWide fraction = bpn_wide_exp(2 * bpn_confine(fabs(x), 0, 20), start.value, &exponent);
     double unit = bpn_shift_exponent(1, 0 - exponent);
     BpnWide above = bpn_wide_sum(fraction, bpn_wide(-unit, 0));
     BpnWide below = bpn_wide_sum(fraction, bpn_wide(unit, 0));
@@ -127,6 +157,11 @@ BPN_SHARED double bpn_tanh(double x)
                                       bpn_exact_sum(below.high, below.low));
 
     return fabs(x) < 0x1p-27 ? x : copysign(bpn_narrow(ratio), x);
+}
+
+BPN_SHARED double bpn_tanh(double x)
+{
+    return bpn_tanh_from(x, bpn_tanh_start(x));
 }
 
 /* The k for which x / 2^k lies between sqrt(1/2) and sqrt(2). */
@@ -210,36 +245,52 @@ BPN_SHARED double bpn_erf_series(double node, double h, int terms)
     return by_last / 2 + sum;
 }
 
-/* Returns the number of the node nearest to |x|. From 6 on, erf rounds to 1. */
-BPN_SHARED uint64_t bpn_find_erf_node(double x, double *node, double *h)
+/* From 6 on, erf rounds to 1. NaN takes that node too. */
+BPN_SHARED double bpn_round_to_erf_node(double x)
 {
-    double size = fabs(x) < 6 ? fabs(x) : 6;
-    double rounded = size * 8 + BPN_ROUNDER;
+    return (fabs(x) < 6 ? fabs(x) : 6) * 8 + BPN_ROUNDER;
+}
 
-    *node = (rounded - BPN_ROUNDER) / 8;
-    *h = bpn_confine(fabs(x), 0, 6) - *node;
-    return bpn_bits_of(rounded) % 64;
+BPN_SHARED BpnStart bpn_erf_start(double x)
+{
+    uint64_t j = bpn_bits_of(bpn_round_to_erf_node(x)) % 64;
+    BpnStart start = {bpn_erf_node(j), bpn_erf_slope_node(j)};
+
+    return start;
+}
+
+/* erf(|x|) less that of its node is the slope there times high * (1 + low) of the result. */
+BPN_SHARED BpnWide bpn_erf_step(double x, int terms)
+{
+    double node = (bpn_round_to_erf_node(x) - BPN_ROUNDER) / 8;
+    double h = bpn_confine(fabs(x), 0, 6) - node;
+
+    return bpn_wide(h, bpn_erf_series(node, h, terms));
+}
+
+BPN_SHARED float bpn_erff_from(float x, BpnStart start)
+{
+    BpnWide step = bpn_erf_step(x, 8);
+
+    return copysignf((float)(start.value.high + start.slope.high * step.high * (1 + step.low)), x);
 }
 
 BPN_SHARED float bpn_erff(float x)
 {
-    double node;
-    double h;
-    uint64_t j = bpn_find_erf_node(x, &node, &h);
-    double rise = bpn_erf_slope_node(j).high * h * (1 + bpn_erf_series(node, h, 8));
+    return bpn_erff_from(x, bpn_erf_start(x));
+}
 
-    return copysignf((float)(bpn_erf_node(j).high + rise), x);
+BPN_SHARED double bpn_erf_from(double x, BpnStart start)
+{
+    BpnWide step = bpn_erf_step(x, 12);
+    BpnWide rise = bpn_wide_product(start.slope, bpn_wide(step.high, step.high * step.low));
+
+    return copysign(bpn_narrow(bpn_wide_sum(start.value, rise)), x);
 }
 
 BPN_SHARED double bpn_erf(double x)
 {
-    double node;
-    double h;
-    uint64_t j = bpn_find_erf_node(x, &node, &h);
-    BpnWide rise =
-        bpn_wide_product(bpn_erf_slope_node(j), bpn_wide(h, h * bpn_erf_series(node, h, 12)));
-
-    return copysign(bpn_narrow(bpn_wide_sum(bpn_erf_node(j), rise)), x);
+    return bpn_erf_from(x, bpn_erf_start(x));
 }
 
 /* sin(j pi / 32), for any j. */

@@ -10,34 +10,72 @@
 #include "model/elementary.h"
 #include "model/network.h"
 
-/* One of elementary.h's functions, in the precision of `real`. */
-#define BPN_OWN(function, x)                                                                       \
-    (sizeof(real) == sizeof(float) ? (real)bpn_##function##f(x) : (real)bpn_##function(x))
+#define BPN_FLOATS (sizeof(real) == sizeof(float))
+#define BPN_GELU_SCALE ((real)0.70710678118654752440)
 
-BPN_GENERIC real bpn_exact_sigmoid(real z)
+/* The look-up that an activation needs, if any: see elementary.h. */
+BPN_GENERIC BpnStart bpn_activation_start(BpnActivation activation, real z)
 {
-    return 1 / (1 + BPN_OWN(exp, -z));
+    BpnStart none = {{0, 0}, {0, 0}};
+
+    switch (activation) {
+    case BPN_SIGMOID:
+    case BPN_SILU:
+        return BPN_FLOATS ? none : bpn_exp_start(-z);
+    case BPN_TANH:
+        return BPN_FLOATS ? none : bpn_tanh_start(z);
+    case BPN_GELU:
+        return bpn_erf_start(z * BPN_GELU_SCALE);
+    case BPN_LINEAR:
+    case BPN_RELU:
+    case BPN_SOFTMAX:
+        break;
+    }
+    return none;
+}
+
+BPN_GENERIC real bpn_sigmoid_from(real z, BpnStart start)
+{
+    return 1 / (1 + (real)(BPN_FLOATS ? bpn_expf((float)-z) : bpn_exp_from(-z, start)));
+}
+
+BPN_GENERIC real bpn_gelu_from(real z, BpnStart start)
+{
+    real x = z * BPN_GELU_SCALE;
+
+    return z *
+           ((1 + (real)(BPN_FLOATS ? bpn_erff_from((float)x, start) : bpn_erf_from(x, start))) / 2);
 }
 
 /* Softmax needs a whole row, so this leaves its z as it is. */
-BPN_GENERIC real bpn_exact_activation(BpnActivation activation, real z)
+BPN_GENERIC real bpn_activation_from(BpnActivation activation, real z, BpnStart start)
 {
     switch (activation) {
     case BPN_RELU:
         return z < 0 ? 0 : z;
     case BPN_SIGMOID:
-        return bpn_exact_sigmoid(z);
+        return bpn_sigmoid_from(z, start);
     case BPN_TANH:
-        return BPN_OWN(tanh, z);
+        return (real)(BPN_FLOATS ? bpn_tanhf((float)z) : bpn_tanh_from(z, start));
     case BPN_GELU:
-        return z * ((1 + BPN_OWN(erf, z * (real)0.70710678118654752440)) / 2);
+        return bpn_gelu_from(z, start);
     case BPN_SILU:
-        return z * bpn_exact_sigmoid(z);
+        return z * bpn_sigmoid_from(z, start);
     case BPN_LINEAR:
     case BPN_SOFTMAX:
         break;
     }
     return z;
+}
+
+BPN_GENERIC real bpn_exact_activation(BpnActivation activation, real z)
+{
+    return bpn_activation_from(activation, z, bpn_activation_start(activation, z));
+}
+
+BPN_GENERIC real bpn_exact_exp(real x)
+{
+    return (real)(BPN_FLOATS ? bpn_expf((float)x) : bpn_exp(x));
 }
 
 /* In place, on units that lie `stride` apart. Subtracting the largest keeps exp from overflowing.
@@ -50,12 +88,12 @@ BPN_GENERIC void bpn_exact_softmax(real *z, int32_t units, int64_t stride)
     for (int32_t u = 1; u < units; u++)
         largest = z[u * stride] > largest ? z[u * stride] : largest;
     for (int32_t u = 0; u < units; u++)
-        sum += BPN_OWN(exp, z[u * stride] - largest);
+        sum += bpn_exact_exp(z[u * stride] - largest);
 
-    real log_sum = BPN_OWN(log, sum);
+    real log_sum = (real)(BPN_FLOATS ? bpn_logf(sum) : bpn_log(sum));
 
     for (int32_t u = 0; u < units; u++)
-        z[u * stride] = BPN_OWN(exp, z[u * stride] - largest - log_sum);
+        z[u * stride] = bpn_exact_exp(z[u * stride] - largest - log_sum);
 }
 
 /* The z of a window layer's unit, from inputs that lie `stride` apart. */

@@ -1,7 +1,7 @@
 /*
  * The lanes of a vector are different units, and each unit adds its own terms in order, so the
  * width changes no bit. A panel of the table serves every row of the block while it is in the
- * cache, and meanwhile the next is fetched.
+ * cache.
  */
 #include "model/layers.h"
 
@@ -13,6 +13,7 @@
 #include "model/terms.h"
 
 #define TILE_ROWS 4
+#define RUN_UNITS 64
 
 /* Without a branch, which would be mispredicted half of the time. */
 BPN_SHARED int32_t list_row(const real *x, int32_t inputs, int32_t *rows, real *values)
@@ -38,56 +39,6 @@ static void list_terms(const BpnLayerValues *x, int32_t inputs, const BpnTerms *
                                     (real *)terms->values + r * terms->stride);
 }
 
-/* `width` is a constant at each call, so the sums stay in registers. */
-BPN_SHARED void sum_row(const real *panel, int64_t width, int32_t inputs, const BpnTerms *terms,
-                        int64_t r, real *z)
-{
-    const int32_t *rows = terms->table_rows + r * terms->stride;
-    const real *values = (const real *)terms->values + r * terms->stride;
-    int32_t count = terms->counts[r];
-    real sums[BPN_WIDE];
-
-    for (int u = 0; u < width; u++)
-        sums[u] = panel[inputs * width + u];
-    for (int32_t t = 0; t < count; t++) {
-        const real *row = panel + rows[t] * width;
-        real value = values[t];
-
-        BPN_UNROLL
-        for (int u = 0; u < width; u++)
-            sums[u] += value * row[u];
-    }
-    for (int u = 0; u < width; u++)
-        z[u] = sums[u];
-}
-
-/* Rows that skip no input share each load of the table. `width` columns of a wide panel. */
-BPN_SHARED void sum_tile(const real *panel, int width, int32_t inputs, const BpnTerms *terms,
-                         int64_t first, real *z, int64_t z_stride)
-{
-    const real *values = (const real *)terms->values + first * terms->stride;
-    real sums[TILE_ROWS][BPN_WIDE];
-
-    BPN_UNROLL
-    for (int r = 0; r < TILE_ROWS; r++)
-        for (int u = 0; u < width; u++)
-            sums[r][u] = panel[(int64_t)inputs * BPN_WIDE + u];
-    for (int64_t i = 0; i < inputs; i++) {
-        BPN_UNROLL
-        for (int r = 0; r < TILE_ROWS; r++) {
-            real value = values[r * terms->stride + i];
-
-#pragma GCC unroll 1
-            for (int u = 0; u < width; u++)
-                sums[r][u] += value * panel[i * BPN_WIDE + u];
-        }
-    }
-    BPN_UNROLL
-    for (int r = 0; r < TILE_ROWS; r++)
-        for (int u = 0; u < width; u++)
-            z[r * z_stride + u] = sums[r][u];
-}
-
 BPN_SHARED bool starts_tile(const BpnTerms *terms, int64_t first, int32_t count, int32_t inputs)
 {
     for (int64_t r = first; r < first + TILE_ROWS; r++)
@@ -96,45 +47,27 @@ BPN_SHARED bool starts_tile(const BpnTerms *terms, int64_t first, int32_t count,
     return true;
 }
 
-BPN_SHARED void sum_terms(const BpnLayer *layer, const real *table, const BpnTerms *terms,
-                          const BpnLayerValues *z, int tile_width)
+/* The look-ups have a loop of their own, so that the other can be vectorised. */
+BPN_SHARED void activate_run(BpnActivation activation, real *values, int64_t count)
 {
-    int64_t columns = bpn_padded(layer->units, BPN_GROUP);
-    int32_t inputs = layer->inputs;
-    real *values = z->values;
-    int64_t u = 0;
+    BpnStart starts[RUN_UNITS];
 
-    for (; u + BPN_WIDE <= columns; u += BPN_WIDE) {
-        const real *panel = table + u * (inputs + 1);
-
-        for (int64_t r = 0; r < z->count;) {
-            if (starts_tile(terms, r, z->count, inputs)) {
-                for (int part = 0; part < BPN_WIDE; part += tile_width)
-                    sum_tile(panel + part, tile_width, inputs, terms, r,
-                             values + r * z->stride + u + part, z->stride);
-                r += TILE_ROWS;
-            } else {
-                sum_row(panel, BPN_WIDE, inputs, terms, r, values + r * z->stride + u);
-                r++;
-            }
-        }
-    }
-    for (; u < columns; u += BPN_GROUP)
-        for (int64_t r = 0; r < z->count; r++)
-            sum_row(table + u * (inputs + 1), BPN_GROUP, inputs, terms, r,
-                    values + r * z->stride + u);
+    for (int64_t u = 0; u < count; u++)
+        starts[u] = bpn_activation_start(activation, values[u]);
+    for (int64_t u = 0; u < count; u++)
+        values[u] = bpn_activation_from(activation, values[u], starts[u]);
 }
 
 /* `activation` is a constant at each call. The last vector runs into the padding. */
 BPN_SHARED void activate_units(BpnActivation activation, int32_t units, const BpnLayerValues *z,
                                int lanes)
 {
-    for (int64_t r = 0; r < z->count; r++) {
-        real *values = (real *)z->values + r * z->stride;
+    int64_t padded = bpn_padded(units, lanes);
 
-        for (int64_t u = 0; u < bpn_padded(units, lanes); u++)
-            values[u] = bpn_exact_activation(activation, values[u]);
-    }
+    for (int64_t r = 0; r < z->count; r++)
+        for (int64_t u = 0; u < padded; u += RUN_UNITS)
+            activate_run(activation, (real *)z->values + r * z->stride + u,
+                         BPN_MIN(padded - u, RUN_UNITS));
 }
 
 BPN_SHARED void activate(const BpnLayer *layer, const BpnLayerValues *z, int lanes)
@@ -164,23 +97,21 @@ BPN_SHARED void activate(const BpnLayer *layer, const BpnLayerValues *z, int lan
     }
 }
 
-/* A tile has as many vectors in a row as the registers allow. */
-#define COMPILE_FOR(name, attributes, vector_bytes, tile_vectors)                                  \
-    attributes static void sum_terms_##name(const BpnLayer *layer, const void *table,              \
-                                            const BpnTerms *terms, const BpnLayerValues *z)        \
-    {                                                                                              \
-        sum_terms(layer, table, terms, z, (tile_vectors) * (vector_bytes) / sizeof(real));         \
-    }                                                                                              \
-    attributes static void activate_##name(const BpnLayer *layer, const BpnLayerValues *z)         \
-    {                                                                                              \
-        activate(layer, z, (vector_bytes) / sizeof(real));                                         \
-    }
-
-COMPILE_FOR(portable, , 16, 2)
+#define VECTOR_BYTES 16
+#define TARGET
+#define AT_WIDTH(name) name##_portable
+#include "model/layers_at_width.h"
 
 #ifdef __x86_64__
-COMPILE_FOR(avx2, __attribute__((target("avx2"))), 32, 2)
-COMPILE_FOR(avx512, __attribute__((target("avx512f"))), 64, 4)
+#define VECTOR_BYTES 32
+#define TARGET __attribute__((target("avx2")))
+#define AT_WIDTH(name) name##_avx2
+#include "model/layers_at_width.h"
+
+#define VECTOR_BYTES 64
+#define TARGET __attribute__((target("avx512f")))
+#define AT_WIDTH(name) name##_avx512
+#include "model/layers_at_width.h"
 
 /* Stores the lanes of a group that are wanted and not 0, side by side, and returns which. */
 __attribute__((target("avx512f"))) static inline __mmask16
