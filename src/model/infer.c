@@ -51,13 +51,19 @@ static BpnWorkspace shape_workspace(const BpnPredictor *predictor)
                           .block.stride = width};
 }
 
+static int64_t count_member_outputs(const BpnPredictor *predictor)
+{
+    return (int64_t)predictor->member_count * bpn_output_count(predictor);
+}
+
 int64_t bpn_workspace_row_bytes(const BpnPredictor *predictor)
 {
     BpnWorkspace shape = shape_workspace(predictor);
     int64_t terms = shape.encoded.stride + shape.hidden.stride;
 
     return (terms + 2) * (int64_t)sizeof(int32_t) +
-           (terms + shape.block.stride) * (int64_t)bpn_real_size(predictor->fp64);
+           (terms + shape.block.stride + count_member_outputs(predictor)) *
+               (int64_t)bpn_real_size(predictor->fp64);
 }
 
 static bool allocate_terms(BpnTerms *terms, int32_t rows, size_t real_size, BpnArena *arena)
@@ -75,7 +81,10 @@ bool bpn_allocate_workspace(BpnWorkspace *workspace, const BpnPredictor *predict
 
     *workspace = shape_workspace(predictor);
     workspace->block.values = bpn_allocate(arena, rows * workspace->block.stride, real_size);
-    return workspace->block.values && allocate_terms(&workspace->encoded, rows, real_size, arena) &&
+    workspace->member_outputs =
+        bpn_allocate(arena, rows * count_member_outputs(predictor), real_size);
+    return workspace->block.values && workspace->member_outputs &&
+           allocate_terms(&workspace->encoded, rows, real_size, arena) &&
            allocate_terms(&workspace->hidden, rows, real_size, arena);
 }
 

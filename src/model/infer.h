@@ -25,6 +25,8 @@ typedef struct BpnWorkspace {
     BpnTerms encoded; /* the first layer's terms, which all members share */
     BpnTerms hidden;
     BpnLayerValues block;
+    void *member_outputs; /* real[member][row][output] */
+    bool backwards;       /* the order in which the members last ran */
 } BpnWorkspace;
 
 int64_t bpn_table_bytes(const BpnPredictor *predictor);

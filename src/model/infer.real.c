@@ -117,29 +117,46 @@ static void run_member(const BpnTables *tables, const BpnWorkspace *workspace, c
     }
 }
 
-static void average_members(const BpnTables *tables, const BpnWorkspace *workspace,
-                            const real *slots, real *means)
+/* From the workspace's block to real[count][width]. */
+static void copy_block(const BpnLayerValues *block, int64_t width, real *to)
+{
+    for (int64_t r = 0; r < block->count; r++)
+        memcpy(to + r * width, (const real *)block->values + r * block->stride,
+               width * sizeof(real));
+}
+
+/*
+ * The members run forwards and backwards in turn, so that tables which outgrow a core's cache start
+ * with those that are still in it. Their outputs are always added in the same order.
+ */
+static void average_members(const BpnTables *tables, BpnWorkspace *workspace, const real *slots,
+                            real *means)
 {
     const BpnPredictor *predictor = tables->predictor;
-    const BpnLayerValues *block = &workspace->block;
-    int64_t outputs = bpn_output_count(predictor);
+    int members = predictor->member_count;
+    int64_t count = (int64_t)workspace->block.count * bpn_output_count(predictor);
+    real *outputs = workspace->member_outputs;
 
-    memset(means, 0, block->count * outputs * sizeof(real));
-    for (int m = 0; m < predictor->member_count; m++) {
+    workspace->backwards = !workspace->backwards;
+    for (int turn = 0; turn < members; turn++) {
+        int m = workspace->backwards ? members - 1 - turn : turn;
+
         run_member(tables, workspace, slots, m, predictor->network.layer_count);
-        for (int64_t r = 0; r < block->count; r++)
-            for (int64_t o = 0; o < outputs; o++)
-                means[r * outputs + o] += ((const real *)block->values)[r * block->stride + o];
+        copy_block(&workspace->block, bpn_output_count(predictor), outputs + m * count);
     }
-    for (int64_t i = 0; i < block->count * outputs; i++)
-        means[i] /= (real)predictor->member_count;
+    for (int64_t i = 0; i < count; i++) {
+        real sum = 0;
+
+        for (int m = 0; m < members; m++)
+            sum += outputs[m * count + i];
+        means[i] = sum / (real)members;
+    }
 }
 
 void BPN_REAL_NAME(bpn_infer_rows)(const BpnTables *tables, BpnWorkspace *workspace,
                                    const void *slots, int32_t count, int32_t layer, void *results)
 {
     const BpnPredictor *predictor = tables->predictor;
-    const BpnLayerValues *block = &workspace->block;
     int64_t width = bpn_layer_width(predictor, layer);
     real *values = results;
 
@@ -152,9 +169,7 @@ void BPN_REAL_NAME(bpn_infer_rows)(const BpnTables *tables, BpnWorkspace *worksp
         expand_rows(&predictor->encoder, slots, &(BpnLayerValues){count, width, values});
     } else {
         run_member(tables, workspace, slots, 0, layer);
-        for (int64_t r = 0; r < count; r++)
-            memcpy(values + r * width, (const real *)block->values + r * block->stride,
-                   width * sizeof(real));
+        copy_block(&workspace->block, width, values);
     }
     for (int64_t i = 0; i < count * width; i++)
         values[i] = bpn_one_nan(values[i]);

@@ -44,7 +44,7 @@ typedef struct Trial {
 } Trial;
 
 static const BpnScoring *gpu_scoring;
-static BpnError why_no_gpu = {.message = "this build has no CUDA"};
+static BpnError why_no_gpu = {.message = "no libbpn_cuda.so of this build could be loaded"};
 static int tests;
 static int failures;
 
