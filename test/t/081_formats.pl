@@ -90,6 +90,28 @@ is(moves('regression', 1), '300|1|1|bc1cad1d', '  with GELU and SiLU, 1 of 300 o
 is(moves('classifier', 2**29), '300|43|2|79027623',
 	'  with tanh and softmax, 43 of 300 outputs have moved, by at most two places of a float');
 
+# The upgrade notes' queries.
+my ($what_models_have, $what_depends) = (slurp_file('docs/install.md') =~ /^```sql\n(.*?);\n```$/msg)[ -2, -1 ];
+
+is( query($node, "SET search_path = format_1, public;
+		SELECT name, encoding, (SELECT string_agg(DISTINCT a, ' ') FROM jsonb_array_elements_text(activations) a)
+		FROM ($what_models_have) m ORDER BY name"),
+	"classic|none|sigmoid\nclassifier|auto|softmax tanh\nlinear|auto|\nregression|standard|gelu silu",
+	'the upgrade notes tell which models can move');
+query($node, q{
+	SELECT model FROM format_1.bpn_models WHERE name = 'linear' \gset
+	CREATE FUNCTION inner_score(x float8) RETURNS float8 IMMUTABLE RETURN bpn_predict(:'model'::bytea, x);
+	CREATE FUNCTION outer_score(x float8) RETURNS float8 IMMUTABLE LANGUAGE sql AS 'SELECT public.inner_score(x)';
+	CREATE TABLE kept (x float8 PRIMARY KEY, score float8 GENERATED ALWAYS AS (inner_score(x)) STORED,
+	                   CONSTRAINT low CHECK (outer_score(x) < 1000));
+	CREATE INDEX direct ON kept (bpn_predict(:'model'::bytea, x));
+	CREATE INDEX wrapped ON kept (x) WHERE outer_score(x) > 0;
+	CREATE INDEX unrelated ON kept (abs(x));
+	CREATE TABLE split (x float8) PARTITION BY RANGE (outer_score(x))});
+is( join(', ', sort map { s/^default value for //r } split /\n/, query($node, $what_depends)),
+	'column score of table kept, constraint low on table kept, index direct, index wrapped, table split',
+	'  and find what keeps their predictions');
+
 sub import_error
 {
 	return sql_error($node, "SELECT bpn_import('bad', $_[0]) FROM format_1.bpn_models WHERE name = 'linear'");
