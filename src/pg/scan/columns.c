@@ -62,8 +62,7 @@ static BpnScanColumn model_column(const BpnQuery *query, const BpnColumn *known,
     return column;
 }
 
-BpnScan *bpn_plan_matching_scan(BpnQuery query, const BpnModel *model, const char *weight_column,
-                                BpnUnseenPolicy if_unseen_class)
+BpnScan *bpn_plan_feature_scan(BpnQuery query, const BpnModel *model)
 {
     query.extra_money_decimals = model->extra_money_decimals;
 
@@ -72,13 +71,21 @@ BpnScan *bpn_plan_matching_scan(BpnQuery query, const BpnModel *model, const cha
     for (; scan->feature_count < model->feature_count; scan->feature_count++)
         scan->columns[scan->feature_count] =
             model_column(&query, &model->features[scan->feature_count], "a feature of the model");
+    scan->rejects_missing = model->predictor.encoder.rejects_missing;
+    return scan;
+}
+
+BpnScan *bpn_plan_matching_scan(BpnQuery query, const BpnModel *model, const char *weight_column,
+                                BpnUnseenPolicy if_unseen_class)
+{
+    BpnScan *scan = bpn_plan_feature_scan(query, model);
+
     for (; scan->target_count < model->target_count; scan->target_count++)
         bpn_scan_targets(scan)[scan->target_count] =
-            model_column(&query, &model->targets[scan->target_count], "the model's target");
+            model_column(&scan->query, &model->targets[scan->target_count], "the model's target");
     if (model->targets->categorical)
         bpn_scan_targets(scan)->if_unseen = if_unseen_class;
     if (weight_column)
         bpn_add_weight_column(scan, weight_column);
-    scan->rejects_missing = model->predictor.encoder.rejects_missing;
     return scan;
 }

@@ -20,4 +20,7 @@ void bpn_add_weight_column(BpnScan *scan, const char *name);
 BpnScan *bpn_plan_matching_scan(BpnQuery query, const BpnModel *model, const char *weight_column,
                                 BpnUnseenPolicy if_unseen_class);
 
+/* The same for its features alone. */
+BpnScan *bpn_plan_feature_scan(BpnQuery query, const BpnModel *model);
+
 #endif

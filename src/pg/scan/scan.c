@@ -17,6 +17,7 @@ typedef struct Copy {
 
 typedef struct Receiver {
     DestReceiver base;
+    struct Receiver *next; /* another scan of the same rows, or NULL */
     BpnScan *scan;
     MemoryContext row_context;
     int64 values;     /* in a row, as far as its arrays are known */
@@ -199,14 +200,18 @@ static bool write_targets(BpnScan *scan, const TupleTableSlot *slot, char *row)
     return true;
 }
 
-static void write_weight(BpnScanColumn *weight, const TupleTableSlot *slot, char *row)
+static void write_weight(BpnScan *scan, const TupleTableSlot *slot, char *row)
 {
+    BpnScanColumn *weight = &scan->columns[column_count(scan) - 1];
+
     write_cells(weight, slot, row);
 
     double number =
         bpn_get_real(row + weight->field.offset, weight->field.cell == BPN_CELL_DOUBLE, 0);
 
-    if (!(number >= 0))
+    if (!(number >= 0) && scan->weights_optional)
+        scan->unusable_weights++;
+    else if (!(number >= 0))
         BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Give every row a weight of 0 or more.",
                   "column \"%s\" has a weight that is missing or negative", weight->name);
     weight->max = Max(weight->max, number);
@@ -264,12 +269,12 @@ static bool receive_row(TupleTableSlot *slot, DestReceiver *self)
     if (write_targets(scan, slot, row)) {
         write_features(receiver, slot, row);
         if (scan->weighted)
-            write_weight(&scan->columns[column_count(scan) - 1], slot, row);
+            write_weight(scan, slot, row);
         bpn_keep_row(&scan->file);
     }
     MemoryContextSwitchTo(before);
     MemoryContextReset(receiver->row_context);
-    return true;
+    return !receiver->next || receive_row(slot, &receiver->next->base);
 }
 
 /* The query is planned again if the catalog changes, and its columns could change with it. */
@@ -312,7 +317,7 @@ static void plan_column(Receiver *receiver, BpnScanColumn *column, bool is_featu
         receiver->others = lappend(receiver->others, column);
 }
 
-void bpn_run_scan(BpnScan *scan)
+static Receiver start_receiver(BpnScan *scan)
 {
     Receiver receiver = {
         .base = {receive_row, check_columns, do_nothing, do_nothing, DestTuplestore},
@@ -326,7 +331,11 @@ void bpn_run_scan(BpnScan *scan)
     scan->file = bpn_create_row_file();
     for (int c = 0; c < column_count(scan); c++)
         plan_column(&receiver, &scan->columns[c], c < scan->feature_count);
-    bpn_run_query(&scan->query, &receiver.base);
+    return receiver;
+}
+
+static void finish_scan(BpnScan *scan)
+{
     bpn_flush_rows(&scan->file);
     for (int c = 0; c < column_count(scan); c++)
         scan->columns[c].column.length = scan->columns[c].field.length;
@@ -338,10 +347,28 @@ void bpn_run_scan(BpnScan *scan)
         BPN_ERROR(ERRCODE_NO_DATA_FOUND, "Rows without a usable target are skipped.",
                   "%s returned no row with a usable value in \"%s\"", scan->query.role,
                   bpn_scan_targets(scan)->name);
-    if (scan->weighted && scan->columns[column_count(scan) - 1].max == 0)
+    if (scan->weighted && !scan->weights_optional && scan->columns[column_count(scan) - 1].max == 0)
         BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Give some rows a weight above 0.",
                   "column \"%s\" is 0 in every row of %s",
                   scan->columns[column_count(scan) - 1].name, scan->query.role);
+}
+
+void bpn_run_scan(BpnScan *scan)
+{
+    Receiver receiver = start_receiver(scan);
+
+    bpn_run_query(&scan->query, &receiver.base);
+    finish_scan(scan);
+}
+
+void bpn_run_two_scans(BpnScan *first, BpnScan *second)
+{
+    Receiver receivers[] = {start_receiver(first), start_receiver(second)};
+
+    receivers[0].next = &receivers[1];
+    bpn_run_query(&first->query, &receivers[0].base);
+    finish_scan(first);
+    finish_scan(second);
 }
 
 BpnTable bpn_scan_table(const BpnScan *scan)

@@ -39,12 +39,14 @@ typedef struct BpnScan {
     int feature_count;
     int target_count;
     bool weighted;
+    bool weights_optional; /* so one that is missing or negative is counted, and no error */
     bool rejects_missing;
     BpnScanColumn *columns; /* the features, the targets, then the weight */
 
     BpnRowFile file;
     int64 skipped_rows;      /* for a missing target */
     int64 unseen_class_rows; /* skipped for their class */
+    int64 unusable_weights;
 } BpnScan;
 
 static inline BpnScanColumn *bpn_scan_targets(const BpnScan *scan)
@@ -54,6 +56,8 @@ static inline BpnScanColumn *bpn_scan_targets(const BpnScan *scan)
 
 /* A query that leaves no row is an error. */
 void bpn_run_scan(BpnScan *scan);
+/* For two scans of one query, which runs once, so that both see the same rows. */
+void bpn_run_two_scans(BpnScan *first, BpnScan *second);
 BpnTable bpn_scan_table(const BpnScan *scan);
 
 /* Says in a NOTICE how many rows were skipped, if any were. */
