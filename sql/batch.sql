@@ -108,6 +108,9 @@ SELECT label, c.* FROM (VALUES
 SELECT label, c.nodes, c.runs, c.rows, c.same FROM (VALUES
     ('WHERE', $$SELECT count(*) FROM part1 p WHERE bpn_predict('value', p) > 0$$),
     ('WHERE, and shown', $$SELECT bpn_probabilities('class', p) FROM part1 p WHERE bpn_classify('class', p) = 'true'$$),
+    ('WHERE, five times', $$SELECT count(*) FROM t WHERE bpn_predict('value', a + 1, b, kind) > -9
+        AND bpn_predict('value', a + 2, b, kind) > -9 AND bpn_predict('value', a + 3, b, kind) > -9
+        AND bpn_predict('value', a + 4, b, kind) > -9 AND bpn_predict('value', a + 5, b, kind) > 2$$),
     ('WHERE, after another', $$SELECT id FROM t WHERE id <> 5 AND bpn_predict('value', 1 / (id - 5), b, kind) > 0$$),
     ('WHERE, after a join', $$SELECT t.id FROM t JOIN part1 p USING (id) WHERE bpn_predict('value', t.a, p.b, p.kind) > 0$$),
     ('LIMIT', $$SELECT bpn_predict('value', 1 / (id - 7001), b, kind) FROM t LIMIT 7000$$),
@@ -184,6 +187,9 @@ CREATE TABLE scores (n serial, id int, score float8);
 EXPLAIN (COSTS OFF) INSERT INTO scores (id, score) SELECT id, bpn_predict('value', t) FROM t;
 INSERT INTO scores (id, score) SELECT id, bpn_predict('value', t) FROM t;
 SELECT count(*) FROM scores JOIN t USING (id) WHERE n = id AND score = bpn_predict('value', t);
+TRUNCATE scores;
+INSERT INTO scores SELECT nextval('scores_n_seq') + 0 * bpn_predict('value', t), generate_series(1, 2) FROM t;
+SELECT count(DISTINCT n) FROM scores;
 EXPLAIN (COSTS OFF) UPDATE t SET y = bpn_predict('value', t);
 EXPLAIN (COSTS OFF) DELETE FROM t WHERE bpn_predict('value', t) > 1;
 
@@ -197,6 +203,18 @@ FETCH BACKWARD 2 FROM c;
 FETCH 3 FROM c;
 FETCH 1 FROM c;
 ROLLBACK;
+-- What was read ahead outlasts a savepoint, and then the transaction.
+BEGIN;
+DECLARE c CURSOR WITH HOLD FOR SELECT id, bpn_predict('value', t) = score AS same
+FROM (SELECT *, bpn_predict('value', t) AS score FROM t ORDER BY -id) t;
+SAVEPOINT s;
+MOVE 6000 IN c;
+ROLLBACK TO s;
+MOVE 9000 IN c;
+FETCH 1 FROM c;
+COMMIT;
+FETCH 1 FROM c;
+CLOSE c;
 CREATE FUNCTION first_of(query text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     first record;

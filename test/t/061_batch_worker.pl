@@ -22,7 +22,7 @@ query($node, 'CREATE TABLE t AS ' . rows_sql($rows) . q{;
 	    'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN true; END'});
 
 # The rows whose value is the one that it has without batching.
-my $agreeing = "SELECT sum((abs(bpn_predict('m', s) - expected) <= 1e-5)::int) FROM scored s";
+my $agreeing = "SELECT sum((bpn_predict('m', s) = expected)::int) FROM scored s";
 my $gated = "$agreeing WHERE id <> 21000 OR gate(id)";
 
 sub await_no_jobs
@@ -78,7 +78,7 @@ ok(await_no_jobs(), 'its job ends with it');
 is(query($node, $agreeing), $rows, 'every value agrees');
 is(scalar batch_nodes($node, $agreeing, 'SET bpn.enable_batch = off'), 0, 'bpn.enable_batch turns the node off');
 
-# On the CPU, the worker looks up the inputs of this model and multiplies out those of the next.
+# One model has many categories to look up, and the other has few.
 for my $shape ([ wide => 'id % 400', 'auto' ], [ narrow => 'id % 2', 'standard' ])
 {
 	my ($name, $code, $encoding) = @$shape;
@@ -89,11 +89,37 @@ for my $shape ([ wide => 'id % 400', 'auto' ], [ narrow => 'id % 2', 'standard' 
 	query($node, qq{
 		SELECT FROM bpn_train('$name', 'SELECT a, $code AS code, y FROM t LIMIT 8000', options => $options);
 		CREATE TABLE $name AS $scores});
-	is(query($node, "SELECT count(*) FROM $name JOIN t USING (id) WHERE abs(score - bpn_predict('$name', a, $code)) <= 1e-5"),
+	is(query($node, "SET bpn.enable_batch = off; SELECT count(*) FROM $name JOIN t USING (id) WHERE score = bpn_predict('$name', a, $code)"),
 		$rows, "a model with $name inputs agrees");
 	await_no_jobs();
 	is((batch_nodes($node, $scores))[0]{Device}, $device, "on $device");
 }
+
+# The blocks of all of a node's calls share one budget.
+query($node, q{
+	CREATE FUNCTION mapped_mb() RETURNS float8 STABLE LANGUAGE sql AS $$
+	    SELECT sum(('x' || lpad(m[2], 16, '0'))::bit(64)::int8 - ('x' || lpad(m[1], 16, '0'))::bit(64)::int8) / 1e6
+	    FROM regexp_matches(pg_read_file('/proc/self/maps'), '^(\w+)-(\w+) .*bpn rows', 'gn') m $$;
+	CREATE TABLE long_rows AS SELECT id, array_fill(a, ARRAY[60]) AS v, y FROM t LIMIT 5000;
+	ANALYZE long_rows;
+	SELECT FROM bpn_train('long', 'SELECT v, id, y FROM long_rows LIMIT 100', options => }
+	  . $small_network . ')');
+my $forty = join ' + ', map { "bpn_predict('long', v, id + $_)" } 1 .. 40;
+my $mapped = query($node,
+	"BEGIN; DECLARE c CURSOR FOR SELECT $forty FROM long_rows; MOVE 4000 IN c; SELECT mapped_mb()");
+ok($mapped > 1 && $mapped < 20, "the blocks of 40 calls take $mapped MB");
+await_no_jobs();
+
+# A cursor's blocks grow, until the worker is worth calling.
+my (undef, undef, $fetched) = $node->psql('postgres', q{
+	LOAD 'auto_explain'; SET auto_explain.log_min_duration = 0; SET auto_explain.log_analyze = on;
+	SET auto_explain.log_level = notice;
+	BEGIN;
+	DECLARE few CURSOR FOR SELECT bpn_predict('m', t) FROM t; MOVE 20 IN few; CLOSE few;
+	DECLARE many CURSOR FOR SELECT bpn_predict('m', t) FROM t WHERE id % 7 > 0; MOVE 9000 IN many; CLOSE many});
+like($fetched, qr/Rows in Backend: 20\n[^\n]*actual [^\n]*rows=20\b/, 'a cursor reads no more than its first rows');
+like($fetched, qr/cursor for.*id % 7.*Device: $device/is, 'and is batched once it has gone far');
+await_no_jobs();
 
 my $parallel = 'SET max_parallel_workers_per_gather = 2; SET min_parallel_table_scan_size = 0';
 cmp_ok((batch_nodes($node, $agreeing, $parallel))[0]{'Actual Loops'}, '>', 1, 'parallel workers run the node');

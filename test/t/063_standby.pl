@@ -25,14 +25,14 @@ $standby->append_conf('postgresql.conf', 'bpn.device = auto');
 is(query($standby, 'SELECT device FROM bpn_devices() WHERE usable'), 'cpu', 'the standby has no GPU');
 
 my $few = "SELECT bpn_predict('m', t) FROM t ORDER BY id LIMIT 50";
-my $mean = "SELECT avg(bpn_predict('m', t)) FROM t";
+my $mean = "SELECT avg(bpn_predict('m', t) ORDER BY id) FROM t";
 my $error = "SELECT bpn_evaluate('m', 'TABLE t')->'rmse'";
 my $before = query($primary, $few);
 
 is(query($standby, $few), $before, 'single rows have the same bits');
 is((batch_nodes($standby, $mean))[0]{Device}, 'cpu', 'a table is batched in its worker');
-cmp_ok(abs(query($standby, $mean) - query($primary, $mean)), '<', 1e-5, 'to the same mean');
-cmp_ok(abs(query($standby, $error) - query($primary, $error)), '<', 1e-5, 'it evaluates');
+is(query($standby, $mean), query($primary, $mean), 'to the same mean');
+cmp_ok(abs(query($standby, $error) - query($primary, $error)), '<', 1e-12, 'it evaluates');
 
 like(sql_error($standby, "SELECT bpn_train('m', 'SELECT a, 1 / (id - 1) FROM t')"),
 	qr/ERROR:  25006/, 'training is refused before a row is read');

@@ -14,6 +14,7 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 
 #include "pg/predict/predict.h"
@@ -78,7 +79,8 @@ static Expr *hoist_argument(Hoist *hoist, Expr *argument, Expr *filter)
         hoist->calls = filter ? NIL : bpn_find_calls((Node *)argument);
         return (Expr *)prefer_ready_answer((Node *)argument, hoist);
     }
-    if (!bpn_has_known_call((Node *)argument))
+    /* An INSERT may draw from a sequence beside a set-returning function, for each of its rows. */
+    if (!bpn_has_known_call((Node *)argument) || contain_volatile_functions((Node *)argument))
         return (Expr *)rewrite((Node *)argument, hoist);
     hoist->changed = true;
     return bpn_column_for(&hoist->columns, where(filter, argument), OUTER_VAR);

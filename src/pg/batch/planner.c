@@ -201,8 +201,10 @@ static PlannedStmt *with_batching(const PlannedStmt *original)
     int count = list_length(statement->subplans);
     Walk walk = {statement, palloc0(count * sizeof(BpnDemand *)),
                  last_node_id(statement->planTree)};
-    BpnDemand client = {
-        .sure = BPN_REACH_AS_CLIENT, .likely = BPN_REACH_AS_CLIENT, .positioned = starts_cursor()};
+    bool cursor = starts_cursor();
+    BpnDemand client = {.sure = cursor ? BPN_REACH_SOME : BPN_REACH_AS_CLIENT,
+                        .likely = BPN_REACH_AS_CLIENT,
+                        .positioned = cursor};
 
     if (bpn_statement_is_volatile(statement))
         return statement;

@@ -20,7 +20,8 @@
 
 #include "pg/predict/predict.h"
 
-#define CALL_COST 100 /* as the functions are declared */
+#define CALL_COST 100  /* as the functions are declared */
+#define MOST_STACKED 3 /* nodes from one split node, which all hold their blocks at once */
 
 typedef struct Split {
     Plan *plan;
@@ -143,13 +144,13 @@ static bool serve_calls(List **served, Node *step, bool first)
     return more;
 }
 
-/* Returns the first step for the batch node, or -1. With `stack`, nodes can go on one another. */
-static int choose_step(Split *split, List *steps, bool stack)
+/* Returns the first step for the topmost of up to `nodes` batch nodes, or -1. */
+static int choose_step(Split *split, List *steps, int nodes)
 {
     int first = -1;
 
     for (int s = 0; s < list_length(steps); s++) {
-        if (serve_calls(&split->served, list_nth(steps, s), false) && (first < 0 || stack)) {
+        if (serve_calls(&split->served, list_nth(steps, s), false) && nodes-- > 0) {
             first = s;
             split->served = NIL;
             serve_calls(&split->served, list_nth(steps, s), true);
@@ -358,13 +359,13 @@ static void take_place(Plan *batch, Plan *plan)
 }
 
 static Plan *split_node(const PlannedStmt *statement, Plan *plan, BpnDemand demand, bool tentative,
-                        bool stack)
+                        int nodes)
 {
     List **filter = filter_of(plan);
     List *conditions = *filter;
     List *targets = plan->targetlist;
     Split split = {.plan = plan, .batch = makeNode(CustomScan)};
-    int first = choose_step(&split, lappend(list_copy(conditions), targets), stack);
+    int first = choose_step(&split, lappend(list_copy(conditions), targets), nodes);
     bool filters = first < list_length(conditions);
     double rows = filters ? bpn_rows_tested(plan) : demand.limited ? 0 : plan->plan_rows;
 
@@ -412,8 +413,10 @@ Plan *bpn_split(const PlannedStmt *statement, Plan *plan, BpnDemand demand, bool
         (demand.positioned && hides_several_scans(plan)))
         return NULL;
 
-    Plan *batch = split_node(statement, plan, demand, tentative, true);
+    Plan *batch = NULL;
 
     /* A later step may have too few rows, or be unable to read ahead through the earlier calls. */
-    return batch ? batch : split_node(statement, plan, demand, tentative, false);
+    for (int nodes = MOST_STACKED; !batch && nodes > 0; nodes--)
+        batch = split_node(statement, plan, demand, tentative, nodes);
+    return batch;
 }
