@@ -36,7 +36,7 @@ static int64_t most_rows(const BpnScoringPlan *plan)
 
     for (int64_t l = 0; l < network->layer_count; l++)
         work += (int64_t)network->layers[l].units * UNIT_WORK;
-    return bpn_divide_up(CALL_WORK, work * plan->predictor.member_count);
+    return bpn_divide_up(CALL_WORK, BPN_MAX(work * plan->predictor.member_count, 1));
 }
 
 static int count_workspaces(const BpnScoringPlan *plan)

@@ -3,16 +3,17 @@
  * defined VECTOR_BYTES, TARGET (the attribute that allows such vectors), and AT_WIDTH for names.
  */
 #define LANES (VECTOR_BYTES / (int)sizeof(real))
+#define GROUP_VECTORS (VECTOR_BYTES == 64 ? 1 : VECTOR_BYTES == 32 ? 2 : 4)
 /* As many vectors of sums as the registers hold: for one row, and for each row of a tile. */
-#define ROW_VECTORS BPN_MIN(BPN_WIDE / LANES, 8)
+#define ROW_VECTORS (VECTOR_BYTES == 64 ? 4 : 8)
 #define TILE_VECTORS (VECTOR_BYTES == 64 ? 4 : 2)
 #define Vector AT_WIDTH(Vector)
 
 typedef real Vector __attribute__((vector_size(VECTOR_BYTES), may_alias));
 
 /* `vectors` and `stride`, the panel's width, are constants at each call. */
-TARGET BPN_SHARED void AT_WIDTH(sum_row)(const real *columns, int64_t stride, int vectors, int32_t inputs,
-                                         const BpnTerms *terms, int64_t r, real *z)
+TARGET BPN_SHARED void AT_WIDTH(sum_row)(const real *columns, int64_t stride, int vectors,
+                                         int32_t inputs, const BpnTerms *terms, int64_t r, real *z)
 {
     const int32_t *rows = terms->table_rows + r * terms->stride;
     const real *values = (const real *)terms->values + r * terms->stride;
@@ -35,8 +36,9 @@ TARGET BPN_SHARED void AT_WIDTH(sum_row)(const real *columns, int64_t stride, in
 }
 
 /* Rows that skip no input share each load from a wide panel. */
-TARGET BPN_SHARED void AT_WIDTH(sum_tile)(const real *columns, int64_t inputs, const BpnTerms *terms,
-                                          int64_t first, real *z, int64_t z_stride)
+TARGET BPN_SHARED void AT_WIDTH(sum_tile)(const real *columns, int64_t inputs,
+                                          const BpnTerms *terms, int64_t first, real *z,
+                                          int64_t z_stride)
 {
     const real *values = (const real *)terms->values + first * terms->stride;
     Vector sums[TILE_ROWS * TILE_VECTORS];
@@ -56,24 +58,27 @@ TARGET BPN_SHARED void AT_WIDTH(sum_tile)(const real *columns, int64_t inputs, c
         ((Vector *)(z + s / TILE_VECTORS * z_stride))[s % TILE_VECTORS] = sums[s];
 }
 
-TARGET BPN_SHARED void AT_WIDTH(sum_wide_panel)(const real *panel, int32_t inputs, const BpnTerms *terms,
-                                                const BpnLayerValues *block, real *z)
+TARGET BPN_SHARED void AT_WIDTH(sum_wide_panel)(const real *panel, int32_t inputs,
+                                                const BpnTerms *terms, const BpnLayerValues *block,
+                                                real *z)
 {
     for (int64_t r = 0; r < block->count;) {
         if (starts_tile(terms, r, block->count, inputs)) {
             for (int u = 0; u < BPN_WIDE; u += TILE_VECTORS * LANES)
-                AT_WIDTH(sum_tile)(panel + u, inputs, terms, r, z + r * block->stride + u, block->stride);
+                AT_WIDTH(sum_tile)
+            (panel + u, inputs, terms, r, z + r * block->stride + u, block->stride);
             r += TILE_ROWS;
         } else {
             for (int u = 0; u < BPN_WIDE; u += ROW_VECTORS * LANES)
-                AT_WIDTH(sum_row)(panel + u, BPN_WIDE, ROW_VECTORS, inputs, terms, r, z + r * block->stride + u);
+                AT_WIDTH(sum_row)
+            (panel + u, BPN_WIDE, ROW_VECTORS, inputs, terms, r, z + r * block->stride + u);
             r++;
         }
     }
 }
 
-TARGET static void AT_WIDTH(sum_terms)(const BpnLayer *layer, const void *table, const BpnTerms *terms,
-                                       const BpnLayerValues *block)
+TARGET static void AT_WIDTH(sum_terms)(const BpnLayer *layer, const void *table,
+                                       const BpnTerms *terms, const BpnLayerValues *block)
 {
     int64_t columns = bpn_padded(layer->units, BPN_GROUP);
     int32_t inputs = layer->inputs;
@@ -85,7 +90,9 @@ TARGET static void AT_WIDTH(sum_terms)(const BpnLayer *layer, const void *table,
         AT_WIDTH(sum_wide_panel)(entries + u * (inputs + 1), inputs, terms, block, z + u);
     for (; u < columns; u += BPN_GROUP)
         for (int64_t r = 0; r < block->count; r++)
-            AT_WIDTH(sum_row)(entries + u * (inputs + 1), BPN_GROUP, BPN_GROUP / LANES, inputs, terms, r, z + r * block->stride + u);
+            AT_WIDTH(sum_row)
+    (entries + u * (inputs + 1), BPN_GROUP, GROUP_VECTORS, inputs, terms, r,
+     z + r * block->stride + u);
 }
 
 TARGET static void AT_WIDTH(activate)(const BpnLayer *layer, const BpnLayerValues *z)
@@ -96,6 +103,7 @@ TARGET static void AT_WIDTH(activate)(const BpnLayer *layer, const BpnLayerValue
 #undef Vector
 #undef TILE_VECTORS
 #undef ROW_VECTORS
+#undef GROUP_VECTORS
 #undef LANES
 #undef AT_WIDTH
 #undef TARGET

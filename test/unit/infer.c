@@ -69,7 +69,7 @@ static void draw_rows(Trial *trial, bool wild)
     const BpnEncoder *encoder = &predictor->encoder;
     int64_t work = bpn_parameter_count(&predictor->network) * predictor->member_count;
 
-    trial->rows = 1 + below((int)bpn_clamp((int64_t)MODEL_WORK / work, 6, 700));
+    trial->rows = 1 + below((int)bpn_clamp((int64_t)MODEL_WORK / BPN_MAX(work, 1), 6, 700));
     trial->slot_bytes = encoder->slot_count * bpn_real_size(predictor->fp64);
     trial->raw = allocate(&trial->arena, trial->rows * encoder->value_count, sizeof(double));
     trial->slots = allocate(&trial->arena, trial->rows, trial->slot_bytes);
@@ -203,8 +203,11 @@ static void try_model(bool fp64, bool wild, BpnPool *pool, Findings *findings)
 
     draw_predictor(&trial.plan.predictor, fp64, wild, &trial.arena);
     draw_rows(&trial, wild);
+
+    int layer = below(trial.plan.predictor.network.layer_count + 1);
+
     try_layer(&trial, BPN_MEAN_OUTPUT, wild, findings);
-    try_layer(&trial, below(trial.plan.predictor.network.layer_count + 1), wild, findings);
+    try_layer(&trial, layer, wild, findings);
     bpn_arena_free(&trial.arena);
 }
 
@@ -245,8 +248,11 @@ int main(int argc, char **argv)
     for (int fp64 = 0; fp64 <= 1; fp64++) {
         Findings findings = {0};
 
-        for (long m = 0; m < models; m++)
+        for (long m = 0; m < models; m++) {
+            /* A seed draws the same models whatever devices there are to try them on. */
+            drawn = (uint64_t)(2 * m + fp64) << 32;
             try_model(fp64, m % 2, m % 5 == 0 ? pool : NULL, &findings);
+        }
         report_findings(&findings, fp64);
     }
     bpn_pool_destroy(pool);
