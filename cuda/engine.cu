@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "gates.cuh"
 #include "general.cuh"
 #include "parameters.cuh"
 #include "stage.cuh"
@@ -35,6 +36,7 @@ static bool lay_out(BpnSession *session)
     if (!session->path->lay_out(session))
         return false;
     reserve_parameters(session);
+    reserve_gates(session);
     reserve_stage(session);
     reserve(session, &session->rows, plan->row_capacity * plan->row.width * real_bytes(session));
     reserve(session, &session->inputs, plan->network.layers[0].inputs * sizeof(BpnInput));
@@ -148,6 +150,8 @@ static bool start(BpnSession *session)
                 plan->network.layers[0].inputs * sizeof(BpnInput)) &&
            (!plan->members || send(session, session->members, plan->members,
                                    plan->member_count * sizeof(BpnMember))) &&
+           (!plan->shaping || send(session, session->shaping, plan->shaping,
+                                   plan->network.layers[0].inputs * sizeof(BpnInputShaping))) &&
            session->path->prepare(session);
 }
 
@@ -234,6 +238,8 @@ static bool train(BpnSession *session, const BpnSteps *steps)
 {
     int64_t batch_size = session->plan->batch_size;
     int64_t end = steps->first_position + steps->rows;
+    int64_t step = steps->first_step;
+    bool gates_learn = bpn_gates_learn(session->plan);
 
 #ifdef BPN_FAULTS
     if (session->plan->members[0].learning_rate == 0.000666 &&
@@ -241,14 +247,19 @@ static bool train(BpnSession *session, const BpnSteps *steps)
         return false;
 #endif
     for (int64_t position = steps->first_position; position < end;) {
-        int batches = (int)least(session->stage.capacity, ceil_div(end - position, batch_size));
+        /* Staging applies the gates, so it must not run ahead of their next move. */
+        int64_t most = gates_learn ? BPN_GATE_PERIOD - step % BPN_GATE_PERIOD : INT64_MAX;
+        int batches =
+            (int)least(least(session->stage.capacity, most), ceil_div(end - position, batch_size));
         int64_t next = least(position + batches * batch_size, end);
         bool ok = batch_size > session->stage.training_rows
                       ? take_step_in_parts(session, steps, position, next)
                       : stage_training(session, steps, position, batches) &&
                             take_staged_steps(session, batches);
 
-        if (!ok)
+        step += batches;
+        if (!ok || (gates_learn && bpn_gates_move_after(step - 1) &&
+                    !move_gates(session, steps, step - 1)))
             return false;
         position = next;
     }
@@ -336,5 +347,6 @@ extern "C" const BpnEngine bpn_cuda_engine = {
     .read_losses = read_losses,
     .keep = keep,
     .read_weights = read_weights,
+    .read_gates = read_gates,
     .predict = predict,
 };

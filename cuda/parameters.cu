@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "fragment.cuh"
+#include "gates.cuh"
 #include "row_math.cuh"
 
 constexpr int THREADS = 256;
@@ -76,16 +76,10 @@ static __global__ void rearrange(BpnLayer layer, LayerPlace place, bool tiled, b
     int64_t weights = bpn_weight_count(&layer);
 
     for (int64_t i = first_item(); i < weights + layer.units; i += item_stride()) {
-        int64_t unit = i / bpn_fan_in(&layer);
-        int64_t input = i % bpn_fan_in(&layer);
-        int64_t at = place.weights + unit * place.pitch + input;
+        int64_t at =
+            i < weights ? weight_index(place, tiled, i / bpn_fan_in(&layer), i % bpn_fan_in(&layer))
+                        : place.biases + i - weights;
 
-        if (i >= weights)
-            at = place.biases + i - weights;
-        else if (tiled)
-            at = place.weights +
-                 (unit / TILE * (place.inputs / TILE) + input / TILE) * TILE_VALUES +
-                 fp32_tile_index(unit % TILE, input % TILE);
         if (inward)
             arranged[at] = flat[i];
         else
@@ -193,7 +187,8 @@ bool checkpoint(BpnSession *session, int checkpoint)
     int members = session->plan->member_count;
     int64_t vectors = members * member_bytes(session) / sizeof(uint4);
 
-    return launch(session, take_checkpoint, {2 * members + blocks_for(vectors, THREADS), THREADS},
+    return checkpoint_gates(session, checkpoint) &&
+           launch(session, take_checkpoint, {2 * members + blocks_for(vectors, THREADS), THREADS},
                   session->parameters.weights, session->parameters.checkpoints[checkpoint], vectors,
                   members, session->training_losses, session->stage.training_rows,
                   session->validation_losses, session->stage.evaluation_rows,
@@ -215,5 +210,6 @@ bool read_losses(BpnSession *session, int checkpoint, BpnLossSums *sums)
 
 bool keep(BpnSession *session, int checkpoint, int member)
 {
-    return keep_from(session, session->parameters.checkpoints[checkpoint], member);
+    return keep_from(session, session->parameters.checkpoints[checkpoint], member) &&
+           keep_gates(session, checkpoint, member);
 }

@@ -135,6 +135,8 @@ struct BpnSession {
     uint32_t *lists; /* [member][row_capacity] */
     BpnInput *inputs;
     BpnMember *members;
+    BpnInputShaping *shaping;
+    BpnGate *gates; /* [copy][member][column]: see gates.cuh */
     Parameters parameters;
     Stage stage;
 

@@ -10,12 +10,16 @@ struct Gather {
     BpnSteps steps;
     int64_t position;
     int64_t batch_size;
-    int64_t total_steps;
+
     int64_t list_pitch;
     const void *rows;
-    const uint32_t *lists;    /* null in prediction, where a position is a row number */
-    const BpnMember *members; /* null unless training */
+    const uint32_t *lists; /* null in prediction, where a position is a row number */
+    const BpnMember *members;
     const BpnInput *inputs;
+    const BpnInputShaping *shaping; /* or null */
+    const BpnGate *gates;           /* [member][column] */
+    int32_t column_count;
+    int32_t common_slots;
     Stage stage;
     BpnRowLayout layout;
     BpnOptimizer optimizer;
@@ -24,6 +28,7 @@ struct Gather {
     int32_t padded_inputs;
     int32_t max_rows; /* rows from one staged batch to the next */
     bool tiled;
+    bool training;
 };
 
 /* The rows of a block's batch. */
@@ -56,47 +61,95 @@ static __device__ void describe_batch(const Gather &gather, BatchExtent extent, 
 {
     BpnMember member = {};
 
-    if (gather.members) {
+    if (gather.training) {
         member = gather.members[blockIdx.y];
-        bpn_step_rule(&member, gather.optimizer, gather.schedule, extent.step, gather.total_steps,
-                      batch->rule);
+        member.dropout = bpn_step_dropout(&member, extent.step, gather.steps.total_steps);
+        bpn_step_rule(&member, gather.optimizer, gather.schedule, extent.step,
+                      gather.steps.total_steps, batch->rule);
     }
     batch->gradient_scale = (real)(1.0 / (double)extent.batch_rows);
     batch->dropout_scale = (real)(1 / (1 - member.dropout));
     batch->dropout_key = bpn_dropout_step_key(member.seed, extent.step);
     batch->dropout_threshold = bpn_dropout_threshold(member.dropout);
-    batch->first_row = (uint32_t)(gather.members ? extent.first_row : extent.position);
+    batch->first_row = (uint32_t)(gather.training ? extent.first_row : extent.position);
     batch->rows = extent.rows;
 }
 
 template <typename real> static __device__ const real *find_row(const Gather &gather, int64_t at)
 {
     if (gather.lists) {
-        uint64_t seed = gather.members ? gather.members[blockIdx.y].seed : 0;
+        uint64_t seed = gather.training ? gather.members[blockIdx.y].seed : 0;
 
         at = gather.lists[blockIdx.y * gather.list_pitch + bpn_list_entry(&gather.steps, seed, at)];
     }
     return (const real *)gather.rows + at * gather.layout.width;
 }
 
+/* The rows that a block stages, and what their member adds to reading them. */
+template <typename real> struct TileRows {
+    const real *slots[TILE]; /* null for an absent row */
+    uint32_t keys[TILE];     /* of column dropout */
+    uint32_t threshold;
+    int32_t slot_shift;
+};
+
+/* Each of a block's first TILE threads finds one row. */
+template <typename real>
+static __device__ void find_rows(const Gather &gather, BatchExtent extent, int row,
+                                 TileRows<real> *rows)
+{
+    const BpnMember *member = gather.members + blockIdx.y;
+    bool drops = gather.training && gather.shaping;
+
+    rows->slots[threadIdx.x] =
+        row < extent.rows ? find_row<real>(gather, extent.position + row) : 0;
+    if (drops)
+        rows->keys[threadIdx.x] = bpn_column_row_key(
+            bpn_dropout_step_key(member->seed, extent.step), (uint32_t)extent.first_row + row);
+    if (threadIdx.x == 0) {
+        rows->threshold = drops
+                              ? bpn_dropout_threshold(bpn_faded(member->column_dropout, extent.step,
+                                                                gather.steps.total_steps))
+                              : 0;
+        rows->slot_shift = gather.members ? member->slot_shift : 0;
+    }
+}
+
 /* Expands COUNT values. All their loads are issued before the first is needed. */
-template <int COUNT, typename real, typename Row, typename Column>
-static __device__ void expand(const Gather &gather, real *values, Row row, Column column)
+template <int COUNT, typename real, typename Row, typename Input>
+static __device__ void expand(const Gather &gather, const TileRows<real> &rows, real *values,
+                              Row row, Input input)
 {
     BpnInput inputs[COUNT];
 
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
-        inputs[i] = gather.inputs[min(column(i), gather.input_count - 1)];
-        values[i] = row(i) ? row(i)[inputs[i].slot] : 0;
+        inputs[i] = gather.inputs[min(input(i), gather.input_count - 1)];
+
+        int slot = inputs[i].slot + (inputs[i].slot < gather.common_slots ? 0 : rows.slot_shift);
+
+        values[i] = rows.slots[row(i)] ? rows.slots[row(i)][slot] : 0;
     }
 #pragma unroll
     for (int i = 0; i < COUNT; i++)
-        values[i] = row(i) && column(i) < gather.input_count ? bpn_expand(inputs[i], values[i]) : 0;
+        values[i] = bpn_expand(inputs[i], values[i]);
+    if (gather.shaping)
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+            BpnInputShaping shaping = gather.shaping[min(input(i), gather.input_count - 1)];
+            float gate = 1 + gather.gates[blockIdx.y * gather.column_count + shaping.column].excess;
+            bool kept = rows.threshold == 0 ||
+                        bpn_dropout_keeps(rows.keys[row(i)], shaping.column, rows.threshold);
+
+            values[i] = kept ? (values[i] - shaping.center) * gate * shaping.gain : 0;
+        }
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        values[i] = rows.slots[row(i)] && input(i) < gather.input_count ? values[i] : 0;
 }
 
 template <typename real, typename Operand>
-static __device__ void expand_rows(const Gather &gather, const real *const *rows, int count,
+static __device__ void expand_rows(const Gather &gather, const TileRows<real> &rows, int count,
                                    Operand *out)
 {
     const int ROWS = 8;
@@ -106,7 +159,7 @@ static __device__ void expand_rows(const Gather &gather, const real *const *rows
             real values[ROWS];
 
             expand<ROWS>(
-                gather, values, [&](int i) { return rows[first + i]; },
+                gather, rows, values, [&](int i) { return first + i; },
                 [&](int) { return column; });
 #pragma unroll
             for (int i = 0; i < ROWS; i++)
@@ -116,8 +169,8 @@ static __device__ void expand_rows(const Gather &gather, const real *const *rows
 }
 
 /* A batch's inputs are [tile of rows][tile of inputs]; the transposed copy is the reverse. */
-static __device__ void expand_tiles(const Gather &gather, const float *const *rows, Fragment *out,
-                                    int64_t batch)
+static __device__ void expand_tiles(const Gather &gather, const TileRows<float> &rows,
+                                    Fragment *out, int64_t batch)
 {
     int lane = threadIdx.x % WARP;
     int row_tiles = gather.max_rows / TILE;
@@ -128,12 +181,12 @@ static __device__ void expand_tiles(const Gather &gather, const float *const *ro
         float values[LANE_VALUES];
 
         expand<LANE_VALUES>(
-            gather, values, [&](int i) { return rows[tile_row(lane, i)]; },
+            gather, rows, values, [&](int i) { return tile_row(lane, i); },
             [&](int i) { return tile * TILE + tile_column(lane, i); });
         Fragment fragment = pack(values);
 
         out[tile * WARP + lane] = fragment;
-        if (gather.members)
+        if (gather.training)
             ((Fragment *)gather.stage
                  .transposed_inputs)[((first_column + tile) * row_tiles + blockIdx.x) * WARP +
                                      lane] = as_right(transpose(fragment));
@@ -152,7 +205,7 @@ static __device__ void expand_tiles(const Gather &gather, const float *const *ro
 template <typename real, typename Operand>
 static __global__ void gather_batches(const __grid_constant__ Gather gather)
 {
-    __shared__ const real *rows[TILE];
+    __shared__ TileRows<real> rows;
     BatchExtent extent = find_extent(gather);
     int64_t batch = (int64_t)blockIdx.z * gridDim.y + blockIdx.y;
     int first = blockIdx.x * TILE;
@@ -165,11 +218,8 @@ static __global__ void gather_batches(const __grid_constant__ Gather gather)
     /* The fused kernels skip whole blocks of absent rows, which are at most two tiles high. */
     if (gather.tiled && first >= round_up(extent.rows, 2 * TILE))
         return;
-    if (threadIdx.x < TILE) {
-        int row = first + threadIdx.x;
-
-        rows[threadIdx.x] = row < extent.rows ? find_row<real>(gather, extent.position + row) : 0;
-    }
+    if (threadIdx.x < TILE)
+        find_rows(gather, extent, first + threadIdx.x, &rows);
     __syncthreads();
 
     int count = min(TILE, gather.max_rows - first);
@@ -180,7 +230,7 @@ static __global__ void gather_batches(const __grid_constant__ Gather gather)
 
     /* The last threads take the tails, as narrow inputs leave them idle. */
     for (int i = blockDim.x - 1 - threadIdx.x; i < count * tail; i += blockDim.x)
-        tails[i] = rows[i / tail] ? rows[i / tail][gather.layout.slots + i % tail] : 0;
+        tails[i] = rows.slots[i / tail] ? rows.slots[i / tail][gather.layout.slots + i % tail] : 0;
     if constexpr (sizeof(Operand) == sizeof(bf16))
         if (gather.tiled)
             return expand_tiles(gather, rows, (Fragment *)inputs, batch);
@@ -233,11 +283,15 @@ static bool run_gather(BpnSession *session, Gather gather, int batches)
 {
     const BpnPlan *plan = session->plan;
 
-    gather.total_steps = plan->total_steps;
     gather.list_pitch = plan->row_capacity;
     gather.rows = session->rows;
     gather.lists = session->lists;
+    gather.members = session->members;
     gather.inputs = session->inputs;
+    gather.shaping = session->shaping;
+    gather.gates = session->gates;
+    gather.column_count = bpn_column_count(plan);
+    gather.common_slots = plan->common_slots;
     gather.stage = session->stage;
     gather.layout = plan->row;
     gather.optimizer = plan->optimizer;
@@ -262,7 +316,7 @@ bool stage_training(BpnSession *session, const BpnSteps *steps, int64_t position
     gather.steps = *steps;
     gather.position = position;
     gather.batch_size = session->plan->batch_size;
-    gather.members = session->members;
+    gather.training = true;
     gather.max_rows = session->stage.training_rows;
     return run_gather(session, gather, batches);
 }

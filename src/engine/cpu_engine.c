@@ -112,6 +112,13 @@ static void take_member(Allocator *allocator, const BpnSession *session, CpuMemb
     member->checkpoints[1] = take(allocator, parameters, size);
     member->kept = take(allocator, parameters, size);
     member->list = take(allocator, plan->row_capacity, sizeof(uint32_t));
+    if (!plan->shaping)
+        return;
+    member->gates = take(allocator, bpn_column_count(plan), sizeof(BpnGate));
+    member->checkpoint_gates[0] = take(allocator, bpn_column_count(plan), sizeof(BpnGate));
+    member->checkpoint_gates[1] = take(allocator, bpn_column_count(plan), sizeof(BpnGate));
+    member->kept_gates = take(allocator, bpn_column_count(plan), sizeof(BpnGate));
+    member->input_gates = take(allocator, network->layers[0].inputs, sizeof(float));
 }
 
 static void take_memory(Allocator *allocator, BpnSession *session)
@@ -125,6 +132,10 @@ static void take_memory(Allocator *allocator, BpnSession *session)
     session->runs = take(allocator, inputs, sizeof(CpuInputRun));
     session->input_starts = take(allocator, inputs, sizeof(float));
     session->input_slopes = take(allocator, inputs, sizeof(float));
+    if (plan->shaping) {
+        session->input_centers = take(allocator, inputs, sizeof(float));
+        session->column_starts = take(allocator, bpn_column_count(plan) + 1, sizeof(int32_t));
+    }
     for (int m = 0; m < plan->member_count; m++)
         take_member(allocator, session, &session->members[m]);
 }
@@ -163,6 +174,7 @@ static void list_input_runs(BpnSession *session)
         session->input_starts[i] = input.start;
         session->input_slopes[i] = input.slope;
         if (run && run->kind == input.kind &&
+            (run->slot < plan->common_slots) == (input.slot < plan->common_slots) &&
             input.slot == run->slot + (input.kind == BPN_INPUT_VALUE ? run->count : 0)) {
             run->count++;
         } else {
@@ -175,6 +187,18 @@ static void list_input_runs(BpnSession *session)
         if (run->kind != BPN_INPUT_VALUE && run->count > 1)
             run->count = (int32_t)BPN_MIN(bpn_divide_up(run->count, 8) * 8,
                                           plan->network.layers[0].inputs - run->first);
+}
+
+static void list_columns(BpnSession *session)
+{
+    const BpnPlan *plan = session->plan;
+
+    for (int32_t i = 0; plan->shaping && i < plan->network.layers[0].inputs; i++) {
+        session->input_centers[i] = plan->shaping[i].center;
+        session->column_starts[plan->shaping[i].column + 1] = i + 1;
+        for (int m = 0; m < plan->member_count; m++)
+            session->members[m].input_gates[i] = plan->shaping[i].gain;
+    }
 }
 
 static void close_session(BpnSession *session)
@@ -208,6 +232,7 @@ static BpnSession *open_session(const BpnPlan *plan, BpnError *error)
     }
     list_tiles(session);
     list_input_runs(session);
+    list_columns(session);
     return session;
 }
 
@@ -288,12 +313,15 @@ static void run_steps(CpuPart part, BpnPool *pool)
 {
     int64_t batch_size = part.session->plan->batch_size;
     int64_t end = part.steps->first_position + part.steps->rows;
+    bool gates_learn = bpn_gates_learn(part.session->plan);
 
     part.step = part.steps->first_step;
     for (part.position = part.steps->first_position; part.position < end;
          part.position += batch_size, part.step++) {
         part.batch_rows = BPN_MIN(batch_size, end - part.position);
         run_batch(part, pool, NULL);
+        if (gates_learn && bpn_gates_move_after(part.step))
+            bpn_pool_run(pool, part.member_count, kernels(part.session)->move_gates, &part);
     }
 }
 
@@ -362,12 +390,19 @@ static bool pace(BpnSession *session)
     return true;
 }
 
+static void copy_gates(const BpnSession *session, BpnGate *to, const BpnGate *from)
+{
+    if (session->plan->shaping)
+        memcpy(to, from, bpn_column_count(session->plan) * sizeof(BpnGate));
+}
+
 static bool take_checkpoint(BpnSession *session, int checkpoint)
 {
     for (int m = 0; m < session->plan->member_count; m++) {
         CpuMember *member = &session->members[m];
 
         memcpy(member->checkpoints[checkpoint], member->parameters, parameter_bytes(session));
+        copy_gates(session, member->checkpoint_gates[checkpoint], member->gates);
         member->checkpoint_sums[checkpoint] = member->sums;
         member->sums = (BpnLossSums){0};
     }
@@ -381,16 +416,24 @@ static bool read_losses(BpnSession *session, int checkpoint, BpnLossSums *sums)
     return true;
 }
 
-static bool keep(BpnSession *session, int checkpoint, int member)
+static bool keep(BpnSession *session, int checkpoint, int number)
 {
-    memcpy(session->members[member].kept, session->members[member].checkpoints[checkpoint],
-           parameter_bytes(session));
+    CpuMember *member = &session->members[number];
+
+    memcpy(member->kept, member->checkpoints[checkpoint], parameter_bytes(session));
+    copy_gates(session, member->kept_gates, member->checkpoint_gates[checkpoint]);
     return true;
 }
 
 static bool read_weights(BpnSession *session, int member, void *parameters)
 {
     memcpy(parameters, session->members[member].kept, parameter_bytes(session));
+    return true;
+}
+
+static bool read_gates(BpnSession *session, int member, BpnGate *gates)
+{
+    copy_gates(session, gates, session->members[member].kept_gates);
     return true;
 }
 
@@ -414,5 +457,6 @@ const BpnEngine bpn_cpu_engine = {
     .read_losses = read_losses,
     .keep = keep,
     .read_weights = read_weights,
+    .read_gates = read_gates,
     .predict = predict,
 };

@@ -50,7 +50,10 @@ typedef struct Piece {
     int64_t first; /* in the part */
     int32_t rows;
     double dropout;
+    double column_dropout;
+
     uint32_t dropout_key;
+    int32_t slot_shift;
     const real *sources[MAX_PIECE_ROWS];
 } Piece;
 
@@ -105,6 +108,8 @@ BPN_SIMD static void expand_rows(const Piece *piece)
         for (int32_t i = 0; i < session->run_count; i++) {
             CpuInputRun run = session->runs[i];
 
+            run.slot += run.slot < piece->plan->common_slots ? 0 : piece->slot_shift;
+
             if (run.kind == BPN_INPUT_VALUE)
                 expand_run(session, run, BPN_INPUT_VALUE, piece->sources[r], x);
             else if (run.kind == BPN_INPUT_RAMP)
@@ -114,6 +119,29 @@ BPN_SIMD static void expand_rows(const Piece *piece)
             else
                 expand_run(session, run, run.kind, piece->sources[r], x);
         }
+}
+
+BPN_SIMD static void shape_rows(const Piece *piece)
+{
+    const BpnSession *session = piece->part->session;
+    int32_t inputs = piece->plan->network.layers[0].inputs;
+    int32_t columns = bpn_column_count(piece->plan);
+    const int32_t *starts = session->column_starts;
+    const float *restrict centers = session->input_centers;
+    const float *restrict gates = piece->member->input_gates;
+    real *restrict x = rows_of(piece, piece->member->values[0], inputs);
+    uint32_t threshold = bpn_dropout_threshold(piece->column_dropout);
+
+    for (int64_t r = 0; r < piece->rows; r++, x += inputs) {
+        uint32_t key = bpn_column_row_key(piece->dropout_key,
+                                          (uint32_t)(piece->part->rows_before + piece->first + r));
+
+        for (int32_t i = 0; i < inputs; i++)
+            x[i] = (x[i] - centers[i]) * gates[i];
+        for (int32_t c = 0; threshold > 0 && c < columns; c++)
+            if (!bpn_dropout_keeps(key, (uint32_t)c, threshold))
+                memset(x + starts[c], 0, (starts[c + 1] - starts[c]) * sizeof(real));
+    }
 }
 
 BPN_SHARED void drop_units(real *restrict values, int32_t units, uint32_t row_key, double dropout)
@@ -236,6 +264,18 @@ BPN_SIMD static void backward(const Piece *piece, int l)
     }
 }
 
+static void follow_member(Piece *piece, const BpnMember *member)
+{
+    const CpuPart *part = piece->part;
+    bool training = part->mode == CPU_TRAIN;
+
+    piece->slot_shift = piece->plan->members ? member->slot_shift : 0;
+    piece->dropout = training ? bpn_step_dropout(member, part->step, part->steps->total_steps) : 0;
+    piece->column_dropout =
+        training ? bpn_faded(member->column_dropout, part->step, part->steps->total_steps) : 0;
+    piece->dropout_key = training ? bpn_dropout_step_key(member->seed, part->step) : 0;
+}
+
 static void run_piece(void *context, int item, int thread)
 {
     const CpuPart *part = context;
@@ -253,12 +293,12 @@ static void run_piece(void *context, int item, int thread)
     piece.member = &session->members[member];
     piece.first = (int64_t)(item % pieces) * session->piece_rows;
     piece.rows = (int32_t)BPN_MIN(session->piece_rows, part->rows - piece.first);
-    piece.dropout = training ? piece.plan->members[member].dropout : 0;
-    piece.dropout_key =
-        training ? bpn_dropout_step_key(piece.plan->members[member].seed, part->step) : 0;
+    follow_member(&piece, &piece.plan->members[member]);
 
     find_rows(&piece, member);
     expand_rows(&piece);
+    if (piece.plan->shaping)
+        shape_rows(&piece);
     for (int l = 0; l < layers; l++)
         forward(&piece, l);
     if (part->mode != CPU_PREDICT)
@@ -343,9 +383,47 @@ static void update_tile(void *context, int item, int thread)
         real rule[BPN_RULE_SIZE];
 
         bpn_step_rule(&plan->members[m], plan->optimizer, plan->schedule, part->step,
-                      plan->total_steps, rule);
+                      part->steps->total_steps, rule);
         update_weights(plan->optimizer, rule, member, weights, tile.units * fan_in);
         update_range(plan->optimizer, rule, true, member, bias, tile.units);
+    }
+    restore_denormals(mode);
+}
+
+/* Sums weight times first moment over the units, for each input. */
+BPN_SIMD static void sum_pulls(const BpnLayer *layer, const CpuMember *member, real *restrict pulls)
+{
+    const real *restrict weights = member->parameters;
+    const real *restrict moments = member->first_moment;
+
+    memset(pulls, 0, layer->inputs * sizeof(real));
+    for (int32_t u = 0; u < layer->units; u++, weights += layer->inputs, moments += layer->inputs)
+        for (int32_t i = 0; i < layer->inputs; i++)
+            pulls[i] += weights[i] * moments[i];
+}
+
+static void move_gates(void *context, int item, int thread)
+{
+    const CpuPart *part = context;
+    const BpnSession *session = part->session;
+    const BpnPlan *plan = session->plan;
+    const CpuMember *member = &session->members[part->members[item]];
+    const int32_t *starts = session->column_starts;
+    real *pulls = member->gradient; /* which is free between steps */
+    unsigned mode = flush_denormals();
+
+    (void)thread;
+    sum_pulls(&plan->network.layers[0], member, pulls);
+    for (int32_t c = 0; c < bpn_column_count(plan); c++) {
+        double pull = 0;
+
+        for (int32_t i = starts[c]; i < starts[c + 1]; i++)
+            pull += pulls[i];
+        member->gates[c] =
+            bpn_move_gate(&plan->members[part->members[item]], plan->schedule, part->step,
+                          part->steps->total_steps, pull, member->gates[c]);
+        for (int32_t i = starts[c]; i < starts[c + 1]; i++)
+            member->input_gates[i] = (1 + member->gates[c].excess) * plan->shaping[i].gain;
     }
     restore_denormals(mode);
 }
@@ -367,4 +445,5 @@ static void average_outputs(const CpuPart *part, void *outputs)
         mean[i] /= (real)part->member_count;
 }
 
-const CpuKernels BPN_REAL_NAME(bpn_cpu_kernels) = {run_piece, update_tile, average_outputs};
+const CpuKernels BPN_REAL_NAME(bpn_cpu_kernels) = {run_piece, update_tile, move_gates,
+                                                   average_outputs};

@@ -29,6 +29,11 @@ typedef struct CpuMember {
     void *kept;
     uint32_t *list;
 
+    BpnGate *gates;
+    BpnGate *checkpoint_gates[2];
+    BpnGate *kept_gates;
+    float *input_gates; /* each input's gain times its column's gate */
+
     void *values[BPN_MAX_LAYERS + 1]; /* [part_rows][width]: the input, then each layer's output */
     void *deltas[BPN_MAX_LAYERS];     /* [part_rows][units]: the gradient at z */
     void *slopes[BPN_MAX_LAYERS];     /* [part_rows][units]; a ReLU needs none */
@@ -63,6 +68,8 @@ struct BpnSession {
     CpuInputRun *runs;
     float *input_starts;
     float *input_slopes;
+    float *input_centers;
+    int32_t *column_starts; /* each column's first input, and then the number of inputs */
 
     void *rows;
     CpuMember members[BPN_MAX_MEMBERS];
@@ -92,6 +99,7 @@ typedef struct CpuPart {
 typedef struct CpuKernels {
     BpnPoolWork *run_piece; /* the context of both is a CpuPart */
     BpnPoolWork *update_tile;
+    BpnPoolWork *move_gates; /* an item is a member */
     void (*average_outputs)(const CpuPart *part, void *outputs);
 } CpuKernels;
 

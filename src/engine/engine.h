@@ -20,6 +20,7 @@
 #include "model/network.h"
 #include "model/precision.h"
 #include "model/random.h"
+#include "model/shaping.h"
 #include "model/update.h"
 
 typedef struct BpnPlan {
@@ -37,8 +38,14 @@ typedef struct BpnPlan {
     BpnOptimizer optimizer;
     BpnSchedule schedule;
     int64_t batch_size; /* up to row_capacity: engines bound their memory by summing in parts */
-    int64_t total_steps;
     bool allow_fused;
+
+    /* NULL, or one for each input. Gates learn only with Adam and a dense first layer. */
+    const BpnInputShaping *shaping;
+
+    /* Beyond these, a row has slots for each member: an input's slot plus the member's slot_shift.
+     */
+    int32_t common_slots;
 
     /* May be NULL. An engine whose one step is long asks this, from any thread, and gives up. */
     bool (*is_cancelled)(const void *job);
@@ -51,14 +58,28 @@ typedef struct BpnPlan {
  * short.
  */
 typedef struct BpnSteps {
-    int64_t first_step; /* counts a job's steps from 0, for the update rule and dropout */
-    int64_t pass;       /* counts a job's passes from 0, for the row order */
+    int64_t first_step;  /* counts a job's steps from 0, for the update rule and dropout */
+    int64_t total_steps; /* that the schedule spans, as far as is known now */
+    int64_t pass;        /* counts a job's passes from 0, for the row order */
     int64_t pass_rows;
     int64_t first_position;
     int64_t rows;
     bool shuffle;
     uint64_t active; /* a bit a member; the weights and losses of the others no longer matter */
 } BpnSteps;
+
+BPN_SHARED int32_t bpn_column_count(const BpnPlan *plan)
+{
+    return plan->shaping ? plan->shaping[plan->network.layers[0].inputs - 1].column + 1 : 0;
+}
+
+BPN_SHARED bool bpn_gates_learn(const BpnPlan *plan)
+{
+    for (int m = 0; plan->shaping && m < plan->member_count; m++)
+        if (plan->members[m].gate_rate > 0)
+            return true;
+    return false;
+}
 
 /* The entry of a member's list that a pass visits at `position`. */
 BPN_SHARED uint32_t bpn_list_entry(const BpnSteps *steps, uint64_t seed, int64_t position)
@@ -130,6 +151,9 @@ typedef struct BpnEngine {
     bool (*keep)(BpnSession *session, int checkpoint, int member);
     /* Waits. */
     bool (*read_weights)(BpnSession *session, int member, void *parameters);
+
+    /* Waits, and fills gates[bpn_column_count] with those that go with these weights. */
+    bool (*read_gates)(BpnSession *session, int member, BpnGate *gates);
 
     /*
      * Waits, and fills real[count][output units] with the mean of the members' activated outputs

@@ -34,16 +34,23 @@ static void transfer(BpnCodec *codec, void *numbers, int64_t count, size_t size)
     codec->position += (size_t)count * size;
 }
 
+/* An earlier failure must not change a good value: a writer stores it back, and may try again. */
+static bool accepts(BpnCodec *codec, bool good)
+{
+    bpn_code_require(codec, good);
+    return good;
+}
+
 int32_t bpn_code_int(BpnCodec *codec, int32_t value, int32_t low, int32_t high)
 {
     transfer(codec, &value, 1, sizeof value);
-    return bpn_code_require(codec, value >= low && value <= high) ? value : low;
+    return accepts(codec, value >= low && value <= high) ? value : low;
 }
 
 int64_t bpn_code_int64(BpnCodec *codec, int64_t value, int64_t low, int64_t high)
 {
     transfer(codec, &value, 1, sizeof value);
-    return bpn_code_require(codec, value >= low && value <= high) ? value : low;
+    return accepts(codec, value >= low && value <= high) ? value : low;
 }
 
 void bpn_code_bytes(BpnCodec *codec, void *buffer, size_t size)
@@ -65,7 +72,7 @@ double bpn_code_double(BpnCodec *codec, double value)
 double bpn_code_finite(BpnCodec *codec, double value)
 {
     value = bpn_code_double(codec, value);
-    return bpn_code_require(codec, isfinite(value)) ? value : 0;
+    return accepts(codec, isfinite(value)) ? value : 0;
 }
 
 void *bpn_code_allocate(BpnCodec *codec, int64_t count, size_t size)

@@ -52,6 +52,12 @@ static inline bool bpn_code_require(BpnCodec *codec, bool condition)
     return !codec->failed;
 }
 
+/* Fails in a model of an older format, which cannot hold what is being described. */
+static inline void bpn_code_require_format(BpnCodec *codec, int32_t format)
+{
+    bpn_code_require(codec, codec->format == 0 || codec->format >= format);
+}
+
 /* Allocates what a description derives from the bytes. */
 void *bpn_code_allocate(BpnCodec *codec, int64_t count, size_t size);
 

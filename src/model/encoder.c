@@ -2,9 +2,10 @@
 #include "model/encoder.h"
 
 const BpnTransformTraits bpn_transform_traits[] = {
-    [BPN_SCALED] = {false, false},      [BPN_SQUASHED] = {false, false},
-    [BPN_CATEGORY] = {true, true},      [BPN_SINE_WAVE] = {false, false},
-    [BPN_COSINE_WAVE] = {false, false}, [BPN_CYCLE_PART] = {true, false},
+    [BPN_SCALED] = {false, true, false, 1},      [BPN_SQUASHED] = {false, true, false, 1},
+    [BPN_CATEGORY] = {true, false, true, 1},     [BPN_SINE_WAVE] = {false, true, false, 1},
+    [BPN_COSINE_WAVE] = {false, true, false, 1}, [BPN_CYCLE_PART] = {true, true, false, 1},
+    [BPN_LOOKED_UP] = {false, true, true, 2},
 };
 BPN_CHECK_TRAITS(bpn_transform_traits, BPN_TRANSFORMS);
 
@@ -59,12 +60,22 @@ void bpn_prepare_slots(const BpnEncoder *encoder, const double *raw, bool fp64, 
             ((float *)slots)[s] = (float)bpn_slot_value(&slot[s], raw[slot[s].value]);
 }
 
+static void code_entries(BpnCodec *codec, BpnSlot *slot)
+{
+    slot->key_count = bpn_code_int(codec, slot->key_count, 1, BPN_MAX_KEYS);
+    slot->keys = bpn_code_reals(codec, slot->keys, slot->key_count, sizeof(double));
+    slot->entries = bpn_code_reals(codec, slot->entries, slot->key_count + 2, sizeof(float));
+    for (int32_t k = 1; k < slot->key_count && !codec->failed; k++)
+        bpn_code_require(codec, slot->keys[k] > slot->keys[k - 1]);
+}
+
 static void code_slot(BpnCodec *codec, void *structure)
 {
     BpnSlot *slot = structure;
 
     slot->value = bpn_code_int(codec, slot->value, 0, BPN_MAX_WIDTH);
     slot->transform = bpn_code_int(codec, slot->transform, 0, BPN_TRANSFORMS - 1);
+    bpn_code_require_format(codec, bpn_transform_traits[slot->transform].since_format);
     slot->flags_missing = bpn_code_bool(codec, slot->flags_missing);
     slot->center = bpn_code_finite(codec, slot->center);
     slot->factor = bpn_code_finite(codec, slot->factor);
@@ -73,6 +84,8 @@ static void code_slot(BpnCodec *codec, void *structure)
             bpn_code_int(codec, slot->count, slot->transform == BPN_CYCLE_PART, BPN_MAX_LABELS);
         return;
     }
+    if (slot->transform == BPN_LOOKED_UP)
+        code_entries(codec, slot);
     slot->count = bpn_code_int(codec, slot->count, 0, BPN_MAX_KNOTS);
     if (slot->count > 0)
         slot->knots = bpn_code_reals(codec, slot->knots, slot->count, sizeof(float));

@@ -14,6 +14,7 @@
 
 #define BPN_MAX_LABELS 65535
 #define BPN_MAX_KNOTS 1024
+#define BPN_MAX_KEYS (1 << 24)
 
 /*
  * A squashed value is linear up to the first of these, then logarithmic, and stops at the second.
@@ -30,13 +31,16 @@ typedef enum BpnTransform {
     BPN_CATEGORY,    /* one-hot: each label, then any other, then missing if it is flagged */
     BPN_SINE_WAVE,   /* of z turns */
     BPN_COSINE_WAVE, /* of z turns */
-    BPN_CYCLE_PART   /* one-hot: which of `count` equal parts of a turn z is in */
+    BPN_CYCLE_PART,  /* one-hot: which of `count` equal parts of a turn z is in */
+    BPN_LOOKED_UP    /* a number that was stored for the value, such as its rows' mean target */
 } BpnTransform;
-#define BPN_TRANSFORMS (BPN_CYCLE_PART + 1)
+#define BPN_TRANSFORMS (BPN_LOOKED_UP + 1)
 
 typedef struct BpnTransformTraits {
     bool one_hot; /* its slot is the number of the one input that is 1 */
-    bool reads_category;
+    bool reads_numbers;
+    bool reads_categories;
+    int32_t since_format;
 } BpnTransformTraits;
 
 extern const BpnTransformTraits bpn_transform_traits[];
@@ -49,6 +53,10 @@ typedef struct BpnSlot {
     double center;
     double factor;
     float *knots; /* rising; there is a ramp between each two */
+
+    int32_t key_count;
+    double *keys;   /* rising */
+    float *entries; /* one for each key, one for any other value, and one for a missing value */
 } BpnSlot;
 
 typedef struct BpnEncoder {
@@ -97,6 +105,18 @@ static inline double bpn_squash(double z)
     return copysign(fmin(BPN_SQUASH_START + bpn_log1p(excess), BPN_SQUASH_END), z);
 }
 
+/* A value's place among the entries of a slot with these keys. */
+static inline int32_t bpn_find_entry(const double *keys, int32_t count, double value)
+{
+    int32_t at = 0;
+
+    for (int32_t left = count, half; left > 1; left -= half) {
+        half = left / 2;
+        at += keys[at + half] <= value ? half : 0;
+    }
+    return keys[at] == value ? at : count + (isnan(value) ? 1 : 0);
+}
+
 static inline double bpn_slot_value(const BpnSlot *slot, double value)
 {
     double z = (value - slot->center) * slot->factor;
@@ -112,6 +132,8 @@ static inline double bpn_slot_value(const BpnSlot *slot, double value)
         return bpn_sin((z - floor(z)) * BPN_TWO_PI);
     case BPN_COSINE_WAVE:
         return bpn_cos((z - floor(z)) * BPN_TWO_PI);
+    case BPN_LOOKED_UP:
+        return slot->entries[bpn_find_entry(slot->keys, slot->key_count, value)];
     case BPN_CYCLE_PART:
         /* The nudge keeps a time exactly on the hour from rounding into the hour before. */
         z = floor(z * slot->count + 1e-7);

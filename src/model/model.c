@@ -26,12 +26,13 @@ static bool slots_fit_columns(BpnModel *model)
         model->features[c].used = false;
     for (int32_t s = 0; s < encoder->slot_count; s++) {
         const BpnSlot *slot = &encoder->slots[s];
+        const BpnTransformTraits *traits = &bpn_transform_traits[slot->transform];
 
         while (slot->value >= column->first_value + column->length)
             column++;
         column->used = true;
-        if (column->categorical != bpn_transform_traits[slot->transform].reads_category ||
-            (column->categorical && slot->count != column->label_count))
+        if (!(column->categorical ? traits->reads_categories : traits->reads_numbers) ||
+            (slot->transform == BPN_CATEGORY && slot->count != column->label_count))
             return false;
     }
     return true;

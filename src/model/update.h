@@ -28,6 +28,14 @@ typedef struct BpnMember {
     double l2;
     double weight_decay;
     double dropout;
+    bool dropout_fades; /* as column dropout always does */
+
+    /* These matter only where a plan shapes its inputs: see shaping.h. */
+    double gate_rate;    /* in multiples of the learning rate; 0 keeps the gates at 1 */
+    double gate_penalty; /* what the loss is charged for each gate's size */
+    double column_dropout;
+
+    int32_t slot_shift; /* see BpnPlan's common_slots */
 } BpnMember;
 
 /* The factors of one member's update at one step, as positions in an array of `real`. */
@@ -43,22 +51,45 @@ enum {
     BPN_RULE_SIZE
 };
 
-/* Fills rule[BPN_RULE_SIZE] for a step counted from 0. Slow: compute it once a step. */
-BPN_GENERIC void bpn_step_rule(const BpnMember *member, BpnOptimizer optimizer,
-                               BpnSchedule schedule, int64_t step, int64_t total_steps, real *rule)
+/* For a step counted from 0. */
+BPN_SHARED double bpn_scheduled_rate(const BpnMember *member, BpnSchedule schedule, int64_t step,
+                                     int64_t total_steps)
 {
     double k = (double)step + 1;
     double steps = (double)total_steps;
-    double rate = member->learning_rate;
-    bool adam = optimizer == BPN_ADAM;
 
     switch (schedule) {
     case BPN_CONSTANT:
         break;
     case BPN_COSINE:
-        rate *= fmin(k / (0.05 * steps), (1 + cos(3.14159265358979323846 * (k - 1) / steps)) / 2);
-        break;
+        return member->learning_rate *
+               fmin(k / (0.05 * steps), (1 + cos(3.14159265358979323846 * (k - 1) / steps)) / 2);
     }
+    return member->learning_rate;
+}
+
+/*
+ * Dropout that fades is whole for 40% of the steps and gone after 90%. The last steps then fit the
+ * network as it will predict, which removes the bias that dropout gives a regression.
+ */
+BPN_SHARED double bpn_faded(double dropout, int64_t step, int64_t total_steps)
+{
+    return dropout * fmin(fmax(1.8 - 2 * (double)step / (double)total_steps, 0.0), 1.0);
+}
+
+BPN_SHARED double bpn_step_dropout(const BpnMember *member, int64_t step, int64_t total_steps)
+{
+    return member->dropout_fades ? bpn_faded(member->dropout, step, total_steps) : member->dropout;
+}
+
+/* Fills rule[BPN_RULE_SIZE] for a step counted from 0. Slow: compute it once a step. */
+BPN_GENERIC void bpn_step_rule(const BpnMember *member, BpnOptimizer optimizer,
+                               BpnSchedule schedule, int64_t step, int64_t total_steps, real *rule)
+{
+    double k = (double)step + 1;
+    double rate = bpn_scheduled_rate(member, schedule, step, total_steps);
+    bool adam = optimizer == BPN_ADAM;
+
     rule[BPN_RULE_RATE] = (real)(adam ? rate / (1 - pow(member->beta1, k)) : rate);
     rule[BPN_RULE_SHRINK] = (real)(1 - rate * member->weight_decay);
     rule[BPN_RULE_L2] = (real)member->l2;

@@ -188,6 +188,53 @@ static BpnTensor cycle_part(Export *out, BpnTensor z, int32_t count)
     return NODE("Where", is_present(out, z), part, number(out, -1));
 }
 
+static BpnTensor integer(Export *out, int32_t value)
+{
+    return bpn_onnx_scalar(&out->graph, BPN_ONNX_INT64, value);
+}
+
+/* As bpn_find_entry. The operators that map keys do not take doubles. */
+static BpnTensor find_entry(Export *out, const BpnSlot *slot, BpnTensor x)
+{
+    BpnTensor keys = numbers(out, slot->keys, slot->key_count);
+    BpnTensor at = integer(out, 0);
+
+    for (int32_t left = slot->key_count, half; left > 1; left -= half) {
+        half = left / 2;
+
+        BpnTensor middle = NODE("Add", at, integer(out, half));
+
+        at = NODE("Where", NODE("Greater", NODE("Gather", keys, middle), x), at, middle);
+    }
+
+    BpnTensor absent = NODE("Where", is_present(out, x), integer(out, slot->key_count),
+                            integer(out, slot->key_count + 1));
+
+    return NODE("Where", NODE("Equal", NODE("Gather", keys, at), x), at, absent);
+}
+
+/* `x` has a column for each of the `count` slots that look their value up. */
+static BpnTensor look_up(Export *out, BpnTensor x, int32_t count)
+{
+    const BpnSlot *slot = out->predictor->encoder.slots;
+    BpnTensor joined = x;
+
+    for (int32_t column = 0; column < count; column++, slot++) {
+        while (slot->transform != BPN_LOOKED_UP)
+            slot++;
+        out->places[0] = column;
+
+        BpnTensor at = find_entry(out, slot, pick_columns(out, x, 1));
+        BpnTensor found = NODE(
+            "Gather",
+            bpn_onnx_matrix(&out->graph, BPN_ONNX_FLOAT, slot->entries, 0, slot->key_count + 2),
+            at);
+
+        joined = column == 0 ? found : join_columns(out, (BpnTensor[]){joined, found}, 2);
+    }
+    return cast(out, joined, BPN_ONNX_DOUBLE);
+}
+
 /* As bpn_slot_value. The constants are the slots' centres, factors, and counts or missing codes. */
 static BpnTensor transform_slots(Export *out, BpnTransform transform, BpnTensor x, int32_t count)
 {
@@ -200,6 +247,8 @@ static BpnTensor transform_slots(Export *out, BpnTransform transform, BpnTensor 
         return squash(out, scale(out, x, count));
     case BPN_CYCLE_PART:
         return cycle_part(out, scale(out, x, count), count);
+    case BPN_LOOKED_UP:
+        return look_up(out, x, count);
     case BPN_SINE_WAVE:
     case BPN_COSINE_WAVE:
         break;

@@ -244,6 +244,21 @@ static void code_trial(BpnCodec *codec, void *structure)
     trial->validation_loss = bpn_code_double(codec, trial->validation_loss);
 }
 
+static void code_recipe_trial(BpnCodec *codec, void *structure)
+{
+    BpnRecipeTrial *trial = structure;
+    BpnRecipe *recipe = &trial->recipe;
+
+    recipe->bins = bpn_code_int(codec, recipe->bins, 0, BPN_MAX_KNOTS);
+    recipe->statistics = bpn_code_bool(codec, recipe->statistics);
+    recipe->gate_rate = bpn_code_finite(codec, recipe->gate_rate);
+    recipe->gate_penalty = bpn_code_finite(codec, recipe->gate_penalty);
+    recipe->column_dropout = bpn_code_finite(codec, recipe->column_dropout);
+    bpn_code_options(codec, &trial->options);
+    trial->validation_loss = bpn_code_double(codec, trial->validation_loss);
+    trial->kept = bpn_code_int(codec, trial->kept, 0, BPN_MAX_MEMBERS);
+}
+
 void bpn_code_train_result(BpnCodec *codec, void *structure)
 {
     BpnTrainResult *result = structure;
@@ -255,6 +270,10 @@ void bpn_code_train_result(BpnCodec *codec, void *structure)
     result->trials =
         bpn_code_array(codec, result->trials, result->trial_count, sizeof(BpnTrial), code_trial);
     result->winner = bpn_code_int(codec, result->winner, 0, result->trial_count - 1);
+    result->recipe_count = bpn_code_int(codec, result->recipe_count, 0, BPN_MAX_CANDIDATES);
+    result->recipes = bpn_code_array(codec, result->recipes, result->recipe_count,
+                                     sizeof(BpnRecipeTrial), code_recipe_trial);
+    result->wild_targets = bpn_code_int(codec, result->wild_targets, 0, INT32_MAX);
     result->validation = code_optional(codec, result->validation, sizeof(BpnMetrics), code_metrics);
     result->baseline = code_optional(codec, result->baseline, sizeof(BpnMetrics), code_metrics);
     bpn_code_chars(codec, result->path, sizeof result->path);

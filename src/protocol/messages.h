@@ -160,6 +160,23 @@ typedef struct BpnTrial {
     double validation_loss;
 } BpnTrial;
 
+/* What is chosen for a network beyond its options, under the encoding "auto". */
+typedef struct BpnRecipe {
+    int32_t bins;     /* the most for one column */
+    bool statistics;  /* whether it sees the mean targets of values that repeat */
+    double gate_rate; /* these three are as in BpnMember */
+    double gate_penalty;
+    double column_dropout;
+} BpnRecipe;
+
+/* A recipe that the effort "thorough" tried. */
+typedef struct BpnRecipeTrial {
+    BpnRecipe recipe;
+    BpnOptions options;
+    double validation_loss;
+    int32_t kept; /* the model's networks that follow it */
+} BpnRecipeTrial;
+
 typedef enum BpnTiming {
     BPN_TIME_WAIT,
     BPN_TIME_FIT,
@@ -176,6 +193,9 @@ typedef struct BpnTrainResult {
     int32_t trial_count;
     BpnTrial *trials; /* one a candidate */
     int32_t winner;
+    int32_t recipe_count;
+    BpnRecipeTrial *recipes;
+    int32_t wild_targets;   /* values that training took for mistakes, and drew in */
     BpnMetrics *validation; /* both NULL without validation rows */
     BpnMetrics *baseline;
     char path[16];

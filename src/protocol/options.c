@@ -28,6 +28,7 @@ static const char *loss_word(int value)
     static const char *list##_word(int value) { return (list)[value]; }
 
 WORDS(presets, "default", "classic")
+WORDS(efforts, "fast", "thorough")
 WORDS(optimizers, "adam", "sgd", "rmsprop")
 WORDS(schedules, "constant", "cosine")
 WORDS(encodings, "auto", "standard", "none")
@@ -50,7 +51,8 @@ WORDS(devices, "auto", "cpu", "cuda")
 #define JSON(key, kind, flags) {#key, kind, flags, {AUTO, AUTO}, 1, 1, NULL, 0}
 
 const BpnOptionInfo bpn_option_table[BPN_OPTIONS] = {
-    [BPN_OPT_PRESET] = ONE_OF(preset, 0, BPN_PRESET_DEFAULT, BPN_PRESET_CLASSIC, presets),
+    [BPN_OPT_PRESET] = ONE_OF(preset, BPN_ANY_EFFORT, BPN_PRESET_DEFAULT, BPN_PRESET_CLASSIC, presets),
+    [BPN_OPT_EFFORT] = ONE_OF(effort, BPN_ANY_EFFORT, AUTO, BPN_EFFORT_FAST, efforts),
     [BPN_OPT_HIDDEN] = OPTION(hidden, int32_t, BPN_KIND_LAYERS, BPN_SEARCHABLE | BPN_FIXES_SHAPE, AUTO, 1, 0, BPN_MAX_LAYERS - 1, NULL),
     [BPN_OPT_ACTIVATION] = CHOICE(activation, BPN_SEARCHABLE | BPN_FIXES_SHAPE, BPN_RELU, BPN_SIGMOID, BPN_ACTIVATIONS, hidden_word),
     [BPN_OPT_OUTPUT_ACTIVATION] = CHOICE(output_activation, BPN_FIXES_SHAPE, AUTO, BPN_SIGMOID, BPN_ACTIVATIONS, output_word),
@@ -67,24 +69,24 @@ const BpnOptionInfo bpn_option_table[BPN_OPTIONS] = {
     [BPN_OPT_BATCH_SIZE] = INTEGER(batch_size, BPN_SEARCHABLE | BPN_OR_ALL, AUTO, 1, 1, UINT32_MAX),
     [BPN_OPT_EPOCHS] = INTEGER(epochs, BPN_SEARCHABLE, AUTO, 1000, 0, INT32_MAX),
     [BPN_OPT_TARGET_LOSS] = NUMBER(target_loss, 0, 0, 0.0001, 0, 1e300),
-    [BPN_OPT_MAX_SECONDS] = NUMBER(max_seconds, BPN_ABOVE_LOW, AUTO, AUTO, 0, 1e300),
+    [BPN_OPT_MAX_SECONDS] = NUMBER(max_seconds, BPN_ABOVE_LOW | BPN_ANY_EFFORT, AUTO, AUTO, 0, 1e300),
     [BPN_OPT_VALIDATION] = NUMBER(validation, BPN_BELOW_HIGH, AUTO, 0, 0, 1),
-    [BPN_OPT_VALIDATION_QUERY] = JSON(validation_query, BPN_KIND_TEXT, 0),
+    [BPN_OPT_VALIDATION_QUERY] = JSON(validation_query, BPN_KIND_TEXT, BPN_ANY_EFFORT),
     [BPN_OPT_PATIENCE] = INTEGER(patience, 0, AUTO, 0, 0, INT32_MAX),
     [BPN_OPT_SHUFFLE] = OPTION(shuffle, bool, BPN_KIND_BOOLEAN, 0, true, false, 0, 1, NULL),
-    [BPN_OPT_SEED] = INTEGER(seed, TUNABLE, 0, 0, -LARGEST_EXACT, LARGEST_EXACT),
+    [BPN_OPT_SEED] = INTEGER(seed, TUNABLE | BPN_ANY_EFFORT, 0, 0, -LARGEST_EXACT, LARGEST_EXACT),
     [BPN_OPT_ENSEMBLE] = INTEGER(ensemble, BPN_FIXES_SHAPE, AUTO, 1, 1, BPN_MAX_MEMBERS),
     [BPN_OPT_ENCODING] = ONE_OF(encoding, BPN_FIXES_SHAPE, BPN_ENCODING_AUTO, BPN_ENCODING_NONE, encodings),
-    [BPN_OPT_CATEGORICAL] = JSON(categorical, BPN_KIND_NAMES, BPN_FIXES_SHAPE),
-    [BPN_OPT_IGNORE] = JSON(ignore, BPN_KIND_NAMES, 0),
-    [BPN_OPT_WEIGHT_COLUMN] = JSON(weight_column, BPN_KIND_TEXT, 0),
-    [BPN_OPT_CLASS_WEIGHT] = JSON(class_weight, BPN_KIND_JSON, 0),
-    [BPN_OPT_POSITIVE_CLASS] = JSON(positive_class, BPN_KIND_JSON, 0),
+    [BPN_OPT_CATEGORICAL] = JSON(categorical, BPN_KIND_NAMES, BPN_FIXES_SHAPE | BPN_ANY_EFFORT),
+    [BPN_OPT_IGNORE] = JSON(ignore, BPN_KIND_NAMES, BPN_ANY_EFFORT),
+    [BPN_OPT_WEIGHT_COLUMN] = JSON(weight_column, BPN_KIND_TEXT, BPN_ANY_EFFORT),
+    [BPN_OPT_CLASS_WEIGHT] = JSON(class_weight, BPN_KIND_JSON, BPN_ANY_EFFORT),
+    [BPN_OPT_POSITIVE_CLASS] = JSON(positive_class, BPN_KIND_JSON, BPN_ANY_EFFORT),
     [BPN_OPT_INITIAL_WEIGHTS] = JSON(initial_weights, BPN_KIND_JSON, BPN_FIXES_SHAPE),
     [BPN_OPT_WARM_START] = JSON(warm_start, BPN_KIND_TEXT, 0),
     [BPN_OPT_SEARCH] = JSON(search, BPN_KIND_JSON, 0),
     [BPN_OPT_PRECISION] = ONE_OF(precision, 0, AUTO, BPN_FP64, precisions),
-    [BPN_OPT_DEVICE] = ONE_OF(device, 0, AUTO, AUTO, devices),
+    [BPN_OPT_DEVICE] = ONE_OF(device, BPN_ANY_EFFORT, AUTO, AUTO, devices),
 };
 /* clang-format on */
 

@@ -15,6 +15,7 @@
 
 typedef enum BpnOption {
     BPN_OPT_PRESET,
+    BPN_OPT_EFFORT,
     BPN_OPT_HIDDEN,
     BPN_OPT_ACTIVATION,
     BPN_OPT_OUTPUT_ACTIVATION,
@@ -57,6 +58,11 @@ typedef enum BpnPreset {
     BPN_PRESET_CLASSIC
 } BpnPreset;
 
+typedef enum BpnEffort {
+    BPN_EFFORT_FAST,
+    BPN_EFFORT_THOROUGH
+} BpnEffort;
+
 typedef enum BpnEncoding {
     BPN_ENCODING_AUTO,
     BPN_ENCODING_STANDARD,
@@ -87,7 +93,8 @@ enum {
     BPN_OR_ALL = 1 << 2,       /* "all" is allowed, and is BPN_ALL */
     BPN_SEARCHABLE = 1 << 3,   /* validation losses are comparable across its values */
     BPN_SIDE_BY_SIDE = 1 << 4, /* networks that differ in it can share a session */
-    BPN_FIXES_SHAPE = 1 << 5   /* warm_start takes it from the model */
+    BPN_FIXES_SHAPE = 1 << 5,  /* warm_start takes it from the model */
+    BPN_ANY_EFFORT = 1 << 6    /* it describes neither the network nor its training */
 };
 
 typedef struct BpnOptionInfo {
@@ -117,6 +124,7 @@ typedef struct BpnOptions {
     uint64_t set; /* a bit for each BpnOption, which is all that a JSON option has here */
 
     BpnPreset preset;
+    BpnEffort effort;
     int32_t hidden; /* the number of layers */
     BpnHiddenLayer layers[BPN_MAX_LAYERS - 1];
     BpnActivation activation;

@@ -41,7 +41,7 @@ bool bpn_assess(const BpnTrainingRows *rows, const BpnSurvey *survey, const BpnC
 {
     BpnJob *job = rows->table.job;
     const BpnRows *source = rows->validation ? rows->validation : &rows->table;
-    int32_t folds = result->streamed ? 1 : rows->holdout.folds;
+    int32_t folds = rows->holdout.folds;
     int64_t count = folds * rows->validation_count;
     BpnPredictor judged = result->predictor;
     Assessment assessment = {.guess = BPN_JOB_NEW(job, double, bpn_output_count(&judged))};
@@ -55,8 +55,7 @@ bool bpn_assess(const BpnTrainingRows *rows, const BpnSurvey *survey, const BpnC
         !bpn_start_meter(source, &judged, positive_class, count, &job->arena, &assessment.model) ||
         !bpn_start_meter(source, &judged, positive_class, count, &job->arena,
                          &assessment.baseline) ||
-        !bpn_open_cursor(source, bpn_preparation_to_predict(&judged), INT64_MAX, &job->arena,
-                         &cursor))
+        !bpn_open_validation_cursor(rows, INT64_MAX, &job->arena, &cursor))
         return false;
     make_guess(&rows->table, survey, bpn_output_count(&judged), &assessment);
     if (folds > 1)

@@ -15,7 +15,7 @@ BpnPreparation bpn_preparation_to_predict(const BpnPredictor *predictor)
 {
     int32_t slots = predictor->encoder.slot_count;
 
-    return (BpnPreparation){predictor, {.width = slots, .slots = slots}, 1};
+    return (BpnPreparation){.predictor = predictor, .layout = {.width = slots, .slots = slots}};
 }
 
 static size_t row_bytes(const BpnCursor *cursor)
@@ -41,7 +41,9 @@ bool bpn_open_cursor(const BpnRows *rows, BpnPreparation preparation, int64_t mo
     cursor->group_starts = BPN_NEW(arena, int64_t, cursor->group_size);
     cursor->prepared = bpn_allocate(arena, capacity, row_bytes(cursor));
     cursor->targets = BPN_NEW(arena, double, capacity * rows->target_values);
-    return (cursor->group_chunks && cursor->group_starts && cursor->prepared && cursor->targets) ||
+    cursor->weights = BPN_NEW(arena, double, capacity);
+    return (cursor->group_chunks && cursor->group_starts && cursor->prepared && cursor->targets &&
+            cursor->weights) ||
            bpn_out_of_memory(&rows->job->error);
 }
 
@@ -53,22 +55,42 @@ void bpn_rewind_cursor(BpnCursor *cursor, BpnSelection selection, const uint64_t
     cursor->next_chunk = cursor->buffered = cursor->taken = 0;
 }
 
-static void prepare_row(const BpnCursor *cursor, const double *raw, void *row)
+/* After the encoder's slots, a row for training has the statistics again for each fold. */
+static void add_statistics(const BpnCursor *cursor, int64_t number, const double *raw, void *row)
+{
+    const BpnPreparation *preparation = &cursor->preparation;
+    const BpnStatistics *statistics = preparation->statistics;
+    bool fp64 = preparation->predictor->fp64;
+    int32_t common = preparation->predictor->encoder.slot_count;
+    int32_t own = preparation->layout.slots - common;
+
+    if (own == 0)
+        bpn_held_out_statistics(statistics, number, raw, fp64, row);
+    else if (cursor->rows == statistics->rows)
+        bpn_row_statistics(statistics, number, raw, own / statistics->slot_count, fp64,
+                           (char *)row + common * bpn_real_size(fp64));
+    else
+        for (int32_t s = 0; s < own; s++)
+            bpn_set_real(row, fp64, common + s,
+                         bpn_get_real(row, fp64, statistics->slots[s % statistics->slot_count]));
+}
+
+static void prepare_row(const BpnCursor *cursor, int64_t number, const double *raw, void *row)
 {
     const BpnRows *rows = cursor->rows;
     const BpnPredictor *predictor = cursor->preparation.predictor;
     BpnRowLayout layout = cursor->preparation.layout;
-    const double *targets = raw + rows->feature_values;
     double weight = cursor->preparation.weight_scale;
 
     bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, row);
+    if (cursor->preparation.statistics)
+        add_statistics(cursor, number, raw, row);
     if (layout.width == layout.slots)
         return;
-    weight *= bpn_prepare_targets(&predictor->head, targets, predictor->fp64,
+    weight *= bpn_prepare_targets(&predictor->head, raw + rows->feature_values, predictor->fp64,
                                   (char *)row + layout.slots * bpn_real_size(predictor->fp64));
     if (layout.weighted)
-        bpn_set_real(row, predictor->fp64, layout.width - 1,
-                     weight * (rows->table->weighted ? raw[rows->raw_width - 1] : 1));
+        bpn_set_real(row, predictor->fp64, layout.width - 1, weight * bpn_raw_weight(rows, raw));
 }
 
 static int64_t chunk_end(const BpnCursor *cursor, int64_t chunk)
@@ -91,7 +113,8 @@ static void prepare_chunk(void *context, int item, int thread)
             continue;
         const double *raw = bpn_raw_row(rows, thread, row - first);
 
-        prepare_row(cursor, raw, (char *)cursor->prepared + place * row_bytes(cursor));
+        prepare_row(cursor, row, raw, (char *)cursor->prepared + place * row_bytes(cursor));
+        cursor->weights[place] = bpn_raw_weight(rows, raw);
         memcpy(cursor->targets + place++ * rows->target_values, raw + rows->feature_values,
                rows->target_values * sizeof(double));
     }
@@ -125,6 +148,7 @@ bool bpn_next_rows(BpnCursor *cursor, int64_t most, BpnPreparedRows *next)
     next->count = BPN_MIN(most, cursor->buffered - cursor->taken);
     next->rows = (char *)cursor->prepared + cursor->taken * row_bytes(cursor);
     next->targets = cursor->targets + cursor->taken * cursor->rows->target_values;
+    next->weights = cursor->weights + cursor->taken;
     cursor->taken += next->count;
     return true;
 }

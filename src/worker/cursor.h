@@ -2,13 +2,17 @@
 #ifndef BPN_CURSOR_H
 #define BPN_CURSOR_H
 
-#include "worker/holdout.h"
+#include "worker/statistics.h"
 
 /* How raw rows become prepared rows. */
 typedef struct BpnPreparation {
     const BpnPredictor *predictor;
     BpnRowLayout layout;
     double weight_scale;
+
+    /* If set, rows for training get statistics for each fold, and rows to predict their own fold's.
+     */
+    const BpnStatistics *statistics;
 } BpnPreparation;
 
 typedef struct BpnCursor {
@@ -27,6 +31,7 @@ typedef struct BpnCursor {
     int64_t *group_starts; /* of each chunk's rows in the buffers */
     void *prepared;
     double *targets;
+    double *weights;
     int64_t buffered;
     int64_t taken;
 } BpnCursor;
@@ -35,6 +40,7 @@ typedef struct BpnPreparedRows {
     int64_t count; /* 0 at the end */
     const void *rows;
     const double *targets; /* [count][target_values], as they are in the table */
+    const double *weights; /* likewise, or 1 */
 } BpnPreparedRows;
 
 /* Rows of a predictor that are only to be predicted: their slots alone. */

@@ -3,14 +3,15 @@
 
 #define FEW_ROWS 4000
 #define MANY_ROWS 100000
-#define MANY_NUMBERS 256 /* in a row: pixels or an embedding */
+
 #define MOST_HELD_OUT 125000
 #define LEAST_STEPS 2000
 #define HIDDEN_LAYERS 3
 
 static void choose_layers(const BpnDataShape *data, BpnOptions *options)
 {
-    bool large = data->slots >= MANY_NUMBERS || data->outputs > 64 || data->rows > MANY_ROWS;
+    bool large = data->slots >= BPN_MANY_NUMBERS || data->outputs > 64 || data->rows > MANY_ROWS ||
+                 options->effort == BPN_EFFORT_THOROUGH;
 
     if (bpn_option_is_set(options, BPN_OPT_HIDDEN))
         return;
@@ -19,23 +20,55 @@ static void choose_layers(const BpnDataShape *data, BpnOptions *options)
         options->layers[l] = (BpnHiddenLayer){large ? 256 : 128, 0, BPN_SAME_ACTIVATION};
 }
 
+BpnLayerWidths bpn_resolve_layers(const BpnDataShape *data, BpnOptions *options)
+{
+    choose_layers(data, options);
+
+    BpnLayerWidths widths = {fmax(data->slots / 2.0, 128), options->hidden > 0 ? INFINITY : 0};
+
+    for (int l = 0; l < options->hidden; l++) {
+        widths.widest = fmax(widths.widest, options->layers[l].units);
+        widths.narrowest = fmin(widths.narrowest, options->layers[l].units);
+    }
+    return widths;
+}
+
+void bpn_default_epochs(const BpnDataShape *data, double passes, double least_steps,
+                        BpnOptions *options)
+{
+    double rows = (double)data->rows;
+    double steps_per_epoch = ceil(rows / fmin((double)options->batch_size, rows));
+
+    bpn_option_default(options, BPN_OPT_EPOCHS,
+                       ceil(fmax(fmax(passes, 4), least_steps / steps_per_epoch)));
+}
+
+void bpn_default_rate(double rate, BpnOptions *options)
+{
+    rate *= fmin(sqrt((double)options->batch_size / 64), 1);
+    bpn_option_default(options, BPN_OPT_LEARNING_RATE, fmax(rint(rate * 1e5), 1) / 1e5);
+}
+
+void bpn_default_batch_size(const BpnDataShape *data, BpnOptions *options)
+{
+    bpn_option_default(options, BPN_OPT_BATCH_SIZE,
+                       data->rows < FEW_ROWS           ? 64
+                       : data->rows <= 10L * MANY_ROWS ? 256
+                                                       : 512);
+}
+
 /* More rows need fewer passes, and few rows need enough steps. */
 static void choose_length(const BpnDataShape *data, BpnOptions *options)
 {
     double rows = (double)data->rows;
-    double passes = (data->slots >= MANY_NUMBERS ? 20 : 32) * fmin(sqrt(MANY_ROWS / rows), 1);
+    double passes = (data->slots >= BPN_MANY_NUMBERS ? 20 : 32) * fmin(sqrt(MANY_ROWS / rows), 1);
 
-    bpn_option_default(options, BPN_OPT_BATCH_SIZE,
-                       rows < FEW_ROWS          ? 64
-                       : rows <= 10 * MANY_ROWS ? 256
-                                                : 512);
+    bpn_default_batch_size(data, options);
 
-    double steps_per_epoch = ceil(rows / fmin((double)options->batch_size, rows));
     bool validates =
         options->validation > 0 || bpn_option_is_set(options, BPN_OPT_VALIDATION_QUERY);
 
-    bpn_option_default(options, BPN_OPT_EPOCHS,
-                       ceil(fmax(fmax(passes, 4), data->warm ? 0 : LEAST_STEPS / steps_per_epoch)));
+    bpn_default_epochs(data, passes, data->warm ? 0 : LEAST_STEPS, options);
     /* The cosine schedule makes its gains late, so a short patience would cut them off. */
     bpn_option_default(options, BPN_OPT_PATIENCE,
                        validates ? fmax(ceil((double)options->epochs * 0.4), 10) : 0);
@@ -44,35 +77,27 @@ static void choose_length(const BpnDataShape *data, BpnOptions *options)
 static void choose_update(const BpnDataShape *data, BpnOptions *options)
 {
     bool sgd = options->optimizer == BPN_SGD;
-    double widest = fmax(data->slots / 2.0, 128);
-    double narrowest = options->hidden > 0 ? INFINITY : 0;
+    BpnLayerWidths widths = bpn_resolve_layers(data, options);
 
-    for (int l = 0; l < options->hidden; l++) {
-        widest = fmax(widest, options->layers[l].units);
-        narrowest = fmin(narrowest, options->layers[l].units);
-    }
     /* Adam moves every weight alike, so a unit with more inputs moves further at the same rate. */
-    double rate = sgd ? 0.02 : 0.768 / widest;
-
-    rate *= fmin(sqrt((double)options->batch_size / 64), 1);
-    bpn_option_default(options, BPN_OPT_LEARNING_RATE, fmax(rint(rate * 1e5), 1) / 1e5);
+    bpn_default_rate(sgd ? 0.02 : 0.768 / widths.widest, options);
     bpn_option_default(options, BPN_OPT_SCHEDULE, BPN_COSINE);
     bpn_option_default(options, BPN_OPT_MOMENTUM, sgd ? 0.9 : 0);
     bpn_option_default(options, BPN_OPT_BETA1, 0.9);
     bpn_option_default(options, BPN_OPT_BETA2, 0.95);
     bpn_option_default(options, BPN_OPT_WEIGHT_DECAY, sgd ? 0.001 : 0.1);
     /* Dropout biases a regression's values, and leaves too little of a narrow layer. */
-    bpn_option_default(options, BPN_OPT_DROPOUT,
-                       bpn_head_traits[data->head].has_classes && narrowest >= 32 ? 0.1 : 0);
+    bpn_option_default(
+        options, BPN_OPT_DROPOUT,
+        bpn_head_traits[data->head].has_classes && widths.narrowest >= BPN_LEAST_ROOMY_WIDTH ? 0.1
+                                                                                             : 0);
 }
 
 static BpnLoss choose_loss(const BpnDataShape *data, BpnActivation output)
 {
     switch (data->head) {
     case BPN_HEAD_VALUES:
-        return output == BPN_SOFTMAX   ? BPN_CROSS_ENTROPY
-               : data->has_wild_target ? BPN_HUBER
-                                       : BPN_MSE;
+        return output == BPN_SOFTMAX ? BPN_CROSS_ENTROPY : BPN_MSE;
     case BPN_HEAD_CLASSES:
         return bpn_activation_traits[output].gives_probabilities ? BPN_CROSS_ENTROPY : BPN_MSE;
     }
@@ -83,12 +108,11 @@ void bpn_resolve_options(const BpnDataShape *data, BpnOptions *options)
 {
     bpn_option_default(options, BPN_OPT_LOSS, choose_loss(data, options->output_activation));
 
-    bpn_option_default(options, BPN_OPT_ENSEMBLE, 4);
+    bpn_option_default(options, BPN_OPT_ENSEMBLE, options->effort == BPN_EFFORT_THOROUGH ? 8 : 4);
     bpn_option_default(options, BPN_OPT_VALIDATION,
                        data->rows < 8 || !data->can_hold_out
                            ? 0
                            : fmin(0.125, MOST_HELD_OUT / (double)data->rows));
-    choose_layers(data, options);
     choose_length(data, options);
     choose_update(data, options);
 }

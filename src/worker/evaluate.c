@@ -143,7 +143,7 @@ static bool loss_with_shuffled(Evaluation *evaluation, const Sample *sample, int
 
     for (int64_t done = 0; scored && done < sample->count; done += most) {
         BpnPreparedRows block = {BPN_MIN(most, sample->count - done), sample->block,
-                                 sample->targets + done * evaluation->rows.target_values};
+                                 sample->targets + done * evaluation->rows.target_values, NULL};
 
         memcpy(sample->block, sample->rows + done * sample->row_bytes,
                block.count * sample->row_bytes);

@@ -7,7 +7,7 @@
 /* Enough that each block mirrors the whole table. */
 #define CHUNKS_PER_BLOCK 1024
 
-static int64_t all_rows(const BpnTrainingRows *rows)
+int64_t bpn_all_rows(const BpnTrainingRows *rows)
 {
     return rows->table.table->rows + (rows->validation ? rows->validation_count : 0);
 }
@@ -15,9 +15,9 @@ static int64_t all_rows(const BpnTrainingRows *rows)
 bool bpn_size_block(const BpnTrainingRows *rows, const BpnChosenDevice *device, BpnPlan *plan)
 {
     int64_t fits = 0;
-    int64_t too_many = bpn_divide_up(BPN_MIN(all_rows(rows), BPN_MAX_ROWS), plan->batch_size);
+    int64_t too_many = bpn_divide_up(BPN_MIN(bpn_all_rows(rows), BPN_MAX_ROWS), plan->batch_size);
 
-    plan->row_capacity = all_rows(rows);
+    plan->row_capacity = bpn_all_rows(rows);
     if (plan->row_capacity <= BPN_MAX_ROWS &&
         device->engine->memory_needed(plan) <= device->memory_limit)
         return true;
@@ -58,29 +58,32 @@ static void fill_list(const BpnFeed *feed, int member, uint32_t *list)
             (uint32_t)row;
 }
 
-static bool write_lists(BpnFeed *feed, int members, int ensemble)
+static bool write_lists(BpnFeed *feed, int members, const int *folds)
 {
     BpnArena arena = {0};
     uint32_t *list = BPN_NEW(&arena, uint32_t, feed->block_rows);
     bool written = list || bpn_out_of_memory(&feed->rows->table.job->error);
 
-    for (int member = 0; written && member < ensemble; member++) {
-        fill_list(feed, member, list);
-        for (int m = member; written && m < members; m += ensemble)
+    for (int fold = 0; written && fold < feed->rows->holdout.folds; fold++)
+        for (int m = 0, filled = 0; written && m < members; m++) {
+            if (folds[m] != fold)
+                continue;
+            if (!filled++)
+                fill_list(feed, fold, list);
             written = feed->engine->write_list(feed->session, m, list, feed->block_rows) &&
                       bpn_poll_job(feed->rows->table.job);
-    }
+        }
     bpn_arena_free(&arena);
     return written;
 }
 
 bool bpn_open_feed(const BpnTrainingRows *rows, const BpnEngine *engine, BpnSession *session,
-                   const BpnPlan *plan, int ensemble, BpnArena *arena, BpnFeed *feed)
+                   const BpnPlan *plan, const int *folds, BpnArena *arena, BpnFeed *feed)
 {
     *feed = (BpnFeed){.rows = rows,
                       .engine = engine,
                       .session = session,
-                      .streams = plan->row_capacity < all_rows(rows),
+                      .streams = plan->row_capacity < bpn_all_rows(rows),
                       .block_rows = plan->row_capacity};
 
     int64_t chunk_rows = feed->streams ? feed->block_rows / CHUNKS_PER_BLOCK : INT64_MAX;
@@ -89,14 +92,15 @@ bool bpn_open_feed(const BpnTrainingRows *rows, const BpnEngine *engine, BpnSess
     if (!bpn_open_cursor(&rows->table, rows->preparation, chunk_rows, arena, &feed->table_cursor) ||
         !bpn_open_cursor(rows->validation ? rows->validation : &rows->table, rows->preparation,
                          INT64_MAX, arena, &feed->validation_cursor) ||
-        !write_lists(feed, plan->member_count, ensemble))
+        !write_lists(feed, plan->member_count, folds))
         return false;
     return feed->streams ||
            (load(feed, &feed->table_cursor, 0, table_rows) &&
-            load(feed, &feed->validation_cursor, table_rows, all_rows(rows) - table_rows));
+            load(feed, &feed->validation_cursor, table_rows, bpn_all_rows(rows) - table_rows));
 }
 
-/* Members that share a streamed block must share their training rows: all use the first one's. */
+/* Members that share a streamed block must share their training rows: there is then only one fold.
+ */
 bool bpn_feed_training(BpnFeed *feed, int64_t done, const uint64_t *key, BpnStretch *stretch)
 {
     *stretch = (BpnStretch){0, BPN_MIN(feed->rows->train_count - done, feed->block_rows)};
@@ -119,4 +123,14 @@ bool bpn_feed_validation(BpnFeed *feed, int64_t done, BpnStretch *stretch)
     if (done == 0)
         bpn_rewind_cursor(&feed->validation_cursor, bpn_member_rows(&rows->holdout, 0, true), NULL);
     return load(feed, &feed->validation_cursor, 0, stretch->count);
+}
+
+bool bpn_open_validation_cursor(const BpnTrainingRows *rows, int64_t most_chunk_rows,
+                                BpnArena *arena, BpnCursor *cursor)
+{
+    BpnPreparation preparation = bpn_preparation_to_predict(rows->preparation.predictor);
+
+    preparation.statistics = rows->validation ? NULL : rows->preparation.statistics;
+    return bpn_open_cursor(rows->validation ? rows->validation : &rows->table, preparation,
+                           most_chunk_rows, arena, cursor);
 }

@@ -28,12 +28,15 @@ typedef struct BpnFeed {
     BpnCursor validation_cursor;
 } BpnFeed;
 
+/* Those of the table, and those of validation_query. */
+int64_t bpn_all_rows(const BpnTrainingRows *rows);
+
 /* Sets plan->row_capacity to as much as the device's limit allows. Returns false if not a batch. */
 bool bpn_size_block(const BpnTrainingRows *rows, const BpnChosenDevice *device, BpnPlan *plan);
 
-/* Member m of the session is member m % ensemble of its model. */
+/* `folds` has the one that each member of the session holds out. */
 bool bpn_open_feed(const BpnTrainingRows *rows, const BpnEngine *engine, BpnSession *session,
-                   const BpnPlan *plan, int ensemble, BpnArena *arena, BpnFeed *feed);
+                   const BpnPlan *plan, const int *folds, BpnArena *arena, BpnFeed *feed);
 
 /* Entries of each member's list. */
 typedef struct BpnStretch {
@@ -47,5 +50,10 @@ typedef struct BpnStretch {
  */
 bool bpn_feed_training(BpnFeed *feed, int64_t done, const uint64_t *key, BpnStretch *stretch);
 bool bpn_feed_validation(BpnFeed *feed, int64_t done, BpnStretch *stretch);
+
+/* For predicting the validation rows, each with the statistics that its fold's networks were given.
+ */
+bool bpn_open_validation_cursor(const BpnTrainingRows *rows, int64_t most_chunk_rows,
+                                BpnArena *arena, BpnCursor *cursor);
 
 #endif

@@ -9,10 +9,7 @@
 
 #include "worker/spread.h"
 
-#define MOST_BINS 32
-#define ROWS_PER_BIN 200
-#define INPUTS_WITH_BINS 1000 /* bins are added only while the inputs stay below this */
-#define OUTER_KNOTS 2         /* beyond the data; see bpn_extend_trends */
+#define OUTER_KNOTS 2 /* beyond the data; see bpn_extend_trends */
 #define SLOTS_PER_TIME 6
 
 #define HOUR 3600.0
@@ -239,15 +236,15 @@ static bool add_bins(Fit *fit, BpnSlot *slot, int32_t bins)
     return true;
 }
 
-static bool share_out_bins(Fit *fit)
+static bool share_out_bins(Fit *fit, BpnBinning binning)
 {
-    int64_t room = INPUTS_WITH_BINS - bpn_count_inputs(fit->encoder);
+    int64_t room = binning.most_inputs - bpn_count_inputs(fit->encoder);
 
     for (int32_t b = 0; b < fit->binnable_count; b++) {
         BpnSlot *slot = fit->binnable[b];
-        int64_t by_rows = (int64_t)fit->survey->values[slot->value].count / ROWS_PER_BIN;
+        int64_t by_rows = (int64_t)fit->survey->values[slot->value].count / binning.rows_per_bin;
         int64_t bins =
-            BPN_MIN(BPN_MIN(by_rows, MOST_BINS), room / fit->binnable_count - OUTER_KNOTS);
+            BPN_MIN(BPN_MIN(by_rows, binning.most_bins), room / fit->binnable_count - OUTER_KNOTS);
 
         if (bins >= 3 && !add_bins(fit, slot, (int32_t)bins))
             return false;
@@ -256,7 +253,7 @@ static bool share_out_bins(Fit *fit)
 }
 
 bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, const BpnSurvey *validation,
-                     BpnEncoding encoding, BpnEncoder *encoder)
+                     BpnEncoding encoding, BpnBinning binning, BpnEncoder *encoder)
 {
     BpnJob *job = rows->job;
     const BpnTable *table = rows->table;
@@ -284,7 +281,7 @@ bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, const BpnSurv
     if (encoder->slot_count == 0)
         return BPN_FAIL(&job->error, BPN_ERR_DATA, "Select a column whose values vary and repeat.",
                         "no feature column has anything to learn from");
-    if (!share_out_bins(&fit))
+    if (!share_out_bins(&fit, binning))
         return false;
     if (bpn_count_inputs(encoder) > BPN_MAX_WIDTH)
         return BPN_FAIL(&job->error, BPN_ERR_LIMIT, "Select fewer columns.",
@@ -293,26 +290,13 @@ bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, const BpnSurv
     return bpn_derive_inputs(encoder, &job->arena) || bpn_out_of_memory(&job->error);
 }
 
-/* A bounded output could not reach standardised targets. */
-static bool scales_targets(const BpnOptions *options)
-{
-    return options->encoding != BPN_ENCODING_NONE && options->output_activation == BPN_LINEAR;
-}
-
-bool bpn_has_wild_target(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options)
-{
-    bool wild = false;
-
-    for (int32_t t = 0; t < rows->target_values; t++)
-        wild |= bpn_has_wild_value(&survey->values[rows->feature_values + t]);
-    return wild && scales_targets(options) && options->encoding == BPN_ENCODING_AUTO;
-}
-
 static bool fit_target_scales(const BpnRows *rows, const BpnSurvey *survey,
                               const BpnOptions *options, BpnHead *head)
 {
     const BpnValueStats *targets = survey->values + rows->feature_values;
-    bool scaled = scales_targets(options);
+    /* A bounded output could not reach standardised targets. */
+    bool scaled =
+        options->encoding != BPN_ENCODING_NONE && options->output_activation == BPN_LINEAR;
 
     head->center = BPN_JOB_NEW(rows->job, double, rows->target_values);
     head->scale = BPN_JOB_NEW(rows->job, double, rows->target_values);

@@ -4,13 +4,16 @@
 
 #include "worker/survey.h"
 
+typedef struct BpnBinning {
+    int32_t most_bins;    /* of one column */
+    int32_t rows_per_bin; /* at least */
+    int32_t most_inputs;  /* bins are added only while the inputs stay below this */
+} BpnBinning;
+
 /* `validation` surveys the rows of validation_query, or is NULL. */
 bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, const BpnSurvey *validation,
-                     BpnEncoding encoding, BpnEncoder *encoder);
+                     BpnEncoding encoding, BpnBinning binning, BpnEncoder *encoder);
 
-bool bpn_has_wild_target(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options);
-
-/* The options have been resolved. */
 bool bpn_fit_head(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options,
                   BpnHead *head);
 

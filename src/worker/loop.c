@@ -37,6 +37,7 @@ typedef struct Loop {
     uint64_t active;
     int64_t passes;
 
+    int64_t scheduled_steps;
     int64_t slice_steps;
     int64_t queued_steps;
     double paced_at;
@@ -51,6 +52,18 @@ bool bpn_diverged(BpnJob *job, int32_t epoch)
                     "training diverged in epoch %d: a loss or weight is not finite", epoch);
 }
 
+/* The pace is trusted once as much of the time has gone as a warm-up would take. */
+static void shorten_schedule(Loop *loop, double now)
+{
+    const BpnRun *run = loop->run;
+    double gone = (now - loop->started_at) / (run->deadline - loop->started_at);
+
+    if (run->anneals_in_time && gone > 0.05)
+        loop->scheduled_steps =
+            (int64_t)fmin(fmax((double)run->steps / gone, (double)(run->steps + loop->slice_steps)),
+                          (double)run->total_steps);
+}
+
 static bool count_queued(Loop *loop, int64_t steps)
 {
     BpnRun *run = loop->run;
@@ -60,7 +73,7 @@ static bool count_queued(Loop *loop, int64_t steps)
         if (!loop->engine->pace(loop->session))
             return false;
         double now = bpn_now();
-        double done = (double)run->steps / (double)run->plan->total_steps;
+        double done = (double)run->steps / (double)run->total_steps;
 
         if (now - loop->paced_at < SHORT_SLICE_SECONDS)
             loop->slice_steps = BPN_MIN(loop->slice_steps * 2, MOST_SLICE_STEPS);
@@ -69,7 +82,10 @@ static bool count_queued(Loop *loop, int64_t steps)
         loop->paced_at = now;
         loop->queued_steps = 0;
         run->job->progress.seconds_left =
-            fmax(fmin((now - loop->started_at) * (1 - done) / done, run->deadline - now), 0);
+            fmax(fmin((now - loop->started_at) * (1 - done) / done, run->deadline - now), 0) +
+            fmin((now - loop->started_at) / done, run->deadline - loop->started_at) *
+                run->later_work;
+        shorten_schedule(loop, now);
     }
     return bpn_poll_job(run->job);
 }
@@ -85,6 +101,7 @@ static bool queue_pass(Loop *loop, int64_t rows, Epoch *epoch)
 
     for (; steps.first_position < rows && !epoch->out_of_time; steps.first_position += steps.rows) {
         steps.first_step = run->steps;
+        steps.total_steps = loop->scheduled_steps;
         steps.rows = BPN_MIN((loop->slice_steps - loop->queued_steps) * batch_size,
                              rows - steps.first_position);
         run->steps += bpn_divide_up(steps.rows, batch_size);
@@ -181,7 +198,7 @@ static bool judge_member(Loop *loop, int member, const Epoch *epoch, BpnEpoch lo
     state->epochs = epoch->number;
     if (!isfinite(losses.train_loss) || !isfinite(loss)) {
         stop_candidate(loop, member / run->ensemble, BPN_STOP_DIVERGED);
-        return run->searching || bpn_diverged(run->job, epoch->number);
+        return run->has_rivals || bpn_diverged(run->job, epoch->number);
     }
     if (loss < state->best_loss) {
         state->best_loss = loss;
@@ -286,6 +303,7 @@ bool bpn_run_epochs(BpnRun *run)
         .epochs = (int32_t)run->options->epochs,
         .row_work = (double)bpn_parameter_count(&plan->network) * plan->member_count,
         .active = UINT64_MAX >> (64 - plan->member_count),
+        .scheduled_steps = run->total_steps,
     };
     Epoch queued[2] = {0};
     int32_t last_queued = 0;

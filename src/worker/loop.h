@@ -23,9 +23,13 @@ typedef struct BpnRun {
     const BpnPlan *plan;
     const BpnOptions *options;
     int ensemble;
-    bool searching;    /* a candidate that diverges or falls behind stops, and the others go on */
+    int64_t total_steps;
+    bool has_rivals;   /* a candidate that diverges stops, and the others go on */
+    bool searching;    /* so does one that falls behind */
     double rival_loss; /* the best of a search's earlier sessions, or infinity */
     double deadline;
+    bool anneals_in_time; /* the schedule is shortened to end at the deadline */
+    double later_work;    /* of the job's other sessions, in multiples of this one's */
 
     BpnMemberState members[BPN_MAX_MEMBERS];
     int64_t steps;

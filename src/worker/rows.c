@@ -11,6 +11,7 @@
 #include "model/random.h"
 
 #define BUFFER_BYTES (128 << 10)
+#define ROUND_BYTES (2 << 20) /* what a piece reads between looks for a cancel */
 
 /* Adjacent cells of one type, which convert in one loop. */
 typedef struct BpnSpan {
@@ -176,6 +177,11 @@ const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index)
             *value = 0;
         }
     }
+    for (int32_t t = 0; rows->target_limits && t < rows->target_values; t++) {
+        double *target = &buffer->raw[rows->feature_values + t];
+
+        *target = fmin(fmax(*target, rows->target_limits[t].low), rows->target_limits[t].high);
+    }
     return buffer->raw;
 }
 
@@ -190,4 +196,46 @@ bool bpn_check_rows(const BpnRows *rows)
                             "could not read the file of rows: %s",
                             strerror_r(rows->buffers[t].failure, text, sizeof text));
     return bpn_poll_job(rows->job);
+}
+
+typedef struct Visit {
+    const BpnRows *rows;
+    BpnRowVisitor *visit;
+    void *context;
+    int64_t piece_rows;
+    int64_t round_start; /* within each piece */
+    int64_t round_rows;
+} Visit;
+
+static void visit_piece(void *context, int piece, int thread)
+{
+    const Visit *visit = context;
+    const BpnRows *rows = visit->rows;
+    int64_t start = piece * visit->piece_rows;
+    int64_t end =
+        BPN_MIN(start + BPN_MIN(visit->round_start + visit->round_rows, visit->piece_rows),
+                rows->table->rows);
+
+    for (int64_t first = start + visit->round_start; first < end; first += rows->buffer_rows) {
+        int64_t count = BPN_MIN(rows->buffer_rows, end - first);
+
+        if (!bpn_read_rows(rows, thread, first, count))
+            return;
+        for (int64_t r = 0; r < count; r++)
+            visit->visit(visit->context, piece, first + r, bpn_raw_row(rows, thread, r));
+    }
+}
+
+bool bpn_visit_rows(const BpnRows *rows, int pieces, BpnRowVisitor *visitor, void *context)
+{
+    Visit visit = {rows,    visitor,
+                   context, bpn_divide_up(rows->table->rows, pieces),
+                   0,       BPN_MAX(ROUND_BYTES / rows->table->row_bytes, 1)};
+
+    for (; visit.round_start < visit.piece_rows; visit.round_start += visit.round_rows) {
+        bpn_pool_run(rows->job->pool, pieces, visit_piece, &visit);
+        if (!bpn_check_rows(rows))
+            return false;
+    }
+    return true;
 }

@@ -4,6 +4,11 @@
 
 #include "worker/job.h"
 
+typedef struct BpnRange {
+    double low;
+    double high;
+} BpnRange;
+
 typedef struct BpnRows {
     BpnJob *job;
     const BpnTable *table;
@@ -12,6 +17,9 @@ typedef struct BpnRows {
     int32_t target_values;
     int32_t raw_width;
     int64_t buffer_rows; /* the most that one read takes */
+
+    /* NULL, or for each target the range that its values are drawn into. */
+    const BpnRange *target_limits;
 
     int32_t span_count;
     struct BpnSpan *spans;
@@ -30,5 +38,18 @@ const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index);
 
 /* Fails if a read has, or if the job is cancelled. */
 bool bpn_check_rows(const BpnRows *rows);
+
+static inline double bpn_raw_weight(const BpnRows *rows, const double *raw)
+{
+    return rows->table->weighted ? raw[rows->raw_width - 1] : 1;
+}
+
+typedef void BpnRowVisitor(void *context, int piece, int64_t row, const double *raw);
+
+/*
+ * Cuts the rows into equal pieces, which the job's threads visit side by side, each in order. Sums
+ * that are kept for each piece therefore do not depend on the threads.
+ */
+bool bpn_visit_rows(const BpnRows *rows, int pieces, BpnRowVisitor *visit, void *context);
 
 #endif

@@ -4,7 +4,6 @@
 #define SENTINEL_SHARE 0.2
 #define SENTINEL_DISTANCE 20 /* in quartile ranges of the other values */
 #define SWOLLEN 4
-#define WILD_DISTANCE 50 /* in distances of the tails from the median */
 
 double bpn_quantile(const BpnValueStats *stats, double share)
 {
@@ -102,18 +101,4 @@ BpnSpread bpn_guarded_spread(const BpnValueStats *stats)
     clipped.scale /= sqrt(stats->sample_count);
     /* An element that is nearly always the same has nothing but its outliers to go by. */
     return clipped.scale > 0 && plain.scale > SWOLLEN * clipped.scale ? clipped : plain;
-}
-
-bool bpn_has_wild_value(const BpnValueStats *stats)
-{
-    double median = bpn_quantile(stats, 0.5);
-    double range = bpn_quantile(stats, 0.75) - bpn_quantile(stats, 0.25);
-    double low;
-    double high;
-
-    if (stats->sample_count < 10 || range == 0 || stats->deviation < 2 * range)
-        return false;
-    find_tails(stats, &low, &high);
-    return fmax(stats->max - median, median - stats->min) >
-           WILD_DISTANCE * fmax(high - median, median - low);
 }

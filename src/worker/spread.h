@@ -20,7 +20,4 @@ BpnSpread bpn_quartile_spread(const BpnValueStats *stats);
 /* The mean and the deviation, unless outliers have swollen them. */
 BpnSpread bpn_guarded_spread(const BpnValueStats *stats);
 
-/* Whether some value lies far beyond even the tails of the rest. */
-bool bpn_has_wild_value(const BpnValueStats *stats);
-
 #endif

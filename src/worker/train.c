@@ -1,61 +1,42 @@
-/* A training job: fit the encoder, settle the options, train each candidate and keep the best. */
+/* A training job: fits the encoder, resolves the options, trains at some effort, and validates. */
 #include <string.h>
 
 #include "worker/assess.h"
 #include "worker/defaults.h"
 #include "worker/fit.h"
-#include "worker/loop.h"
+#include "worker/group.h"
+#include "worker/recipes.h"
+#include "worker/search.h"
 #include "worker/serve.h"
+#include "worker/thorough.h"
 #include "worker/weights.h"
+#include "worker/wild.h"
 
-typedef struct Training {
-    BpnJob *job;
-    BpnTrainRequest request;
-    BpnTrainResult result;
-    BpnTrainingRows rows;
-    BpnRows validation_rows;
-    BpnSurvey survey;
-    BpnDataShape shape;
-    BpnPredictor base; /* what all candidates share: everything but the network and its weights */
-    BpnNetwork *networks; /* one a candidate */
-    bool *trained;
-    BpnChosenDevice device;
-    int ensemble;
-    double deadline;
-    double best_loss;
-    BpnArena winner; /* holds the result's weights and history */
-    double timed_until;
-} Training;
-
-/* Candidates that train side by side in one session. */
-typedef struct Group {
-    int count;
-    int candidates[BPN_MAX_MEMBERS];
-    BpnMember members[BPN_MAX_MEMBERS];
-    BpnPlan plan;
-    BpnRun run;
-    BpnFeed feed;
-    BpnSession *session;
-    BpnArena arena;
-} Group;
-
-static void record_timing(Training *training, BpnTiming timing)
+/* The backend has settled the effort unless the device is to decide. */
+static bool settle_effort(BpnTraining *training)
 {
-    double now = bpn_now();
+    BpnJob *job = training->job;
+    BpnOptions *options = training->request.candidates;
 
-    training->result.timings[timing] += now - training->timed_until;
-    training->timed_until = now;
+    if (bpn_option_is_set(options, BPN_OPT_EFFORT))
+        return true;
+    if (!bpn_choose_device(job, job->hello.settings.device, INFINITY, INFINITY, &training->device))
+        return false;
+    bpn_set_option(options, BPN_OPT_EFFORT,
+                   training->device.device == BPN_DEVICE_CUDA ? BPN_EFFORT_THOROUGH
+                                                              : BPN_EFFORT_FAST);
+    return true;
 }
 
-static bool fit(Training *training)
+static bool survey_rows(BpnTraining *training)
 {
     BpnJob *job = training->job;
     const BpnTrainRequest *request = &training->request;
     const BpnOptions *options = request->candidates;
     BpnRows *rows = &training->rows.table;
-    BpnPredictor *base = &training->base;
-
-    BpnSurvey later;
+    bool guards_targets =
+        request->head == BPN_HEAD_VALUES && options->encoding == BPN_ENCODING_AUTO &&
+        options->output_activation == BPN_LINEAR && !bpn_option_is_set(options, BPN_OPT_LOSS);
 
     training->rows.validation = request->validation ? &training->validation_rows : NULL;
     if (!bpn_open_rows(job, &request->table, 0, rows) ||
@@ -67,6 +48,20 @@ static bool fit(Training *training)
         return BPN_FAIL(&job->error, BPN_ERR_DATA,
                         "Give some rows a weight above 0, and none a huge one.",
                         "the weights of option \"weight_column\" have no usable sum");
+    if (guards_targets &&
+        !bpn_limit_wild_targets(rows, &training->survey, &training->result.wild_targets))
+        return false;
+    return !rows->target_limits || bpn_survey_rows(rows, request->class_weights, &training->survey);
+}
+
+static bool fit_base(BpnTraining *training)
+{
+    const BpnTrainRequest *request = &training->request;
+    const BpnOptions *options = request->candidates;
+    const BpnRows *rows = &training->rows.table;
+    BpnPredictor *base = &training->base;
+    BpnSurvey later;
+
     if (request->warm_start)
         *base = *request->warm_start;
     base->head.kind = request->head;
@@ -80,35 +75,118 @@ static bool fit(Training *training)
         return true;
     return (!request->validation || bpn_survey_rows(training->rows.validation, NULL, &later)) &&
            bpn_fit_encoder(rows, &training->survey, request->validation ? &later : NULL,
-                           options->encoding, &base->encoder);
+                           options->encoding, bpn_binning(request), &base->encoder) &&
+           bpn_fit_head(rows, &training->survey, options, &base->head);
 }
 
-static BpnPredictor candidate_predictor(const Training *training, int candidate)
+static BpnDataShape data_shape(const BpnTraining *training)
 {
-    BpnPredictor predictor = training->base;
+    const BpnTrainRequest *request = &training->request;
+    const BpnHead *head = &training->base.head;
 
-    predictor.network = training->networks[candidate];
-    predictor.member_count = training->ensemble;
-    return predictor;
+    return (BpnDataShape){
+        .rows = request->table.rows,
+        .slots = training->base.encoder.slot_count,
+        .inputs = training->base.encoder.input_count,
+        .outputs = head->outputs,
+        .head = head->kind,
+        .warm = request->warm_start != NULL,
+        .can_hold_out =
+            !request->validation && (!bpn_has_classes(head) || request->table.rows > head->outputs),
+    };
 }
 
-static bool settle_candidate(Training *training, int candidate)
+static bool list_candidates(BpnTraining *training)
+{
+    const BpnTrainRequest *request = &training->request;
+    BpnDataShape shape = data_shape(training);
+    BpnCandidate *candidates = BPN_JOB_NEW(training->job, BpnCandidate,
+                                           BPN_MAX(request->candidate_count, BPN_MOST_RECIPES));
+
+    if (!candidates)
+        return false;
+    training->candidates = candidates;
+    for (int c = 0; c < request->candidate_count; c++)
+        training->candidate_count +=
+            bpn_apply_recipes(&shape, &request->candidates[c], bpn_shapes_inputs(request),
+                              candidates + training->candidate_count);
+    training->ensemble =
+        request->warm_start ? request->warm_start->member_count : (int)candidates->options.ensemble;
+    return true;
+}
+
+static bool hold_out(BpnTraining *training)
+{
+    const BpnTrainRequest *request = &training->request;
+    BpnTrainingRows *rows = &training->rows;
+    const BpnOptions *options = &training->candidates->options;
+
+    if (!bpn_hold_out(&rows->table, &training->survey,
+                      request->validation ? 0 : options->validation, training->ensemble,
+                      (uint64_t)options->seed, &rows->holdout))
+        return false;
+    rows->train_count = request->table.rows - rows->holdout.count;
+    rows->validation_count = request->validation ? request->validation->rows : rows->holdout.count;
+    if (rows->validation_count > 0 || training->candidate_count == 1)
+        return true;
+    if (options->effort == BPN_EFFORT_THOROUGH &&
+        !bpn_option_is_set(request->candidates, BPN_OPT_VALIDATION)) {
+        training->candidate_count = 1; /* there are too few rows to choose by */
+        return true;
+    }
+    return BPN_FAIL(&training->job->error, BPN_ERR_OPTION,
+                    "Set \"validation\" or \"validation_query\".",
+                    "option \"%s\" needs validation rows to choose by",
+                    options->effort == BPN_EFFORT_THOROUGH ? "effort" : "search");
+}
+
+static bool count_statistics(BpnTraining *training)
+{
+    BpnPredictor *base = &training->base;
+    bool wanted = false;
+
+    for (int c = 0; c < training->candidate_count; c++)
+        wanted |= training->candidates[c].recipe.statistics;
+    if (training->request.warm_start && training->candidates->options.epochs > 0)
+        return bpn_recount_statistics(&training->rows.table, &training->survey, &base->head,
+                                      &training->rows.holdout, &base->encoder,
+                                      &training->statistics);
+    return !wanted ||
+           bpn_add_statistics(&training->rows.table, &training->survey, &base->head,
+                              &training->rows.holdout, &base->encoder, &training->statistics);
+}
+
+/* Candidates that see the same inputs share a view, and so can share a session. */
+static bool give_view(BpnTraining *training, BpnCandidate *candidate)
+{
+    BpnRecipe *recipe = &candidate->recipe;
+
+    recipe->statistics &= training->statistics.slot_count > 0;
+    for (const BpnCandidate *other = training->candidates; other < candidate; other++)
+        if (other->recipe.bins == recipe->bins && other->recipe.statistics == recipe->statistics) {
+            candidate->view = other->view;
+            return true;
+        }
+    return bpn_make_view(training->job, &training->base.encoder, &training->survey,
+                         &training->statistics,
+                         bpn_shapes_inputs(&training->request) ? recipe : NULL, &candidate->view);
+}
+
+static bool give_network(BpnTraining *training, BpnCandidate *candidate)
 {
     BpnJob *job = training->job;
-    BpnOptions *options = &training->request.candidates[candidate];
-    BpnNetwork *network = &training->networks[candidate];
+    BpnNetwork *network = &candidate->network;
     const BpnPredictor *warm = training->request.warm_start;
+    BpnDataShape shape = data_shape(training);
 
-    bpn_resolve_options(&training->shape, options);
-    if (candidate == 0)
-        training->ensemble = warm ? warm->member_count : (int)options->ensemble;
-    if (!bpn_build_network(&training->shape, options, network, &job->error))
+    if (!bpn_build_network(&shape, &candidate->options, network, &job->error))
         return false;
-    if (warm)
+    if (warm) {
         memcpy(network->layers, warm->network.layers, sizeof network->layers);
-    network->layer_count = warm ? warm->network.layer_count : network->layer_count;
+        network->layer_count = warm->network.layer_count;
+    }
 
-    BpnPredictor predictor = candidate_predictor(training, candidate);
+    BpnPredictor predictor = bpn_candidate_predictor(training, candidate);
     int64_t parameters = bpn_parameter_count(network) * training->ensemble;
     int64_t most = BPN_MIN(BPN_MAX_WEIGHT_BYTES, job->hello.settings.memory_limit) /
                    (int64_t)bpn_real_size(predictor.fp64);
@@ -123,84 +201,37 @@ static bool settle_candidate(Training *training, int candidate)
     return bpn_check_initial_weights(&training->request, &predictor, &job->error);
 }
 
-static bool settle_options(Training *training)
+static bool prepare(BpnTraining *training)
 {
-    const BpnTrainRequest *request = &training->request;
-    const BpnRows *rows = &training->rows.table;
-    BpnHead *head = &training->base.head;
-
-    training->shape = (BpnDataShape){
-        .rows = request->table.rows,
-        .slots = training->base.encoder.slot_count,
-        .inputs = training->base.encoder.input_count,
-        .outputs = head->outputs,
-        .head = head->kind,
-        .has_wild_target = bpn_has_wild_target(rows, &training->survey, request->candidates),
-        .warm = request->warm_start != NULL,
-        .can_hold_out =
-            !request->validation && (!bpn_has_classes(head) || request->table.rows > head->outputs),
-    };
-    for (int c = 0; c < request->candidate_count; c++)
-        if (!settle_candidate(training, c))
-            return false;
-    return request->warm_start || bpn_fit_head(rows, &training->survey, request->candidates, head);
-}
-
-static uint64_t seed_of(const BpnOptions *options)
-{
-    return (uint64_t)options->seed;
-}
-
-static bool split_rows(Training *training)
-{
-    const BpnTrainRequest *request = &training->request;
-    BpnTrainingRows *rows = &training->rows;
-    const BpnOptions *options = request->candidates;
-    BpnRowLayout layout = {0, training->shape.slots, bpn_has_classes(&training->base.head),
-                           request->table.weighted};
-
-    for (int32_t c = 0; layout.classified && c < training->shape.outputs; c++)
-        layout.weighted |= request->class_weights[c] != 1;
-    layout.width = layout.slots + rows->table.target_values + layout.weighted;
-    rows->preparation = (BpnPreparation){&training->base, layout, 1 / training->survey.mean_weight};
-    if (!bpn_hold_out(&rows->table, &training->survey,
-                      request->validation ? 0 : options->validation, training->ensemble,
-                      seed_of(options), &rows->holdout))
+    if (!settle_effort(training) || !survey_rows(training) || !fit_base(training) ||
+        !list_candidates(training) || !hold_out(training) || !count_statistics(training))
         return false;
-    rows->train_count = request->table.rows - rows->holdout.count;
-    rows->validation_count = request->validation ? request->validation->rows : rows->holdout.count;
-    if (request->candidate_count > 1 && rows->validation_count == 0)
-        return BPN_FAIL(&training->job->error, BPN_ERR_OPTION,
-                        "Set \"validation\" or \"validation_query\".",
-                        "option \"search\" needs validation rows to choose by");
+    for (int c = 0; c < training->candidate_count; c++)
+        if (!give_view(training, &training->candidates[c]) ||
+            !give_network(training, &training->candidates[c]))
+            return false;
     return true;
 }
 
-static int64_t batch_size_of(const Training *training, const BpnOptions *options)
+static bool choose_device(BpnTraining *training)
 {
-    return BPN_MIN(options->batch_size, training->rows.train_count);
-}
-
-static bool choose_device(Training *training)
-{
-    BpnTrainRequest *request = &training->request;
+    BpnCandidate *end = training->candidates + training->candidate_count;
+    int64_t rows = training->rows.train_count;
     double step_work = 0;
     double total_work = 0;
 
-    for (int c = 0; c < request->candidate_count; c++) {
-        double row_work =
-            3.0 * (double)bpn_parameter_count(&training->networks[c]) * training->ensemble;
+    for (const BpnCandidate *candidate = training->candidates; candidate < end; candidate++) {
+        double row_work = bpn_row_work(candidate) * training->ensemble;
 
         step_work =
-            fmax(step_work, row_work * (double)batch_size_of(training, &request->candidates[c]));
-        total_work +=
-            row_work * (double)training->rows.train_count * (double)request->candidates[c].epochs;
+            fmax(step_work, row_work * (double)BPN_MIN(candidate->options.batch_size, rows));
+        total_work += row_work * (double)rows * (double)candidate->options.epochs;
     }
     if (!bpn_choose_device(training->job, training->job->hello.settings.device, step_work,
                            total_work, &training->device))
         return false;
-    for (int c = 0; c < request->candidate_count; c++) {
-        BpnOptions *options = &request->candidates[c];
+    for (BpnCandidate *candidate = training->candidates; candidate < end; candidate++) {
+        BpnOptions *options = &candidate->options;
 
         bpn_set_option(options, BPN_OPT_DEVICE, training->device.device);
         if (training->device.device == BPN_DEVICE_CPU)
@@ -210,260 +241,78 @@ static bool choose_device(Training *training)
     return true;
 }
 
-static bool can_share_session(const Training *training, int a, int b)
+static void lay_out_rows(BpnTraining *training)
 {
-    const BpnOptions *options = training->request.candidates;
+    const BpnHead *head = &training->base.head;
+    const BpnStatistics *statistics = &training->statistics;
+    BpnTrainingRows *rows = &training->rows;
+    BpnRowLayout layout = {.slots = training->base.encoder.slot_count +
+                                    rows->holdout.folds * statistics->slot_count,
+                           .classified = bpn_has_classes(head),
+                           .weighted = training->request.table.weighted};
 
-    for (int o = 0; o < BPN_OPTIONS; o++)
-        if (!(bpn_option_table[o].flags & BPN_SIDE_BY_SIDE) && bpn_option_is_set(&options[a], o) &&
-            bpn_get_option(&options[a], o) != bpn_get_option(&options[b], o))
-            return false;
-    return memcmp(&training->networks[a], &training->networks[b], sizeof(BpnNetwork)) == 0;
+    for (int32_t c = 0; layout.classified && c < head->outputs; c++)
+        layout.weighted |= head->class_weights[c] != 1;
+    layout.width = layout.slots + rows->table.target_values + layout.weighted;
+    rows->preparation = (BpnPreparation){&training->base, layout, 1 / training->survey.mean_weight,
+                                         statistics->slot_count > 0 ? statistics : NULL};
 }
 
-static void add_to_group(const Training *training, int candidate, Group *group)
+/* Networks that share streamed blocks share their training rows, so then all hold out one fold. */
+static void plan_rows(BpnTraining *training)
 {
-    const BpnOptions *options = &training->request.candidates[candidate];
-
-    group->candidates[group->count++] = candidate;
-    for (int m = 0; m < training->ensemble; m++)
-        group->members[group->plan.member_count++] = (BpnMember){
-            .seed = bpn_random(~seed_of(options), (uint64_t)m),
-            .learning_rate = options->learning_rate,
-            .momentum = options->momentum,
-            .beta1 = options->beta1,
-            .beta2 = options->beta2,
-            .l2 = options->l2,
-            .weight_decay = options->weight_decay,
-            .dropout = options->dropout,
-        };
-}
-
-/* Gathers, from `first` on, the candidates that can join it without crowding out the rows. */
-static bool plan_group(Training *training, int first, Group *group)
-{
-    BpnJob *job = training->job;
-    const BpnOptions *options = &training->request.candidates[first];
-    BpnPlan *plan = &group->plan;
-    int64_t batch_size = batch_size_of(training, options);
-
-    *plan = (BpnPlan){
-        .network = training->networks[first],
-        .inputs = training->base.encoder.inputs,
-        .row = training->rows.preparation.layout,
-        .precision = options->precision,
-        .gpu = job->hello.settings.gpu,
-        .threads = job->threads,
-        .members = group->members,
-        .optimizer = options->optimizer,
-        .schedule = options->schedule,
-        .batch_size = batch_size,
-        .total_steps = bpn_divide_up(training->rows.train_count, batch_size) * options->epochs,
-        .is_cancelled = bpn_backend_has_gone,
-        .job = job,
-        .allow_fused = job->hello.settings.enable_fused,
-    };
-    add_to_group(training, first, group);
-    if (!bpn_size_block(&training->rows, &training->device, plan))
-        return bpn_over_memory_limit(job, &training->device, plan);
-    for (int c = first + 1; c < training->request.candidate_count; c++) {
-        BpnPlan larger = *plan;
-
-        larger.member_count += training->ensemble;
-        if (!training->trained[c] && larger.member_count <= BPN_MAX_MEMBERS &&
-            can_share_session(training, first, c) &&
-            training->device.engine->memory_needed(&larger) <= training->device.memory_limit)
-            add_to_group(training, c, group);
-    }
-    return true;
-}
-
-static void start_weights(const Training *training, const Group *group, int member,
-                          void *parameters)
-{
-    int candidate = group->candidates[member / training->ensemble];
-    BpnPredictor predictor = candidate_predictor(training, candidate);
-
-    bpn_start_weights(&training->request, &predictor,
-                      training->request.candidates[candidate].preset, member % training->ensemble,
-                      group->members[member].seed, parameters);
-}
-
-static bool train_group(Training *training, Group *group)
-{
-    BpnJob *job = training->job;
-    const BpnEngine *engine = training->device.engine;
-    const BpnPlan *plan = &group->plan;
-    void *parameters = bpn_allocate(&group->arena, bpn_parameter_count(&plan->network),
-                                    bpn_real_size(training->base.fp64));
-
-    if (!parameters)
-        return bpn_out_of_memory(&job->error);
-    group->session = engine->open(plan, &job->error);
-    if (!group->session)
-        return false;
-    for (int m = 0; m < plan->member_count; m++) {
-        start_weights(training, group, m, parameters);
-        if (!engine->write_weights(group->session, m, parameters) || !bpn_poll_job(job))
-            return false;
-    }
-    if (!bpn_open_feed(&training->rows, engine, group->session, plan, training->ensemble,
-                       &group->arena, &group->feed))
-        return false;
-    record_timing(training, BPN_TIME_LOAD);
-    if (!bpn_run_epochs(&group->run))
-        return false;
-    record_timing(training, BPN_TIME_TRAIN);
-    return true;
-}
-
-/* Makes a group's entry the result. Without a session, its weights are the starting ones. */
-static bool keep_winner(Training *training, const Group *group, int entry)
-{
-    BpnJob *job = training->job;
-    BpnTrainResult *result = &training->result;
-    BpnPredictor *predictor = &result->predictor;
-    const BpnMemberState *states = group->run.members + (int64_t)entry * training->ensemble;
-    int64_t count = bpn_parameter_count(&group->plan.network);
-    size_t real_size = bpn_real_size(training->base.fp64);
-    int64_t epochs = 0;
-
-    bpn_arena_free(&training->winner);
-    result->winner = group->candidates[entry];
-    result->options = training->request.candidates[result->winner];
-    result->steps = group->run.steps;
-    result->streamed = group->feed.streams;
-    snprintf(result->path, sizeof result->path, "%s",
-             group->session ? training->device.engine->path(group->session) : "none");
-    for (int m = 0; m < training->ensemble; m++)
-        epochs += states[m].history.count;
-    result->history = (BpnHistory){0, BPN_NEW(&training->winner, BpnEpoch, epochs)};
-    *predictor = candidate_predictor(training, result->winner);
-    predictor->parameters = bpn_allocate(&training->winner, count * training->ensemble, real_size);
-    if (!predictor->parameters || !result->history.epochs)
-        return bpn_out_of_memory(&job->error);
-
-    for (int m = 0; m < training->ensemble; m++) {
-        void *parameters = bpn_member_parameters(predictor, m);
-        int member = entry * training->ensemble + m;
-
-        if (!group->session)
-            start_weights(training, group, member, parameters);
-        else if (!training->device.engine->read_weights(group->session, member, parameters))
-            return false;
-        if (group->session && !training->request.warm_start)
-            bpn_extend_trends(predictor, parameters);
-        if (!bpn_all_finite(parameters, count, real_size))
-            return bpn_diverged(job, states[m].epochs);
-        for (int32_t e = 0; e < states[m].history.count; e++)
-            result->history.epochs[result->history.count++] = states[m].history.epochs[e];
-    }
-    return true;
-}
-
-/* Candidates that must take turns share the time that is left. */
-static double group_deadline(const Training *training, const Group *group)
-{
-    double now = bpn_now();
-    int untrained = 0;
-
-    for (int c = 0; c < training->request.candidate_count; c++)
-        untrained += !training->trained[c];
-    return now + (training->deadline - now) * group->count / untrained;
-}
-
-static bool run_group(Training *training, int first, Group *group)
-{
-    BpnTrainResult *result = &training->result;
-    bool searching = training->request.candidate_count > 1;
-    int leader = -1;
-
-    if (!plan_group(training, first, group))
-        return false;
-    group->run = (BpnRun){.job = training->job,
-                          .feed = &group->feed,
-                          .plan = &group->plan,
-                          .options = &training->request.candidates[first],
-                          .ensemble = training->ensemble,
-                          .searching = searching,
-                          .rival_loss = training->best_loss,
-                          .deadline = group_deadline(training, group)};
-    if (group->plan.total_steps > 0) {
-        result->device_bytes =
-            BPN_MAX(result->device_bytes, training->device.engine->memory_needed(&group->plan));
-        if (!train_group(training, group))
-            return false;
-    }
-    for (int entry = 0; entry < group->count; entry++) {
-        BpnTrial trial = bpn_candidate_trial(&group->run, entry);
-
-        training->trained[group->candidates[entry]] = true;
-        result->trials[group->candidates[entry]] = trial;
-        if (trial.validation_loss < training->best_loss) {
-            training->best_loss = trial.validation_loss;
-            leader = entry;
+    lay_out_rows(training);
+    for (int c = 0; c < training->candidate_count && training->rows.holdout.folds > 1; c++)
+        if (!bpn_rows_fit(training, &training->candidates[c])) {
+            training->rows.holdout.folds = 1;
+            lay_out_rows(training);
         }
-    }
-    return leader < 0 || keep_winner(training, group, leader);
 }
 
-static bool train_candidates(Training *training)
-{
-    for (int c = 0; c < training->request.candidate_count; c++) {
-        Group group = {0};
-
-        if (training->trained[c])
-            continue;
-        bool done = run_group(training, c, &group);
-
-        if (group.session)
-            training->device.engine->close(group.session);
-        bpn_arena_free(&group.arena);
-        if (!done)
-            return false;
-    }
-    return isfinite(training->best_loss) ||
-           bpn_diverged(training->job, training->result.trials[0].epochs);
-}
-
-static bool train(Training *training)
+static bool train(BpnTraining *training)
 {
     BpnJob *job = training->job;
     BpnTrainResult *result = &training->result;
-    int32_t candidates = training->request.candidate_count;
+    const BpnOptions *asked = training->request.candidates;
 
     job->progress.rows = training->request.table.rows;
     training->timed_until = job->requested_at;
     training->best_loss = INFINITY;
-    training->networks = BPN_JOB_NEW(job, BpnNetwork, candidates);
-    training->trained = BPN_JOB_NEW(job, bool, candidates);
-    result->trial_count = candidates;
-    result->trials = BPN_JOB_NEW(job, BpnTrial, candidates);
-    if (!training->networks || !training->trained || !result->trials || !bpn_wait_for_permit(job) ||
-        !bpn_enter_phase(job, BPN_PHASE_PREPARING))
+    result->trial_count = training->request.candidate_count;
+    result->trials = BPN_JOB_NEW(job, BpnTrial, result->trial_count);
+    if (!result->trials || !bpn_wait_for_permit(job) || !bpn_enter_phase(job, BPN_PHASE_PREPARING))
         return false;
-    record_timing(training, BPN_TIME_WAIT);
-    training->deadline = bpn_option_is_set(training->request.candidates, BPN_OPT_MAX_SECONDS)
-                             ? bpn_now() + training->request.candidates->max_seconds
-                             : INFINITY;
+    bpn_record_timing(training, BPN_TIME_WAIT);
+    training->deadline =
+        bpn_option_is_set(asked, BPN_OPT_MAX_SECONDS) ? bpn_now() + asked->max_seconds : INFINITY;
     job->deadline = training->deadline;
+    if (!prepare(training))
+        return false;
+    bpn_record_timing(training, BPN_TIME_FIT);
+    if (!choose_device(training))
+        return false;
+    plan_rows(training);
 
-    if (!fit(training) || !settle_options(training) || !split_rows(training))
+    bool mixes = asked->effort == BPN_EFFORT_THOROUGH && training->candidate_count > 1 &&
+                 training->candidates->options.epochs > 0;
+
+    training->candidate_count = mixes ? training->candidate_count : result->trial_count;
+    if (!(mixes ? bpn_train_thoroughly(training) : bpn_train_candidates(training)))
         return false;
-    record_timing(training, BPN_TIME_FIT);
-    if (!choose_device(training) || !train_candidates(training))
-        return false;
+
+    /* The metrics are of the targets as they are. */
+    training->rows.table.target_limits = NULL;
     if (training->rows.validation_count > 0 &&
         !bpn_assess(&training->rows, &training->survey, &training->device,
                     training->request.positive_class, result))
         return false;
-    record_timing(training, BPN_TIME_VALIDATE);
+    bpn_record_timing(training, BPN_TIME_VALIDATE);
     return true;
 }
 
 bool bpn_serve_training(BpnJob *job)
 {
-    Training *training = BPN_JOB_NEW(job, Training, 1);
+    BpnTraining *training = BPN_JOB_NEW(job, BpnTraining, 1);
 
     if (!training)
         return false;
@@ -473,6 +322,6 @@ bool bpn_serve_training(BpnJob *job)
                                            &training->request) &&
                   train(training) && bpn_finish_job(job, bpn_code_train_result, &training->result);
 
-    bpn_arena_free(&training->winner);
+    bpn_arena_free(&training->kept);
     return served;
 }

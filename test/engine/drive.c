@@ -192,7 +192,7 @@ bool engine_predict(const BpnEngine *engine, const Problem *problem, Manner mann
     int64_t units = bpn_output_layer(&drive.plan.network)->units;
 
     drive.plan.members = NULL;
-    drive.plan.batch_size = drive.plan.total_steps = 0;
+    drive.plan.batch_size = 0;
     drive.plan.row = (BpnRowLayout){.width = drive.plan.row.slots, .slots = drive.plan.row.slots};
     bool ok = start(&drive) && write_rows(&drive, 0);
 

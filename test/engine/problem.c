@@ -280,7 +280,7 @@ Problem *new_problem(const Recipe *recipe, Random *random)
         .optimizer = recipe->optimizer,
         .schedule = recipe->schedule,
         .batch_size = recipe->batch_size,
-        .total_steps = recipe->passes * steps_a_pass(recipe),
+
         .allow_fused = recipe->allow_fused};
     problem->rows = allocate(rows * problem->plan.row.width, sizeof(double));
     problem->lists = allocate(recipe->members * rows, sizeof(uint32_t));
@@ -326,6 +326,7 @@ BpnSteps whole_pass(const Problem *problem, int pass)
     const Recipe *recipe = &problem->recipe;
 
     return (BpnSteps){.first_step = pass * steps_a_pass(recipe),
+                      .total_steps = recipe->passes * steps_a_pass(recipe),
                       .pass = pass,
                       .pass_rows = recipe->training_rows,
                       .rows = recipe->training_rows,

@@ -325,7 +325,7 @@ typedef struct Learner {
 static void update(const Walk *walk, const BpnMember *member, double k, Learner *learner)
 {
     const BpnPlan *plan = &walk->problem->plan;
-    double steps = (double)plan->total_steps;
+    double steps = (double)whole_pass(walk->problem, 0).total_steps;
     double rate = member->learning_rate;
     double unbias1 = 1 - pow(member->beta1, k);
     double unbias2 = 1 - pow(member->beta2, k);

@@ -150,14 +150,18 @@ void bpn_advise_on_labels(const BpnScan *scan)
     notify(&lumped, "rare or new categories share one input", NULL);
 }
 
-void bpn_advise_on_result(const BpnTrainResult *result, const BpnOptions *asked)
+void bpn_advise_on_result(const BpnTrainResult *result)
 {
-    if (!bpn_option_is_set(asked, BPN_OPT_LOSS) && result->predictor.network.loss == BPN_HUBER)
-        ereport(
-            NOTICE,
-            errmsg("the target has a value far from all the others, so the loss is \"huber\""),
-            errhint(
-                "If that value is a mistake, leave its row out: it also distorts the metrics."));
+    if (result->wild_targets > 0)
+        ereport(NOTICE,
+                errmsg_plural("%d value of the target is far from all the others, and was learned "
+                              "as the nearest of those",
+                              "%d values of the target are far from all the others, and were "
+                              "learned as the nearest of those",
+                              result->wild_targets, result->wild_targets),
+                errhint("A mistake also distorts the metrics, so leave its row out. To learn such "
+                        "a value as it is, set \"loss\" to \"mse\"."));
+
     /*
      * Each member keeps the epoch that did best on these rows, which gains a little by luck alone.
      */

@@ -9,7 +9,6 @@ void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model);
 
 void bpn_advise_on_labels(const BpnScan *scan);
 
-/* `asked` are the options as they went to the worker. */
-void bpn_advise_on_result(const BpnTrainResult *result, const BpnOptions *asked);
+void bpn_advise_on_result(const BpnTrainResult *result);
 
 #endif

@@ -284,6 +284,24 @@ static void take_initial_weights(BpnGivenOptions *given)
             (BpnHiddenLayer){given->initial_layers[l].units, 0, BPN_SAME_ACTIVATION};
 }
 
+/* Someone who describes the network or its training gets just that. Otherwise the device decides.
+ */
+static void settle_effort(BpnGivenOptions *given)
+{
+    static const BpnOption rivals[] = {BPN_OPT_SEARCH, BPN_OPT_WARM_START, BPN_OPT_INITIAL_WEIGHTS};
+
+    for (size_t r = 0; r < lengthof(rivals); r++)
+        if (given->candidates->effort == BPN_EFFORT_THOROUGH && given->json[rivals[r]])
+            bpn_refuse_option(
+                BPN_OPT_EFFORT,
+                psprintf("cannot be \"thorough\" with \"%s\"", bpn_option_table[rivals[r]].key),
+                "Leave out one of the two.");
+    for (int o = 0; o < BPN_OPTIONS; o++)
+        for (int c = 0; c < given->candidate_count; c++)
+            if (given->json[o] && !(bpn_option_table[o].flags & BPN_ANY_EFFORT))
+                bpn_option_default(&given->candidates[c], BPN_OPT_EFFORT, BPN_EFFORT_FAST);
+}
+
 BpnGivenOptions bpn_parse_options(Jsonb *options)
 {
     JsonbValue *object = bpn_json_root(options);
@@ -311,6 +329,7 @@ BpnGivenOptions bpn_parse_options(Jsonb *options)
     if (given.json[BPN_OPT_SEARCH])
         expand_search(&given);
     refuse_idle_options(&given);
+    settle_effort(&given);
     for (int c = 0; c < given.candidate_count; c++)
         check_size(&given.candidates[c]);
     if (!given.json[BPN_OPT_WARM_START])

@@ -84,6 +84,30 @@ static void add_trials(BpnJson *json, const BpnTrainingRecord *record)
     bpn_json_end(json);
 }
 
+static void add_recipes(BpnJson *json, const BpnTrainingRecord *record)
+{
+    static const BpnOption varied[] = {BPN_OPT_LEARNING_RATE, BPN_OPT_WEIGHT_DECAY,
+                                       BPN_OPT_DROPOUT};
+
+    bpn_json_begin_array(json, "recipes");
+    for (int r = 0; r < record->result->recipe_count; r++) {
+        const BpnRecipeTrial *trial = &record->result->recipes[r];
+
+        bpn_json_begin_object(json, NULL);
+        bpn_json_number(json, "bins", trial->recipe.bins);
+        bpn_json_bool(json, "statistics", trial->recipe.statistics);
+        bpn_json_number(json, "gate_rate", trial->recipe.gate_rate);
+        bpn_json_number(json, "gate_penalty", trial->recipe.gate_penalty);
+        bpn_json_number(json, "column_dropout", trial->recipe.column_dropout);
+        for (size_t v = 0; v < lengthof(varied); v++)
+            add_option(json, record->options, &trial->options, varied[v]);
+        bpn_json_number(json, "validation_loss", trial->validation_loss);
+        bpn_json_number(json, "kept", trial->kept);
+        bpn_json_end(json);
+    }
+    bpn_json_end(json);
+}
+
 static void add_timings(BpnJson *json, const BpnTrainingRecord *record)
 {
     static const char *const names[BPN_TIMINGS] = {"wait", "fit", "load", "train", "validate"};
@@ -147,6 +171,7 @@ char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record)
     add_options(&json, record);
     add_timings(&json, record);
     add_trials(&json, record);
+    add_recipes(&json, record);
     bpn_json_string(&json, "path", result->path);
     bpn_json_bool(&json, "streamed", result->streamed);
     bpn_json_number(&json, "steps", (double)result->steps);

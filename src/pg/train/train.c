@@ -210,7 +210,7 @@ Datum bpn_train(PG_FUNCTION_ARGS)
     if (!training.warm_start)
         bpn_advise_on_columns(training.scan, &training.model);
     bpn_advise_on_labels(training.scan);
-    bpn_advise_on_result(&training.result, training.options.candidates);
+    bpn_advise_on_result(&training.result);
     record.seconds = seconds_now() - started;
     training.model.summary = bpn_write_summary(&training.model, &record);
 

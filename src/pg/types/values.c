@@ -17,7 +17,6 @@
 #include "utils/guc.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
-#include "utils/pg_locale.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -121,10 +120,9 @@ BpnReader bpn_reader(Oid type, const char *column)
 
 int32 bpn_session_extra_money_decimals(void)
 {
-    /* As for the type itself, a locale that names no plausible number means two. */
-    unsigned char decimals = PGLC_localeconv()->frac_digits;
+    Datum nothing = DirectFunctionCall1(cash_numeric, CashGetDatum(0));
 
-    return decimals <= 10 ? decimals - 2 : 0;
+    return DatumGetInt32(DirectFunctionCall1(numeric_scale, nothing)) - 2;
 }
 
 BpnReader bpn_model_reader(Oid type, const char *column, int32 extra_money_decimals)

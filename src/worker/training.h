@@ -1,0 +1,60 @@
+/* The state of a training job, as train.c prepares it for search.c or thorough.c. */
+#ifndef BPN_TRAINING_H
+#define BPN_TRAINING_H
+
+#include "worker/feed.h"
+#include "worker/view.h"
+
+/* One way to train the model's networks. */
+typedef struct BpnCandidate {
+    BpnOptions options; /* resolved */
+    BpnRecipe recipe;
+    BpnView view;
+    BpnNetwork network; /* as the model would store it */
+
+    /* Options that were given mean exactly what the manual says, so these are only for "auto". */
+    bool anneals_in_time;
+    bool dropout_fades;
+} BpnCandidate;
+
+typedef struct BpnTraining {
+    BpnJob *job;
+    BpnTrainRequest request;
+    BpnTrainResult result;
+    BpnTrainingRows rows;
+    BpnRows validation_rows;
+    BpnSurvey survey;
+    BpnStatistics statistics;
+    BpnPredictor base; /* what all candidates share: everything but the network and its weights */
+
+    int candidate_count;
+    BpnCandidate *candidates;
+    int ensemble; /* the networks in the model */
+    BpnChosenDevice device;
+    double deadline;
+    double best_loss; /* of a search so far */
+    BpnArena kept;    /* holds the result's weights and history */
+    double timed_until;
+} BpnTraining;
+
+/* The model that a candidate would make, without its weights. */
+static inline BpnPredictor bpn_candidate_predictor(const BpnTraining *training,
+                                                   const BpnCandidate *candidate)
+{
+    BpnPredictor predictor = training->base;
+
+    predictor.network = candidate->network;
+    predictor.member_count = training->ensemble;
+    return predictor;
+}
+
+/* Puts the time since the last call down to one part of the job. */
+static inline void bpn_record_timing(BpnTraining *training, BpnTiming timing)
+{
+    double now = bpn_now();
+
+    training->result.timings[timing] += now - training->timed_until;
+    training->timed_until = now;
+}
+
+#endif
