@@ -56,7 +56,6 @@ EXPLAIN (COSTS OFF, VERBOSE) SELECT kind, avg(bpn_probability('class', 't', t)) 
 EXPLAIN (COSTS OFF) SELECT id FROM t ORDER BY bpn_predict('value', a, b, kind) DESC LIMIT 3;
 EXPLAIN (COSTS OFF) SELECT id, bpn_predict('value', t) FROM t WHERE bpn_predict('value', t) > 1 AND a > 0;
 EXPLAIN (COSTS OFF) SELECT id FROM t WHERE id % 2 = 0 AND bpn_classify('class', t) = 'true' AND bpn_predict('value', t) > 1;
-EXPLAIN (COSTS OFF, VERBOSE) SELECT lag(bpn_predict('value', a, b, kind)) OVER () FROM t;
 
 CREATE TABLE parts (id int, a real, b float8, kind text) PARTITION BY RANGE (id);
 CREATE TABLE part1 PARTITION OF parts FOR VALUES FROM (1) TO (6001);

@@ -83,13 +83,16 @@ EXCEPTION WHEN OTHERS THEN
     RETURN format('ERROR %s after %s rows: %s', SQLSTATE, cardinality(rows), SQLERRM);
 END $$;
 
--- How many blocks the worker predicts for a statement. A cursor's query is stopped early instead.
+-- How many blocks the worker predicts for a statement, or how many jobs a cursor has on its way.
 CREATE FUNCTION blocks(statement text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     plan jsonb;
 BEGIN
-    EXECUTE 'EXPLAIN (ANALYZE, VERBOSE, TIMING OFF, FORMAT JSON) ' ||
-            regexp_replace(statement, '^DECLARE .* CURSOR FOR (.*)', '\1 LIMIT 5000') INTO plan;
+    IF statement LIKE 'DECLARE%' THEN
+        EXECUTE statement || '; MOVE 600 IN c';
+        RETURN count(*) FROM bpn_jobs WHERE pid = pg_backend_pid() AND phase = 'predicting';
+    END IF;
+    EXECUTE 'EXPLAIN (ANALYZE, VERBOSE, TIMING OFF, FORMAT JSON) ' || statement INTO plan;
     RETURN coalesce(sum(n::int), 0) FROM jsonb_path_query(plan, 'strict $.** ? (exists(@.Blocks)).Blocks') n;
 END $$;
 
@@ -106,13 +109,12 @@ EXCEPTION WHEN SQLSTATE 'UNDO0' THEN
     RETURN answer;
 END $$;
 
-CREATE FUNCTION compare(setup text, statement text, result text) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION compare(setup text, statement text, result text, faulty boolean) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     run text := format('run(%L, %L)', statement, result);
     off text := undone(setup || '; SET bpn.enable_batch = off', run);
 BEGIN
     RETURN jsonb_build_object(
         'off', off, 'on', undone(setup, run),
-        'blocks', CASE WHEN off !~ '^ERROR' AND statement !~ '^DECLARE.*(checked|Infinity|1 /)'
-                       THEN undone(setup, format('blocks(%L)', statement))::int END);
+        'blocks', CASE WHEN NOT faulty THEN undone(setup, format('blocks(%L)', statement))::int END);
 END $$;

@@ -26,14 +26,14 @@ for my $shape (shapes())
 	my @cases = map { make_case($shape, $_ > 1) } 1 .. $rounds;
 	my $script = join '', map {
 		my $arguments = join ', ', map { literal($_) } @$_{qw(setup statement result)};
-		"SELECT compare($arguments);\n"
+		"SELECT compare($arguments, ${\ ($_->{fault} ? 'true' : 'false')});\n"
 	} @cases;
 	my @verdicts = map { JSON::PP->new->decode($_) } split /\n/, query($node, $script);
 
 	for my $c (0 .. $#cases)
 	{
 		my ($case, $verdict) = ($cases[$c], $verdicts[$c]);
-		my $failed = $verdict->{off} =~ /^ERROR/;
+		my $failed = $verdict->{off} =~ /^ERROR (?!24000)/;    # but for CURRENT OF past the last row
 
 		is($verdict->{on}, $verdict->{off}, "$shape $c: the same")
 		  or diag "$case->{setup};\n$case->{statement};\n$case->{result}";
