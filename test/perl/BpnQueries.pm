@@ -170,9 +170,14 @@ sub other
 		$wild ? ("kind LIKE '%1'", 'b > 0', 'id < 0', 'a > (SELECT -0.5)', 'id NOT IN (SELECT g FROM groups)') : ());
 }
 
-my @tables = qw(t t parts parent secured watched);
+# A cursor over tables that inherit is not batched, so that WHERE CURRENT OF can find its row.
+sub tables
+{
+	return (qw(t t parts secured watched), $wild ? 'parent' : ());
+}
+
 my %blanks = (
-	SOURCE => sub { pick(@tables, qw(shifted barred)) . ' s' },
+	SOURCE => sub { pick(tables(), qw(shifted barred)) . ' s' },
 	TARGET => sub { "$target s" },
 	NUMBER => \&number,
 	ANSWER => \&answer,
@@ -206,7 +211,7 @@ sub make_case
 
 	$fault = $wild ? pick(('') x 4, qw(division division infinity function condition model class)) : '';
 	$bad_row = 50 + int rand 5900;
-	$target = pick(@tables);
+	$target = pick(tables());
 	push @setup, map { "SET enable_$_ = off" } grep { rand() < 0.2 } @methods if $wild;
 	push @setup, 'SET enable_partitionwise_aggregate = on' if $wild && rand() < 0.3;
 	push @setup, $shape{setup} // ();
