@@ -1,4 +1,4 @@
-"""Scoring: a whole table beside a plain scan, one row beside ONNX Runtime, and pgbench."""
+"""Scoring: statements beside their plain twins, two CPU threads, single rows, and pgbench."""
 
 # needs: numpy onnx onnxruntime
 import json
@@ -16,15 +16,19 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from database import gpu_name, print_table, sql, train
+from datasets import public_sets
 
 ROWS = 1_000_000
-SAMPLE_ROWS = 50_000  # for what goes a row at a time
-REPEATS = 5
-PGBENCH_SECONDS = 2
+UPDATED_ROWS = 200_000
+SAMPLE_ROWS = 20_000  # for what the CPU does
+REPEATS = 3
+PGBENCH_SECONDS = 1
 COLUMNS = [f"x{c}" for c in range(1, 55)]
 FEATURES = ", ".join(COLUMNS)
-MODEL = "scored"
+DEFAULT = "scored_default"  # trained with no options
+MODEL = "scored"  # one network of a known shape
 SERIAL = "SET max_parallel_workers_per_gather = 0"
+ROW_BY_ROW = f"{SERIAL}; SET bpn.enable_batch = off"
 
 
 def prepare() -> None:
@@ -34,50 +38,121 @@ def prepare() -> None:
         SELECT setseed(0);
         CREATE UNLOGGED TABLE scoring.whole AS
         SELECT *, floor((x1 + x2 * x3) * 3.5)::real AS y
-        FROM (SELECT {values} FROM generate_series(1, {ROWS})) s;
+        FROM (SELECT {values} FROM generate_series(1, {ROWS if gpu_name() else UPDATED_ROWS})) s;
+        CREATE TABLE scoring.updated AS
+        SELECT *, 0::float8 AS score FROM scoring.whole LIMIT {UPDATED_ROWS};
         CREATE UNLOGGED TABLE scoring.sample AS
         SELECT row_number() OVER () AS id, * FROM scoring.whole LIMIT {SAMPLE_ROWS};
         ALTER TABLE scoring.sample ADD PRIMARY KEY (id);
-        VACUUM ANALYZE scoring.whole, scoring.sample""")
+        VACUUM ANALYZE scoring.whole, scoring.updated, scoring.sample""")
     network = {"hidden": [256, 256, 256], "activation": "relu", "ensemble": 1}
     options = network | {"encoding": "standard", "epochs": 1, "validation": 0}
     train(MODEL, f"SELECT {FEATURES}, y FROM scoring.sample", options, task="classification")
+    source = "whole" if gpu_name() else "sample"
+    train(DEFAULT, f"SELECT {FEATURES}, y FROM scoring.{source}", task="classification")
 
 
-def seconds(settings: str, query: str, repeats: int = REPEATS) -> float:
+def describe(model: str) -> str:
+    members, layers, weights = json.loads(
+        sql(f"""SELECT json_build_array(count(DISTINCT member), count(*), sum(cardinality(weights)))
+                FROM bpn_weights('{model}')""")
+    )
+    return f"{members} x {layers // members} layers, {weights:,} weights"
+
+
+def seconds(settings: str, query: str, repeats: int = REPEATS, between: str = "") -> float:
     """The median of the times that a client waits, after a first run that is not counted."""
-    output = sql(f"{settings};\n\\timing on\n" + f"{query};\n" * (repeats + 1))
+    run = f"\\timing on\n{query};\n\\timing off\n{between};\n"
+    output = sql(f"{settings};\n" + run * (repeats + 1))
     return statistics.median(map(float, re.findall(r"Time: ([\d.]+) ms", output)[1:])) / 1000
 
 
 def check_batched(settings: str, query: str, device: str) -> None:
-    plan = sql(f"{settings}; EXPLAIN (ANALYZE, TIMING OFF) {query}")
+    plan = sql(f"{settings}; BEGIN; EXPLAIN (ANALYZE, TIMING OFF) {query}; ROLLBACK")
     if f"Device: {device}" not in plan or "Rows in Backend: 0" not in plan:
         sys.exit(f"the query did not run on {device}:\n{plan}")
 
 
-def score_table() -> None:
-    devices = ["cuda", "cpu"] if gpu_name() else ["cpu"]
-    by_position = f"SELECT sum(bpn_predict('{MODEL}', {FEATURES})) FROM scoring.whole"
-    by_row = f"SELECT sum(bpn_predict('{MODEL}', w)) FROM scoring.whole w"
-    plain = seconds(SERIAL, f"SELECT sum({' + '.join(COLUMNS)}) FROM scoring.whole")
-    results = [("sum(x1 + ... + x54)", plain, "")]
+def score_statements() -> None:
+    """Nothing chooses the device here but the default of bpn.device."""
+    device = "cuda" if gpu_name() else "cpu"
+    call = f"bpn_predict('{DEFAULT}', w)"
+    results = []
 
-    for device in devices:
-        settings = f"{SERIAL}; SET bpn.device = {device}"
-        on_gpu = device == "cuda"
-        for form, query in (("54 arguments", by_position), ("whole row", by_row))[: 1 + on_gpu]:
-            check_batched(settings, query, device)
-            taken = seconds(settings, query, REPEATS if on_gpu else 1)
-            results.append((f"batched on {device}, {form}", taken, "1.5" if on_gpu else ""))
-    for name, batching in (("batched", "on"), ("row by row", "off")):
-        settings = f"SET max_parallel_workers_per_gather = 2; SET bpn.enable_batch = {batching}"
-        results.append((f"{name}, 2 parallel workers", seconds(settings, by_position, 1), ""))
+    def measure(name: str, query: str, base: float | None = None, target: str = "") -> float:
+        if "bpn_" in query:
+            check_batched(SERIAL, query, device)
+        tidy = "VACUUM scoring.updated" if query.startswith("UPDATE") else ""
+        taken = seconds(SERIAL, query, between=tidy)
+        results.append((name, f"{taken:.3f}", f"{taken / (base or taken):.2f}", target))
+        return taken
+
+    def total(expression: str) -> str:
+        return f"SELECT sum({expression}) FROM scoring.whole w"
+
+    def update(expression: str) -> str:
+        return f"UPDATE scoring.updated w SET score = {expression}"
+
+    plain = measure("sum(x1 + ... + x54)", total(" + ".join(COLUMNS)))
+    arguments = f"bpn_predict('{DEFAULT}', {FEATURES})"
+    measure("a sum of predictions, of 54 arguments", total(arguments), plain, "1.2")
+    summed = measure("a sum of predictions, of the whole row", total(call), plain, "1.2")
+    where = f"SELECT count(*) FROM scoring.whole w WHERE {call} > 3"
+    measure("WHERE a prediction, beside that sum", where, summed, "1.3")
+    plain = measure(f"UPDATE of {UPDATED_ROWS:,} rows", update("x1"))
+    measure("the same with a prediction", update(call), plain, "1.6")
+    rows = int(sql("SELECT count(*) FROM scoring.whole"))
     print_table(
-        f"sum(bpn_predict(...)) over {ROWS:,} rows, 54-256-256-256-7",
-        ("Query", "Seconds", "Times the plain sum", "Target"),
-        [(name, f"{taken:.3f}", f"{taken / plain:.2f}", target) for name, taken, target in results],
+        f"Over {rows:,} rows on {device}, with the model that no options give: {describe(DEFAULT)}",
+        ("Statement", "Seconds", "Ratio", "Target with a GPU"),
+        results,
     )
+
+
+def set_cpu_threads(value: str) -> None:
+    sql(f"""LOAD 'bpn';
+        ALTER SYSTEM SET bpn.cpu_threads = {value};
+        SELECT pg_reload_conf(), pg_sleep(0.1)""")
+
+
+def score_on_two_threads() -> None:
+    settings = f"{SERIAL}; SET bpn.device = cpu"
+    results = []
+
+    set_cpu_threads("2")
+    for name, model in (("no options", DEFAULT), ("54-256-256-256-7", MODEL)):
+        query = f"SELECT sum(bpn_predict('{model}', s)) FROM scoring.sample s"
+        check_batched(settings, query, "cpu")
+        batched = seconds(settings, query, 1) / SAMPLE_ROWS * 1e6
+        single = seconds(ROW_BY_ROW, query, 1) / SAMPLE_ROWS * 1e6
+        results.append((name, f"{batched:.2f}", f"{single:.2f}", f"{single / batched:.2f}", "2"))
+    set_cpu_threads("DEFAULT")
+    print_table(
+        "Batched on two CPU threads",
+        ("Model", "µs a row", "Row by row, µs", "Speed-up", "Target"),
+        results,
+    )
+
+
+def score_adult() -> None:
+    adult = public_sets().get("adult")
+    if not adult:
+        return
+    adult.load()
+    rows = 5000
+    query = f"SELECT count(bpn_classify('adult', a)) FROM (TABLE adult LIMIT {rows}) a"
+    results = []
+    for effort, target in (("fast", 15), ("thorough", 100)):
+        train(
+            "adult",
+            adult.query(test=False),
+            {"effort": effort, "ignore": ["is_test"]},
+            target=adult.targets[0],
+        )
+        taken = seconds(ROW_BY_ROW, query) / rows
+        results.append((effort, describe("adult"), f"{taken * 1e6:.1f}", target))
+    print_table("One row of Adult", ("Effort", "Model", "µs", "Target"), results)
+    sql("SELECT bpn_drop('adult'); DROP TABLE adult")
 
 
 def onnx_session() -> Any:
@@ -104,7 +179,7 @@ def onnx_session() -> Any:
     )
 
 
-def seconds_a_call(call: Callable[[], object], calls: int = 10_000) -> float:
+def seconds_a_call(call: Callable[[], object], calls: int = 5_000) -> float:
     times = []
     for _ in range(REPEATS):
         started = time.perf_counter()
@@ -129,7 +204,7 @@ def score_one_row() -> None:
     binding.bind_cpu_input("a0", feed["a0"])
     binding.bind_ortvalue_output(output, onnxruntime.OrtValue.ortvalue_from_numpy(answer))
     query = f"SELECT sum(bpn_predict('{MODEL}', {FEATURES})) FROM scoring.sample"
-    ours = seconds(f"{SERIAL}; SET bpn.enable_batch = off", query) / SAMPLE_ROWS
+    ours = seconds(ROW_BY_ROW, query) / SAMPLE_ROWS
     results = [
         ("bpn_predict, with its share of the scan", ours, ""),
         ("ONNX Runtime, run", seconds_a_call(lambda: session.run([output], feed)), "1.5"),
@@ -170,11 +245,13 @@ def serve_requests() -> None:
 
 def main() -> None:
     prepare()
-    score_table()
+    score_statements()
+    score_on_two_threads()
+    score_adult()
     score_one_row()
     serve_requests()
     sql("SET client_min_messages = warning; DROP SCHEMA scoring CASCADE")
-    sql(f"SELECT bpn_drop('{MODEL}')")
+    sql(f"SELECT bpn_drop('{MODEL}'), bpn_drop('{DEFAULT}')")
 
 
 if __name__ == "__main__":
