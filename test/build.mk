@@ -20,11 +20,12 @@ $(BUILD)/faults/mock_gpu.so: $(BUILD)/test/faults/mock_gpu.o $(CPU_ENGINE_OBJECT
 	@mkdir -p $(@D)
 	$(LINK) -shared $(WORKER_LIBS)
 
-$(BUILD)/faults/mock_cgroup.so: $(BUILD)/test/faults/mock_cgroup.o
+HOST_MOCKS = $(BUILD)/faults/mock_cgroup.so $(BUILD)/faults/mock_driver.so
+$(HOST_MOCKS): $(BUILD)/faults/%.so: $(BUILD)/test/faults/%.o
 	@mkdir -p $(@D)
 	$(LINK) -shared -ldl
 
 c-tests: $(BUILD)/engine_test $(UNIT_TESTS)
-test-programs: c-tests $(BUILD)/faults/mock_gpu.so $(BUILD)/faults/mock_cgroup.so $(if $(NVCC),faulty-engine)
+test-programs: c-tests $(BUILD)/faults/mock_gpu.so $(HOST_MOCKS) $(if $(NVCC),faulty-engine)
 
 -include test/fuzz/build.mk

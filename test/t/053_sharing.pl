@@ -60,15 +60,23 @@ is(scalar finish_sql($timed), '', 'a job that gave way still ends by max_seconds
 cancel($node, @bob);
 
 my $weights = "SELECT md5(string_agg(w::text, '')) FROM bpn_weights('steady') w";
-my %steady = (epochs => 1500, hidden => [ 32, 32 ]);
+my %steady = (epochs => 8000, hidden => [ 32, 32 ]);
 
 train_quickly($node, 'steady', %steady);
 my $undisturbed = query($node, $weights);
 my $steady = start_as('alice', 'steady', %steady);
 
-query($node, 'SET ROLE bob; SELECT ' . train_sql('b1', epochs => 200));
+@bob = start_as('bob', 'b1');
+my $paused = wait_for($node, "SELECT count(*) > 0 FROM bpn_jobs WHERE model = 'steady'
+	HAVING bool_and(phase = 'waiting') IS NOT FALSE") eq 't';
+
+cancel($node, @bob);
 finish_sql($steady);
-is(query($node, $weights), $undisturbed, '  and gets the weights that it gets alone');
+SKIP:
+{
+	skip 'the job ended before it could give way', 1 unless $paused;
+	is(query($node, $weights), $undisturbed, '  and gets the weights that it gets alone');
+}
 
 # The large model has 16 MB, and the medium one more than a socket holds.
 train_quickly($node, 'large', hidden => [ 2000, 2000 ], epochs => 0);

@@ -56,7 +56,8 @@ SKIP:
 	skip 'extension_control_path came with PostgreSQL 18', 3 if (run_command([qw(pg_config --version)]))[0] !~ / (1[89]|[2-9]\d)/;
 
 	# SANITIZE comes last among the compiler's flags.
-	command_ok([ qw(make install NVCC= SANITIZE=-O0), "BUILD=$folder/build", "prefix=$folder/extras" ], 'make install takes a prefix');
+	command_ok([ qw(make install NVCC=), 'SANITIZE=-O0 -DBPN_PORTABLE',
+		"BUILD=$folder/build", "prefix=$folder/extras" ], 'make install takes a prefix');
 	my $libdir = own_installation();
 
 	unlink glob "$libdir/*bpn*";

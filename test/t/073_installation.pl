@@ -86,6 +86,24 @@ SKIP:
 	skip 'bpn was built without CUDA', 3 unless -e $library;
 	has_no_gpu('NVIDIA driver|could not load the CUDA engine', 'driver|nvidia-smi|CUDA libraries');
 }
+SKIP:
+{
+	skip 'bpn was built without CUDA', 10 unless -e $library;
+	my $drivers = PostgreSQL::Test::Utils::tempdir();
+	my %reasons = (102 => 'license', 304 => 'OS call', 801 => 'not supported', 805 => 'MPS', 999 => 'unknown error');
+
+	cp("$ENV{SANDBOX}/faults/mock_driver.so", "$drivers/libcuda.so.1") or die "could not copy the mock driver: $!";
+	for my $code (sort keys %reasons)
+	{
+		local @ENV{qw(LD_LIBRARY_PATH MOCK_DRIVER_ERROR)} = (join(':', $drivers, $ENV{LD_LIBRARY_PATH} // ()), $code);
+		$node->restart;
+		is(train_quickly($node, 'm', device => 'auto', hidden => [ 512, 512 ], epochs => 10),
+			'cpu', "if the driver fails to start with $code, auto takes the CPU");
+		like(query($node, "SELECT usable, detail FROM bpn_devices() WHERE device = 'cuda'"),
+			qr/^f\|.*$reasons{$code}/, '  and bpn_devices says why');
+	}
+	$node->restart;
+}
 install($library, 'not a library');
 has_no_gpu('could not load the CUDA engine', 'Install the CUDA libraries');
 
