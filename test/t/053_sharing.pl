@@ -5,7 +5,9 @@ use warnings;
 use BpnJobs;
 use BpnServer;
 use BpnTest;
+use Cwd;
 use PostgreSQL::Test::Utils;
+use Socket qw(AF_UNIX SOCK_NONBLOCK SOCK_STREAM pack_sockaddr_un);
 use Test::More;
 
 my $node = start_node('sharing', conf => "bpn.max_jobs = 2\nbpn.cpu_threads = 1\nmax_parallel_workers_per_gather = 0");
@@ -97,10 +99,22 @@ like(query($node, "EXPLAIN ANALYZE SELECT bpn_predict('medium', a, b) FROM few")
 END { kill 'CONT', $worker if $worker }
 kill 'STOP', $worker;
 my (undef, $listed, $warning) = $node->psql('postgres', $jobs);
+my $here = getcwd;
+
+# Each look leaves a connection that the worker has yet to accept, until there is room for no more.
+chdir $node->data_dir or die $!;
+for (my $room = 1; $room;)
+{
+	socket my $socket, AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0 or die $!;
+	$room = connect $socket, pack_sockaddr_un('base/pgsql_tmp_bpn.sock');
+}
+chdir $here or die $!;
+my (undef, $listed_later) = $node->psql('postgres', $jobs);
 
 kill 'CONT', $worker;
 is($listed, $crowd, 'bpn_jobs lists the jobs of a stopped worker');
 like($warning, qr/WARNING:  bpn_worker does not answer/, '  with a warning');
+is($listed_later, $crowd, '  however often it is asked');
 cancel($node, $_) for @alice;
 is_deeply([ map { [ finish_sql($_) ] } @queued ], [ ([ '', 5 ]) x 4 ], 'the evaluations then run');
 

@@ -10,10 +10,13 @@ use Test::More;
 
 only_once();
 
+# Each thread would otherwise reserve 64 MB for malloc, if it could.
+$ENV{MALLOC_ARENA_MAX} = 1;
 my $node = start_node('openblas', conf => 'bpn.cpu_threads = 4');
 
 # Small products take a shortcut that needs no buffer, and no threads of OpenBLAS's own.
-my $train = 'SELECT ' . train_sql('m', hidden => [ 400, 400 ], ensemble => 4, batch_size => 200, epochs => 10);
+my %shape = (hidden => [ 400, 400 ], ensemble => 4, batch_size => 200);
+my $train = 'SELECT ' . train_sql('m', %shape, epochs => 10);
 
 sub weights
 {
@@ -47,14 +50,28 @@ for my $build (qw(pthread openmp serial))
 		local @ENV{qw(LD_LIBRARY_PATH OMP_NUM_THREADS OPENBLAS_NUM_THREADS)} = ($folder, 4, 4);
 		$node->restart;
 		like(query($node, "SELECT detail FROM bpn_devices() WHERE device = 'cpu'"), $marks{$build}, "the $build build");
-		$expected //= weights();
-		is(weights(), $expected, "  gives the same weights, run $_") for 1 .. 2;
-		ok(wait_until('its threads end', sub { status_of(worker_pid($node), 'Threads') == 1 }), '  and keeps no threads');
+		my $worker = worker_pid($node);
+		my $size = status_of($worker, 'VmSize');
+
+		my $weights = weights();
+
+		is($weights, $expected, '  gives the same weights') if $expected;
+		$expected //= $weights;
+
+		# Threads seldom collide, so wrong weights are not the only sign to look for.
+		my $buffers = int((status_of($worker, 'VmSize') - $size) / (128 << 10));
+
+		is($buffers, 1, '  one product at a time') if $build eq 'serial';
+
+		my $session = start_endless($node, 'm', %shape);
+
+		wait_for($node, 'SELECT 1 FROM bpn_jobs WHERE epoch > 0');
+		# The listener, the job, and three more in each of its two pools.
+		cmp_ok(status_of($worker, 'Threads'), '<=', 8, '  and starts no threads of its own');
+		cancel($node, $session);
 	}
 }
 
-# Each thread would otherwise reserve 64 MB for malloc, if it could.
-$ENV{MALLOC_ARENA_MAX} = 1;
 $node->restart;
 $expected = weights();
 start_worker_with_room(120);

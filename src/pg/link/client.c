@@ -114,7 +114,10 @@ static void pause_briefly(void)
     wait_for(WL_TIMEOUT, PGINVALID_SOCKET, RETRY_MS);
 }
 
-/* The socket's name is relative to the data directory, so no path is too long for it. */
+/*
+ * The socket's name is relative to the data directory, so no path is too long for it. On failure,
+ * errno is that of connect.
+ */
 static bool open_socket(BpnConnection *connection)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = BPN_SOCKET_NAME};
@@ -128,7 +131,11 @@ static bool open_socket(BpnConnection *connection)
     }
     if (connect(connection->channel.socket, (struct sockaddr *)&address, sizeof address) == 0)
         return true;
+
+    int reason = errno;
+
     close_socket(connection);
+    errno = reason;
     return false;
 }
 
@@ -369,7 +376,12 @@ bool bpn_ask_for_jobs(BpnJobList *list, BpnSettings settings, int patience_ms)
     bool answered = true;
 
     allow_time(connection, patience_ms);
-    while (answered && open_socket(connection)) {
+    while (answered) {
+        if (!open_socket(connection)) {
+            /* A worker that has long been stopped has no room for another connection. */
+            answered = errno != EAGAIN;
+            break;
+        }
         if (greet(connection, BPN_JOB_LIST, settings, &error) &&
             receive(connection, &message, &error)) {
             decode(&message, BPN_MSG_RESULT, bpn_code_job_list, list);
