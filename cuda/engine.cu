@@ -287,6 +287,16 @@ static bool pace(BpnSession *session)
            wait_for(handles->paced[turn ^ 1], session->error);
 }
 
+static bool checkpoint_all(BpnSession *session, int number)
+{
+    return checkpoint_gates(session, number) && checkpoint(session, number);
+}
+
+static bool keep_all(BpnSession *session, int number, int member)
+{
+    return keep(session, number, member) && keep_gates(session, number, member);
+}
+
 static bool predict(BpnSession *session, int64_t first, int64_t count, void *outputs)
 {
     int64_t row_bytes = bpn_output_layer(&session->plan->network)->units * real_bytes(session);
@@ -343,9 +353,9 @@ extern "C" const BpnEngine bpn_cuda_engine = {
     .train = train,
     .validate = validate,
     .pace = pace,
-    .checkpoint = checkpoint,
+    .checkpoint = checkpoint_all,
     .read_losses = read_losses,
-    .keep = keep,
+    .keep = keep_all,
     .read_weights = read_weights,
     .read_gates = read_gates,
     .predict = predict,

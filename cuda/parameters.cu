@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "gates.cuh"
 #include "row_math.cuh"
 
 constexpr int THREADS = 256;
@@ -187,8 +186,7 @@ bool checkpoint(BpnSession *session, int checkpoint)
     int members = session->plan->member_count;
     int64_t vectors = members * member_bytes(session) / sizeof(uint4);
 
-    return checkpoint_gates(session, checkpoint) &&
-           launch(session, take_checkpoint, {2 * members + blocks_for(vectors, THREADS), THREADS},
+    return launch(session, take_checkpoint, {2 * members + blocks_for(vectors, THREADS), THREADS},
                   session->parameters.weights, session->parameters.checkpoints[checkpoint], vectors,
                   members, session->training_losses, session->stage.training_rows,
                   session->validation_losses, session->stage.evaluation_rows,
@@ -210,6 +208,5 @@ bool read_losses(BpnSession *session, int checkpoint, BpnLossSums *sums)
 
 bool keep(BpnSession *session, int checkpoint, int member)
 {
-    return keep_from(session, session->parameters.checkpoints[checkpoint], member) &&
-           keep_gates(session, checkpoint, member);
+    return keep_from(session, session->parameters.checkpoints[checkpoint], member);
 }
