@@ -10,14 +10,15 @@
 
 static void choose_layers(const BpnDataShape *data, BpnOptions *options)
 {
-    bool large = data->slots >= BPN_MANY_NUMBERS || data->outputs > 64 || data->rows > MANY_ROWS ||
-                 options->effort == BPN_EFFORT_THOROUGH;
+    bool large = data->slots >= BPN_MANY_NUMBERS || data->outputs > 64 || data->rows > MANY_ROWS;
+    /* Eight networks of 192 are as good as of 256 on smaller tables, and predict a row sooner. */
+    int32_t units = large ? 256 : options->effort == BPN_EFFORT_THOROUGH ? 192 : 128;
 
     if (bpn_option_is_set(options, BPN_OPT_HIDDEN))
         return;
     bpn_set_option(options, BPN_OPT_HIDDEN, HIDDEN_LAYERS);
     for (int l = 0; l < HIDDEN_LAYERS; l++)
-        options->layers[l] = (BpnHiddenLayer){large ? 256 : 128, 0, BPN_SAME_ACTIVATION};
+        options->layers[l] = (BpnHiddenLayer){units, 0, BPN_SAME_ACTIVATION};
 }
 
 BpnLayerWidths bpn_resolve_layers(const BpnDataShape *data, BpnOptions *options)
