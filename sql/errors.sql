@@ -34,6 +34,7 @@ SELECT train(q) FROM unnest(ARRAY['', 'TABLE t; TABLE t', 'DELETE FROM t RETURNI
 CREATE FUNCTION writes() RETURNS int AS 'DELETE FROM t; SELECT 1' LANGUAGE sql;
 SELECT train('SELECT writes(), y FROM t');
 SELECT train(NULL);
+SELECT train(q) FROM unnest(ARRAY['t', 'errors."t"', 'SELEC 1']) q;
 
 -- Columns
 SELECT train('TABLE t', target => 'kinds');
@@ -56,7 +57,7 @@ SELECT train($$VALUES (NULL::float8[], '{}'::float8[]), ('{1}', '{}')$$);
 
 -- Options
 SELECT train('TABLE t', o) FROM unnest(ARRAY[
-    '[]', '{"epoch": 3}', '{"learningrate": 1}', '{"epochs": -1}', '{"epochs": 1.5}', '{"epochs": "3"}', '{"dropout": 1}',
+    '[]', '{"epoch": 3}', '{"max_epochs": 3}', '{"folds": 5}', '{"learningrate": 1}', '{"epochs": -1}', '{"epochs": 1.5}', '{"epochs": "3"}', '{"dropout": 1}',
     '{"learning_rate": 0}', '{"batch_size": 0}', '{"optimizer": "adamw"}', '{"activation": "softmax"}',
     '{"output_activation": "relu"}', '{"shuffle": "yes"}', '{"hidden": 8}', '{"hidden": [0]}',
     '{"hidden": [{"units": 2, "window": 2}]}', '{"hidden": [{"window": 4}]}', '{"ensemble": 65}',
@@ -88,6 +89,12 @@ SELECT try('SELECT ' || call) FROM unnest(ARRAY[
     $$bpn_predict('two', 'k1')$$, $$bpn_classify('m', 1, 'k1')$$, $$bpn_probability('kind', 'k7', 1)$$,
     $$bpn_probability('kind', NULL, 1)$$, $$bpn_probabilities('raw', 1)$$, $$bpn_classify('raw', NULL::int)$$,
     $$bpn_activations('m', 3, 1, 'k1')$$, $$bpn_evaluate('m', 'SELECT x, kind FROM t')$$, $$bpn_confusion('m', 'TABLE t')$$]) call;
+
+-- A name in another case, or slightly wrong, is pointed out.
+SELECT try('SELECT ' || call) FROM unnest(ARRAY[
+    $$bpn_predict('M', 1, 'k1')$$, $$bpn_drop('kinds')$$, $$bpn_activate('m', 7)$$,
+    $$bpn_predict('m', r) FROM (SELECT x AS "X", kind FROM t) r$$, $$bpn_predict('m', '{"x": 1, "KIND": "k1"}')$$,
+    $$bpn_evaluate('m', 'SELECT x, kind AS "Kind", y FROM t')$$]) call;
 
 -- A run that diverges leaves the active model as it was.
 SELECT regexp_replace(train('SELECT x, y FROM t', jsonb_build_object('optimizer', 'sgd', 'learning_rate', 1e6, 'precision', p)::text), 'epoch \d+', 'epoch N')

@@ -1,14 +1,19 @@
 /* The small helpers of bpn.h. */
 #include "pg/bpn.h"
 
+#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/formatting.h"
 #include "utils/tuplestore.h"
 #include "utils/varlena.h"
+
+#define MOST_EDITS 3
+#define LEAST_CONTAINED_BYTES 5
 
 void bpn_raise(const BpnError *error)
 {
@@ -145,15 +150,32 @@ Datum bpn_real_array(const void *reals, bool fp64, Oid element, int dimensions, 
     return PointerGetDatum(array);
 }
 
+char *bpn_fold_case(const char *string)
+{
+    return str_tolower(string, strlen(string), DEFAULT_COLLATION_OID);
+}
+
+/* In edits. A name within a longer word, as in "max_epochs", is near but comes last. */
+static int distance_between(const char *word, const char *name, int most)
+{
+    int length = (int)strlen(name);
+    int edits =
+        varstr_levenshtein_less_equal(word, (int)strlen(word), name, length, 1, 1, 1, most, true);
+
+    if (edits <= most)
+        return edits;
+    return length >= LEAST_CONTAINED_BYTES && strstr(word, name) ? most + 1 : INT_MAX;
+}
+
 const char *bpn_nearest(const char *word, const char *const *candidates, int count)
 {
-    int length = (int)Min(strlen(word), NAMEDATALEN);
+    char *folded = bpn_fold_case(word);
+    int most = (int)bpn_clamp((pg_mbstrlen(folded) - 1) / 2, 0, MOST_EDITS);
     const char *nearest = NULL;
     int least = INT_MAX;
 
     for (int c = 0; c < count; c++) {
-        int distance = varstr_levenshtein(word, length, candidates[c], (int)strlen(candidates[c]),
-                                          1, 1, 1, true);
+        int distance = distance_between(folded, bpn_fold_case(candidates[c]), most);
 
         if (distance < least) {
             least = distance;

@@ -41,7 +41,11 @@ void bpn_return_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
 /* Of `dimensions` dimensions, from real[]. */
 Datum bpn_real_array(const void *reals, bool fp64, Oid element, int dimensions, int *lengths);
 
-/* The candidate that `word` is most likely a misspelling of; NULL if there are none. */
+/* In lower case, by the database's collation. */
+char *bpn_fold_case(const char *string);
+
+/* The candidate that `word` is most likely a misspelling of, whatever the case; NULL if none is
+ * near. */
 const char *bpn_nearest(const char *word, const char *const *candidates, int count);
 
 /* The one attribute of that name, or -1. `source` says in errors what `columns` describes. */

@@ -132,6 +132,41 @@ static void map_source(BpnFeatures *features, const BpnLoadedModel *loaded, int 
     source->first_value = column->column->first_value;
 }
 
+/* If one of the names that were given looks meant for the feature, a hint that says so. */
+static const char *hint_at_spelling(const BpnLoadedModel *loaded, const char *feature, List *given,
+                                    const char *otherwise)
+{
+    const char **spare = palloc(list_length(given) * sizeof(char *));
+    int count = 0;
+    ListCell *cell;
+
+    foreach (cell, given) {
+        bool taken = false;
+
+        for (int f = 0; f < loaded->model.feature_count; f++)
+            taken |= strcmp(loaded->features[f].name, lfirst(cell)) == 0;
+        if (!taken)
+            spare[count++] = lfirst(cell);
+    }
+
+    const char *nearest = bpn_nearest(feature, spare, count);
+
+    return nearest ? psprintf("The nearest name there is \"%s\". Names must match exactly, "
+                              "capitals included.",
+                              nearest)
+                   : otherwise;
+}
+
+static List *column_names(TupleDesc columns)
+{
+    List *names = NIL;
+
+    for (int a = 0; a < columns->natts; a++)
+        if (!TupleDescAttr(columns, a)->attisdropped)
+            names = lappend(names, NameStr(TupleDescAttr(columns, a)->attname));
+    return names;
+}
+
 static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, TupleDesc columns)
 {
     for (int f = 0; f < loaded->model.feature_count; f++) {
@@ -142,8 +177,9 @@ static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, Tup
         if (position < 0 && loaded->model.features[f].used)
             BPN_ERROR(
                 ERRCODE_UNDEFINED_COLUMN,
-                "A row is matched by its columns' names, and ROW(...) has none. Pass a row of "
-                "a table or subquery, or the values in order.",
+                hint_at_spelling(loaded, name, column_names(columns),
+                                 "A row is matched by its columns' names, and ROW(...) has none. "
+                                 "Pass a row of a table or subquery, or the values in order."),
                 "the row has no column \"%s\", which the model needs", name);
         map_source(features, loaded, f, position,
                    position < 0 ? InvalidOid : TupleDescAttr(columns, position)->atttypid);
@@ -391,7 +427,9 @@ static void read_object(const BpnLoadedModel *loaded, Jsonb *jsonb, double *raw)
         JsonbValue *value = column->used ? bpn_json_member(object, feature->name) : NULL;
 
         if (!value && column->used)
-            BPN_ERROR(ERRCODE_UNDEFINED_COLUMN, "If the value is missing, give it as null.",
+            BPN_ERROR(ERRCODE_UNDEFINED_COLUMN,
+                      hint_at_spelling(loaded, feature->name, bpn_json_keys(object),
+                                       "If the value is missing, give it as null."),
                       "the object has no key \"%s\", which the model needs", feature->name);
         if (value && value->type == jbvBinary && column->categorical &&
             bpn_type_traits[column->type].has_parts)

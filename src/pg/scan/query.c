@@ -16,10 +16,29 @@ static bool locks_rows(Node *node, void *context)
     return expression_tree_walker(node, locks_rows, NULL);
 }
 
+static void hint_at_table(void *sql)
+{
+    List *names;
+
+    if (geterrcode() == ERRCODE_SYNTAX_ERROR && SplitIdentifierString(pstrdup(sql), '.', &names))
+        errhint("A query is needed, not a name. For all of a table's rows, write 'TABLE %s'.",
+                (const char *)sql);
+}
+
+static SPIPlanPtr parse_query(const char *sql)
+{
+    ErrorContextCallback context = {error_context_stack, hint_at_table, (void *)sql};
+
+    error_context_stack = &context;
+    SPIPlanPtr plan = SPI_prepare_cursor(sql, 0, NULL, CURSOR_OPT_PARALLEL_OK);
+
+    error_context_stack = context.previous;
+    return plan;
+}
+
 BpnQuery bpn_prepare_query(const char *sql, const char *role)
 {
-    BpnQuery query = {role, SPI_prepare_cursor(sql, 0, NULL, CURSOR_OPT_PARALLEL_OK), NULL, NIL,
-                      bpn_session_extra_money_decimals()};
+    BpnQuery query = {role, parse_query(sql), NULL, NIL, bpn_session_extra_money_decimals()};
     List *sources = SPI_plan_get_plan_sources(query.plan);
     CachedPlanSource *source = list_length(sources) == 1 ? linitial(sources) : NULL;
     Query *parsed =

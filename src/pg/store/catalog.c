@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -23,6 +24,7 @@
 #include "utils/varlena.h"
 
 #define MAX_NAME_BYTES 200
+#define MOST_SUGGESTIONS 1000 /* names that one which was not found is compared with */
 
 /* A prepared look-up in one schema. The plan cache keeps it right as rights and policies change. */
 typedef struct Statement {
@@ -157,13 +159,43 @@ Oid bpn_find_models_table(Oid schema)
     return table;
 }
 
+/* Among the models that the caller can see along the path. NULL if none is near. */
+static const char *nearest_model(const BpnModelName *name)
+{
+    List *schemas = bpn_schemas_to_search(name);
+    const char **names = palloc(MOST_SUGGESTIONS * sizeof(char *));
+    int count = 0;
+    ListCell *cell;
+
+    foreach (cell, schemas) {
+        Oid table = bpn_find_models_table(lfirst_oid(cell));
+
+        if (!OidIsValid(table) || pg_class_aclcheck(table, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+            continue;
+        SPI_execute(
+            psprintf("SELECT DISTINCT name FROM %s WHERE name IS NOT NULL ORDER BY name LIMIT %d",
+                     bpn_models_table(lfirst_oid(cell)), MOST_SUGGESTIONS - count),
+            true, 0);
+        for (uint64 r = 0; r < SPI_processed; r++)
+            names[count++] = SPI_getvalue(SPI_tuptable->vals[r], SPI_tuptable->tupdesc, 1);
+    }
+    for (int n = 0; n < count; n++)
+        if (strcmp(names[n], name->name) == 0)
+            return NULL; /* only its version is wrong */
+    return bpn_nearest(name->name, names, count);
+}
+
 void bpn_model_not_found(const BpnModelName *name)
 {
-    BPN_ERROR(
-        ERRCODE_UNDEFINED_OBJECT,
-        "Models are listed in their schema's table bpn_models. On a shard, pass the model itself: "
-        "bpn_predict((SELECT model FROM bpn_models WHERE name = 'm' AND active), ...).",
-        "model \"%s\" does not exist", name->written);
+    const char *nearest = nearest_model(name);
+
+    BPN_ERROR(ERRCODE_UNDEFINED_OBJECT,
+              nearest
+                  ? psprintf("Did you mean the model \"%s\"?", nearest)
+                  : "Models are listed in their schema's table bpn_models. On a shard, pass the "
+                    "model itself: "
+                    "bpn_predict((SELECT model FROM bpn_models WHERE name = 'm' AND active), ...).",
+              "model \"%s\" does not exist", name->written);
 }
 
 static SPIPlanPtr prepare(const char *sql)

@@ -46,6 +46,7 @@ List *bpn_schemas_to_search(const BpnModelName *name);
 Oid bpn_find_models_table(Oid schema);
 /* The quoted name of a schema's table. */
 char *bpn_models_table(Oid schema);
+/* Needs SPI, to look for a name that is near. */
 __attribute__((noreturn)) void bpn_model_not_found(const BpnModelName *name);
 
 BpnLookup bpn_start_lookup(MemoryContext context);

@@ -15,8 +15,12 @@ static BpnOption find_option(const char *key)
         if (strcmp(keys[o], key) == 0)
             return o;
     }
+
+    const char *nearest = bpn_nearest(key, keys, BPN_OPTIONS);
+
     BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
-              psprintf("Did you mean \"%s\"?", bpn_nearest(key, keys, BPN_OPTIONS)),
+              nearest ? psprintf("Did you mean \"%s\"?", nearest)
+                      : "Leave it out. The manual's page on options lists them all.",
               "unknown option \"%s\"", key);
 }
 
