@@ -25,7 +25,7 @@ ROOMS: dict[str, list[str]] = {
     "pg/batch": [*BACKEND, "pg/types", "pg/store", "pg/predict", "pg/link"],
     "pg/inspect": [*BACKEND, "onnx", "pg/types", "pg/store", "pg/predict", "pg/link", "pg/scan"],
     "pg/report": [*BACKEND, "pg/types", "pg/store", "pg/scan", "pg/inspect"],
-    "pg/train": [*BACKEND, "pg/types", "pg/store", "pg/link", "pg/scan"],
+    "pg/train": [*BACKEND, "pg/types", "pg/store", "pg/link", "pg/scan", "pg/inspect"],
 }
 # It starts every room, and nothing includes it.
 ENTRY_POINT = Path("pg/init.c")

@@ -4,3 +4,17 @@
 
 ALTER FUNCTION bpn_activations(text, int, "any") SUPPORT bpn_prediction_support;
 ALTER FUNCTION bpn_activations(bytea, int, "any") SUPPORT bpn_prediction_support;
+
+CREATE FUNCTION bpn_thresholds(model text, query text)
+RETURNS TABLE (threshold float8, flagged bigint, true_positives bigint, false_positives bigint,
+               "precision" float8, recall float8, f1 float8, lift float8)
+AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION bpn_thresholds(text, text) IS
+    'What each threshold on the positive class''s probability would flag, on a query''s rows';
+
+CREATE FUNCTION bpn_drift(model text, query text)
+RETURNS TABLE (feature text, psi float8, missing float8, unseen float8, out_of_range float8,
+               drifted boolean)
+AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION bpn_drift(text, text) IS
+    'How far each feature, and the prediction, is from the training rows on a query''s rows';

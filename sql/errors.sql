@@ -40,6 +40,8 @@ SELECT train(q) FROM unnest(ARRAY['t', 'errors."t"', 'SELEC 1']) q;
 SELECT train('TABLE t', target => 'kinds');
 SELECT train('TABLE t', target => 'y, y');
 SELECT train('TABLE t', task => 'clustering');
+SELECT train('TABLE t', target => '{"epochs": 1, "seed": 2}');
+SELECT train('TABLE t', target => 'y', task => '{"epochs": 1}');
 SELECT train('TABLE t', target => 'kind', task => 'regression');
 SELECT train('TABLE t', target => 'x, y', task => 'classification');
 SELECT train('SELECT point(x, x) AS p, y FROM t');
@@ -57,7 +59,7 @@ SELECT train($$VALUES (NULL::float8[], '{}'::float8[]), ('{1}', '{}')$$);
 
 -- Options
 SELECT train('TABLE t', o) FROM unnest(ARRAY[
-    '[]', '{"epoch": 3}', '{"max_epochs": 3}', '{"folds": 5}', '{"learningrate": 1}', '{"epochs": -1}', '{"epochs": 1.5}', '{"epochs": "3"}', '{"dropout": 1}',
+    '[]', '{"epoch": 3}', '{"max_epochs": 3}', '{"folds": 5}', '{"learningrate": 1}', '{"epochs": -1}', '{"epochs": 1.5}', '{"epochs": "three"}', '{"dropout": 1}',
     '{"learning_rate": 0}', '{"batch_size": 0}', '{"optimizer": "adamw"}', '{"activation": "softmax"}',
     '{"output_activation": "relu"}', '{"shuffle": "yes"}', '{"hidden": 8}', '{"hidden": [0]}',
     '{"hidden": [{"units": 2, "window": 2}]}', '{"hidden": [{"window": 4}]}', '{"ensemble": 65}',
@@ -72,6 +74,13 @@ SELECT train('TABLE t', o) FROM unnest(ARRAY[
 SELECT train('SELECT x, y FROM t', '{"hidden": [], "encoding": "none", "initial_weights": [{"weights": [[1e300]], "bias": [0]}]}');
 SELECT train('TABLE t', o, 'kind') FROM unnest(ARRAY[
     '{"positive_class": "k1"}', '{"class_weight": {"k9": 2}}', '{"class_weight": {"k1": 0}}']) o;
+
+SELECT train('SELECT x, y > 0.5 AS high FROM t', o) FROM unnest(ARRAY[
+    '{"threshold": 1.5}', '{"threshold": "best"}', '{"threshold": {"precision": 0}}', '{"threshold": {"precision": 0.5, "recall": 0.5}}',
+    '{"threshold": "f1", "validation": 0}', '{"threshold": 0.3, "output_activation": "tanh"}', '{"activate_if_better": "t"}',
+    '{"epochs": 1, "Epochs": 2}']) o;
+SELECT train('TABLE t', '{"threshold": 0.3}', target) FROM unnest(ARRAY['kind', 'y']) target;
+SELECT try($$SELECT bpn_train('m', 'TABLE t', options => '{"activate_if_better": "TABLE t"}', activate => false)$$);
 
 SELECT to_regclass('errors.bpn_models') IS NULL AND (SELECT count(*) FROM t) = 40 AS nothing_changed;
 
@@ -88,7 +97,15 @@ SELECT try('SELECT ' || call) FROM unnest(ARRAY[
     $$bpn_predict('m', '[1]'::jsonb)$$, $$bpn_predict('m', ARRAY[1, 2], 'k1')$$, $$bpn_predict('kind', 1)$$,
     $$bpn_predict('two', 'k1')$$, $$bpn_classify('m', 1, 'k1')$$, $$bpn_probability('kind', 'k7', 1)$$,
     $$bpn_probability('kind', NULL, 1)$$, $$bpn_probabilities('raw', 1)$$, $$bpn_classify('raw', NULL::int)$$,
-    $$bpn_activations('m', 3, 1, 'k1')$$, $$bpn_evaluate('m', 'SELECT x, kind FROM t')$$, $$bpn_confusion('m', 'TABLE t')$$]) call;
+    $$bpn_activations('m', 3, 1, 'k1')$$, $$bpn_evaluate('m', 'SELECT x, kind FROM t')$$, $$bpn_confusion('m', 'TABLE t')$$,
+    $$bpn_thresholds('kind', 'TABLE t')$$]) call;
+
+-- Keys and words may come in any case, and numbers as strings.
+SELECT bpn_train('loud', 'SELECT x, kind FROM t', task => 'Classification', options => '{"PRESET": "Classic", "Epochs": "2",
+    "hidden": ["3", {"Units": "2", "ACTIVATION": "Tanh"}], "Batch_Size": "ALL", "shuffle": "TRUE", "class_weight": {"k1": "2.5"},
+    "validation": "0.25", "Search": {"Learning_Rate": ["1e-1"]}}') ->> 'task';
+SELECT key, value FROM bpn_models, jsonb_each(summary -> 'options')
+WHERE name = 'loud' AND key IN ('preset', 'epochs', 'hidden', 'batch_size', 'shuffle', 'validation', 'learning_rate');
 
 -- A name in another case, or slightly wrong, is pointed out.
 SELECT try('SELECT ' || call) FROM unnest(ARRAY[

@@ -66,6 +66,17 @@ static bool has_unusual_money(const BpnModel *model)
     return model->extra_money_decimals != 0;
 }
 
+static void code_threshold(BpnCodec *codec, BpnModel *model)
+{
+    bpn_code_threshold(codec, &model->predictor.head);
+    bpn_code_require(codec, model->predictor.head.threshold.positive == model->positive_class);
+}
+
+static bool has_threshold(const BpnModel *model)
+{
+    return model->predictor.head.threshold.set;
+}
+
 typedef struct Section {
     const char *tag;
     bool required; /* to predict rightly, so that a reader which does not know it must refuse */
@@ -85,6 +96,7 @@ static const Section sections[] = {
     {"hist", false, code_history, NULL},
     {"summ", false, code_summary, NULL},
     {"cash", true, code_money, has_unusual_money},
+    {"thrs", true, code_threshold, has_threshold},
 };
 #define SECTIONS (sizeof sections / sizeof *sections)
 

@@ -63,6 +63,11 @@ static int32_t score_classes(const BpnHead *head, double *outputs)
         for (int32_t c = 0; c < head->outputs; c++)
             outputs[c] = sum > 0 ? outputs[c] / sum : 1.0 / head->outputs;
     }
+    if (head->threshold.set) {
+        int32_t positive = head->threshold.positive;
+
+        return outputs[positive] >= head->threshold.probability ? positive : 1 - positive;
+    }
     for (int32_t c = 1; c < head->outputs; c++)
         if (outputs[c] > outputs[best])
             best = c;
@@ -81,27 +86,27 @@ int32_t bpn_score_outputs(const BpnHead *head, double *outputs)
 }
 
 BpnTally *bpn_start_tally(const BpnHead *head, int32_t labels, int32_t positive, int64_t rows,
-                          BpnArena *arena)
+                          bool weighted, BpnArena *arena)
 {
     switch (head->kind) {
     case BPN_HEAD_VALUES:
-        return bpn_tally_regression(arena, head->outputs);
+        return bpn_tally_regression(arena, head->outputs, weighted);
     case BPN_HEAD_CLASSES:
-        return bpn_tally_classes(arena, head->outputs, labels, positive, rows);
+        return bpn_tally_classes(arena, head->outputs, labels, positive, rows, weighted);
     }
     __builtin_unreachable();
 }
 
 void bpn_count_scores(const BpnHead *head, BpnTally *tally, const double *targets,
-                      const double *scores, int32_t predicted)
+                      const double *scores, int32_t predicted, double weight)
 {
     switch (head->kind) {
     case BPN_HEAD_VALUES:
-        bpn_count_values(tally, targets, scores);
+        bpn_count_values(tally, targets, scores, weight);
         break;
     case BPN_HEAD_CLASSES:
         bpn_count_class(tally, (int32_t)targets[0], predicted,
-                        bpn_has_probabilities(head) ? scores : NULL);
+                        bpn_has_probabilities(head) ? scores : NULL, weight);
         break;
     }
 }
@@ -124,4 +129,15 @@ void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnLayer *output_layer)
             bpn_code_require(codec, head->class_weights[c] > 1e-100);
         break;
     }
+}
+
+void bpn_code_threshold(BpnCodec *codec, BpnHead *head)
+{
+    BpnThreshold *threshold = &head->threshold;
+
+    threshold->set = true;
+    threshold->positive = bpn_code_int(codec, threshold->positive, 0, 1);
+    threshold->probability = bpn_code_double(codec, threshold->probability);
+    bpn_code_require(codec, bpn_has_probabilities(head) && head->outputs == 2 &&
+                                threshold->probability >= 0 && threshold->probability <= 1);
 }

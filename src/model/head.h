@@ -25,6 +25,13 @@ typedef struct BpnHeadTraits {
 
 extern const BpnHeadTraits bpn_head_traits[];
 
+/* Of two classes, `positive` is predicted from this probability on, and not only if likelier. */
+typedef struct BpnThreshold {
+    bool set;
+    int32_t positive;
+    double probability;
+} BpnThreshold;
+
 typedef struct BpnHead {
     BpnHeadKind kind;
     BpnActivation link; /* these two are the output layer's */
@@ -33,6 +40,7 @@ typedef struct BpnHead {
     double *center; /* of values: target = center + scale * output */
     double *scale;
     double *class_weights; /* of classes: what training weighted each by */
+    BpnThreshold threshold;
 } BpnHead;
 
 static inline bool bpn_has_classes(const BpnHead *head)
@@ -56,16 +64,19 @@ void bpn_finish_outputs(const BpnHead *head, const void *mean, bool fp64, double
 
 /*
  * From finished outputs to scores, in place: values stay, and classes get probabilities if the
- * head has them. Returns the class with the highest score, the first of equals, or 0 for values.
+ * head has them. Returns the class that the threshold chooses, else that with the highest score
+ * (the first of equals), or 0 for values.
  */
 int32_t bpn_score_outputs(const BpnHead *head, double *outputs);
 
 /* As bpn_tally_classes, whose arguments only a head with classes reads. NULL if memory runs out. */
 BpnTally *bpn_start_tally(const BpnHead *head, int32_t labels, int32_t positive, int64_t rows,
-                          BpnArena *arena);
+                          bool weighted, BpnArena *arena);
 void bpn_count_scores(const BpnHead *head, BpnTally *tally, const double *targets,
-                      const double *scores, int32_t predicted);
+                      const double *scores, int32_t predicted, double weight);
 
 void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnLayer *output_layer);
+/* Follows the head, which format 1 has without it. */
+void bpn_code_threshold(BpnCodec *codec, BpnHead *head);
 
 #endif

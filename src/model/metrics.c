@@ -3,7 +3,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdlib.h>
 
 #include "model/network.h"
 
@@ -14,92 +13,113 @@ typedef struct TargetSums {
     double spread;
 } TargetSums;
 
-typedef struct ClassCounts {
-    int64_t actual;
-    int64_t predicted;
-    int64_t right;
-} ClassCounts;
+typedef struct ClassSums {
+    double actual;
+    double predicted;
+    double right;
+} ClassSums;
+
+/* Of rows that count as their weights, which may all be 1. */
+typedef struct Sums {
+    BpnMetrics metrics;
+    double weight;
+    TargetSums *targets;
+    ClassSums *classes;
+    double log_loss;
+} Sums;
 
 struct BpnTally {
-    BpnMetrics metrics;
-    TargetSums *sums;
-
     int32_t classes;
     int32_t labels;
     int32_t positive;
-    ClassCounts *counts;
-    double log_loss;
-
-    /* Positive rows' scores fill this from the front, the others' from the back. */
-    double *scores;
-    int64_t capacity;
-    int64_t positives;
-    int64_t negatives;
+    BpnRanking ranking;
+    int count;
+    Sums sums[2]; /* plain, and then weighted */
 };
 
-BpnTally *bpn_tally_regression(BpnArena *arena, int32_t targets)
+static BpnTally *create_tally(BpnArena *arena, int32_t targets, int32_t labels, bool weighted)
 {
     BpnTally *tally = BPN_NEW(arena, BpnTally, 1);
 
     if (!tally)
         return NULL;
-    tally->metrics.target_count = targets;
-    tally->metrics.targets = BPN_NEW(arena, BpnTargetMetrics, targets);
-    tally->sums = BPN_NEW(arena, TargetSums, targets);
-    return tally->metrics.targets && tally->sums ? tally : NULL;
+    tally->labels = labels;
+    tally->count = 1 + weighted;
+    for (Sums *sums = tally->sums; sums < tally->sums + tally->count; sums++) {
+        sums->metrics.target_count = targets;
+        sums->metrics.targets = BPN_NEW(arena, BpnTargetMetrics, targets);
+        sums->targets = BPN_NEW(arena, TargetSums, targets);
+        sums->classes = BPN_NEW(arena, ClassSums, labels);
+        if (!sums->metrics.targets || !sums->targets || !sums->classes)
+            return NULL;
+    }
+    return tally;
+}
+
+BpnTally *bpn_tally_regression(BpnArena *arena, int32_t targets, bool weighted)
+{
+    return create_tally(arena, targets, 0, weighted);
 }
 
 BpnTally *bpn_tally_classes(BpnArena *arena, int32_t classes, int32_t labels, int32_t positive,
-                            int64_t rows)
+                            int64_t rows, bool weighted)
 {
-    BpnTally *tally = BPN_NEW(arena, BpnTally, 1);
+    BpnTally *tally = create_tally(arena, 0, labels, weighted);
 
-    if (!tally)
+    if (!tally || !bpn_start_ranking(&tally->ranking, positive >= 0 ? rows : 0, weighted, arena))
         return NULL;
     tally->classes = classes;
-    tally->labels = labels;
     tally->positive = positive;
-    tally->capacity = positive >= 0 ? rows : 0;
-    tally->counts = BPN_NEW(arena, ClassCounts, labels);
-    tally->scores = BPN_NEW(arena, double, tally->capacity);
-    return tally->counts && tally->scores ? tally : NULL;
+    return tally;
 }
 
-void bpn_count_values(BpnTally *tally, const double *actual, const double *predicted)
+static void add_values(Sums *sums, const double *actual, const double *predicted, double weight)
 {
-    tally->metrics.rows++;
-    for (int32_t t = 0; t < tally->metrics.target_count; t++) {
-        TargetSums *sums = &tally->sums[t];
+    sums->metrics.rows++;
+    sums->weight += weight;
+    for (int32_t t = 0; t < sums->metrics.target_count && weight > 0; t++) {
+        TargetSums *target = &sums->targets[t];
         double error = predicted[t] - actual[t];
-        double from_mean = actual[t] - sums->mean;
+        double from_mean = actual[t] - target->mean;
 
-        sums->squared_error += error * error;
-        sums->absolute_error += fabs(error);
-        sums->mean += from_mean / (double)tally->metrics.rows;
-        sums->spread += from_mean * (actual[t] - sums->mean);
+        target->squared_error += weight * error * error;
+        target->absolute_error += weight * fabs(error);
+        target->mean += from_mean / (sums->weight / weight);
+        target->spread += weight * from_mean * (actual[t] - target->mean);
     }
+}
+
+void bpn_count_values(BpnTally *tally, const double *actual, const double *predicted, double weight)
+{
+    for (int s = 0; s < tally->count; s++)
+        add_values(&tally->sums[s], actual, predicted, s ? weight : 1);
+}
+
+static void add_class(Sums *sums, int32_t actual, int32_t predicted, double log_loss, double weight)
+{
+    sums->metrics.rows++;
+    sums->weight += weight;
+    sums->classes[actual].actual += weight;
+    sums->classes[predicted].predicted += weight;
+    sums->classes[actual].right += actual == predicted ? weight : 0;
+    sums->log_loss += weight * log_loss;
 }
 
 void bpn_count_class(BpnTally *tally, int32_t actual, int32_t predicted,
-                     const double *probabilities)
+                     const double *probabilities, double weight)
 {
-    tally->metrics.rows++;
-    tally->counts[actual].actual++;
-    tally->counts[predicted].predicted++;
-    tally->counts[actual].right += actual == predicted;
-    if (!probabilities) {
-        tally->log_loss = NAN;
-        return;
-    }
-    double probability = actual < tally->classes ? probabilities[actual] : 0;
+    double log_loss = NAN;
 
-    tally->log_loss -= log(fmin(fmax(probability, DBL_EPSILON), 1 - DBL_EPSILON));
-    if (tally->positives + tally->negatives < tally->capacity) {
-        int64_t place =
-            actual == tally->positive ? tally->positives++ : tally->capacity - ++tally->negatives;
+    if (probabilities) {
+        double probability = actual < tally->classes ? probabilities[actual] : 0;
 
-        tally->scores[place] = probabilities[tally->positive];
+        log_loss = -log(fmin(fmax(probability, DBL_EPSILON), 1 - DBL_EPSILON));
     }
+    if (probabilities && tally->positive >= 0)
+        bpn_rank_row(&tally->ranking, actual == tally->positive, probabilities[tally->positive],
+                     weight);
+    for (int s = 0; s < tally->count; s++)
+        add_class(&tally->sums[s], actual, predicted, log_loss, s ? weight : 1);
 }
 
 static double ratio(double part, double whole)
@@ -107,20 +127,19 @@ static double ratio(double part, double whole)
     return whole > 0 ? part / whole : NAN;
 }
 
-static void finish_regression(BpnTally *tally)
+static void finish_regression(Sums *sums)
 {
-    BpnMetrics *metrics = &tally->metrics;
-    double rows = (double)metrics->rows;
+    BpnMetrics *metrics = &sums->metrics;
 
     metrics->mean = (BpnTargetMetrics){0};
     for (int32_t t = 0; t < metrics->target_count; t++) {
-        const TargetSums *sums = &tally->sums[t];
+        const TargetSums *errors = &sums->targets[t];
         BpnTargetMetrics *target = &metrics->targets[t];
 
-        target->mse = ratio(sums->squared_error, rows);
+        target->mse = ratio(errors->squared_error, sums->weight);
         target->rmse = sqrt(target->mse);
-        target->mae = ratio(sums->absolute_error, rows);
-        target->r2 = 1 - ratio(sums->squared_error, sums->spread);
+        target->mae = ratio(errors->absolute_error, sums->weight);
+        target->r2 = 1 - ratio(errors->squared_error, errors->spread);
         metrics->mean.mse += target->mse / metrics->target_count;
         metrics->mean.rmse += target->rmse / metrics->target_count;
         metrics->mean.mae += target->mae / metrics->target_count;
@@ -128,85 +147,51 @@ static void finish_regression(BpnTally *tally)
     }
 }
 
-static int compare_doubles(const void *a, const void *b)
+static void finish_classes(const BpnTally *tally, Sums *sums)
 {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-void bpn_sort_doubles(double *values, int64_t count)
-{
-    qsort(values, (size_t)count, sizeof(double), compare_doubles);
-}
-
-/* Lowers a threshold through the positives' scores. Rows of one score pass it together. */
-static void finish_ranking(BpnTally *tally)
-{
-    double *positive = tally->scores;
-    double *negative = tally->scores + tally->capacity - tally->negatives;
-    int64_t positives_below = tally->positives;
-    int64_t negatives_below = tally->negatives;
-    double pairs_in_order = 0;
-    double precision_sum = 0;
-
-    bpn_sort_doubles(positive, tally->positives);
-    bpn_sort_doubles(negative, tally->negatives);
-    while (positives_below > 0) {
-        double score = positive[--positives_below];
-        double tied_positives = 1;
-        double tied_negatives = 0;
-
-        for (; positives_below > 0 && positive[positives_below - 1] == score; positives_below--)
-            tied_positives++;
-        for (; negatives_below > 0 && negative[negatives_below - 1] >= score; negatives_below--)
-            tied_negatives += negative[negatives_below - 1] == score;
-
-        double hits = (double)(tally->positives - positives_below);
-        double false_alarms = (double)(tally->negatives - negatives_below);
-
-        pairs_in_order += tied_positives * ((double)negatives_below + tied_negatives / 2);
-        precision_sum += tied_positives * hits / (hits + false_alarms);
-    }
-    tally->metrics.roc_auc =
-        ratio(pairs_in_order, (double)tally->positives * (double)tally->negatives);
-    tally->metrics.pr_auc = ratio(precision_sum, (double)tally->positives);
-}
-
-static void finish_classes(BpnTally *tally)
-{
-    BpnMetrics *metrics = &tally->metrics;
+    BpnMetrics *metrics = &sums->metrics;
     double right = 0;
     double f1_sum = 0;
     double labels_met = 0;
 
     for (int32_t c = 0; c < tally->labels; c++) {
-        const ClassCounts *counts = &tally->counts[c];
+        const ClassSums *class = &sums->classes[c];
 
-        if (counts->actual + counts->predicted == 0)
-            continue;
-        right += (double)counts->right;
-        f1_sum += 2 * (double)counts->right / (double)(counts->actual + counts->predicted);
-        labels_met++;
+        /* A class whose rows all weigh 0 counts too, with an F1 of 0. */
+        labels_met += tally->sums->classes[c].actual + tally->sums->classes[c].predicted > 0;
+        right += class->right;
+        if (class->right > 0)
+            f1_sum += 2 * class->right / (class->actual + class->predicted);
     }
-    metrics->accuracy = ratio(right, (double)metrics->rows);
-    metrics->log_loss = ratio(tally->log_loss, (double)metrics->rows);
+    metrics->accuracy = ratio(right, sums->weight);
+    metrics->log_loss = ratio(sums->log_loss, sums->weight);
     metrics->macro_f1 = ratio(f1_sum, labels_met);
     metrics->roc_auc = metrics->pr_auc = metrics->precision = metrics->recall = NAN;
     if (tally->positive >= 0) {
-        const ClassCounts *counts = &tally->counts[tally->positive];
+        const ClassSums *class = &sums->classes[tally->positive];
 
-        metrics->precision = ratio((double)counts->right, (double)counts->predicted);
-        metrics->recall = ratio((double)counts->right, (double)counts->actual);
-        finish_ranking(tally);
+        metrics->precision = ratio(class->right, class->predicted);
+        metrics->recall = ratio(class->right, class->actual);
+        bpn_find_areas(&tally->ranking, sums != tally->sums, &metrics->roc_auc, &metrics->pr_auc);
     }
 }
 
 BpnMetrics bpn_finish_tally(BpnTally *tally)
 {
-    if (tally->metrics.target_count > 0)
-        finish_regression(tally);
-    else
-        finish_classes(tally);
-    return tally->metrics;
+    if (tally->ranking.capacity > 0)
+        bpn_sort_ranking(&tally->ranking);
+    for (Sums *sums = tally->sums; sums < tally->sums + tally->count; sums++)
+        if (sums->metrics.target_count > 0)
+            finish_regression(sums);
+        else
+            finish_classes(tally, sums);
+    tally->sums->metrics.weighted = tally->count > 1 ? &tally->sums[1].metrics : NULL;
+    return tally->sums->metrics;
+}
+
+const BpnRanking *bpn_tally_ranking(const BpnTally *tally)
+{
+    return &tally->ranking;
 }
 
 double bpn_metrics_loss(const BpnMetrics *metrics)
@@ -226,8 +211,10 @@ static void code_target(BpnCodec *codec, void *structure)
     target->r2 = bpn_code_double(codec, target->r2);
 }
 
-void bpn_code_metrics(BpnCodec *codec, BpnMetrics *metrics)
+static void code_figures(BpnCodec *codec, void *structure)
 {
+    BpnMetrics *metrics = structure;
+
     metrics->rows = bpn_code_int64(codec, metrics->rows, 0, INT64_MAX);
     metrics->target_count = bpn_code_int(codec, metrics->target_count, 0, BPN_MAX_WIDTH);
     metrics->targets = bpn_code_array(codec, metrics->targets, metrics->target_count,
@@ -240,4 +227,12 @@ void bpn_code_metrics(BpnCodec *codec, BpnMetrics *metrics)
     metrics->pr_auc = bpn_code_double(codec, metrics->pr_auc);
     metrics->precision = bpn_code_double(codec, metrics->precision);
     metrics->recall = bpn_code_double(codec, metrics->recall);
+}
+
+void bpn_code_metrics(BpnCodec *codec, BpnMetrics *metrics)
+{
+    code_figures(codec, metrics);
+    if (bpn_code_bool(codec, metrics->weighted != NULL))
+        metrics->weighted =
+            bpn_code_array(codec, metrics->weighted, 1, sizeof(BpnMetrics), code_figures);
 }

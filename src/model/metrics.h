@@ -2,7 +2,7 @@
 #ifndef BPN_METRICS_H
 #define BPN_METRICS_H
 
-#include "model/codec.h"
+#include "model/ranking.h"
 
 typedef struct BpnTargetMetrics {
     double mse;
@@ -26,33 +26,41 @@ typedef struct BpnMetrics {
     double pr_auc;
     double precision;
     double recall;
+
+    struct BpnMetrics *weighted; /* the same with the rows' weights applied, or NULL */
 } BpnMetrics;
 
 typedef struct BpnTally BpnTally;
 
-/* Both return NULL if memory runs out. */
-BpnTally *bpn_tally_regression(BpnArena *arena, int32_t targets);
+/* Both return NULL if memory runs out. The rows' weights are read only if it is `weighted`. */
+BpnTally *bpn_tally_regression(BpnArena *arena, int32_t targets, bool weighted);
 /*
  * `labels` counts the model's classes and those that only the rows have. With a `positive` class
  * (else -1), the score of each of at most `rows` rows is kept for ranking.
  */
 BpnTally *bpn_tally_classes(BpnArena *arena, int32_t classes, int32_t labels, int32_t positive,
-                            int64_t rows);
+                            int64_t rows, bool weighted);
 
-void bpn_count_values(BpnTally *tally, const double *actual, const double *predicted);
+void bpn_count_values(BpnTally *tally, const double *actual, const double *predicted,
+                      double weight);
 /* `probabilities` is NULL for a model that has none. */
 void bpn_count_class(BpnTally *tally, int32_t actual, int32_t predicted,
-                     const double *probabilities);
+                     const double *probabilities, double weight);
 
 /* The result points into the tally. */
 BpnMetrics bpn_finish_tally(BpnTally *tally);
+/* Of a tally that is finished. */
+const BpnRanking *bpn_tally_ranking(const BpnTally *tally);
 
 /* What it would cost to be this wrong: mean squared error, else log loss, else the error rate. */
 double bpn_metrics_loss(const BpnMetrics *metrics);
 
-void bpn_code_metrics(BpnCodec *codec, BpnMetrics *metrics);
+/* The metrics that a model was trained to do well by. */
+static inline const BpnMetrics *bpn_weighted_or_plain(const BpnMetrics *metrics)
+{
+    return metrics->weighted ? metrics->weighted : metrics;
+}
 
-/* Sorts numbers, none of them NaN, upwards. */
-void bpn_sort_doubles(double *values, int64_t count);
+void bpn_code_metrics(BpnCodec *codec, BpnMetrics *metrics);
 
 #endif

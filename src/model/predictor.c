@@ -49,5 +49,7 @@ void bpn_code_predictor(BpnCodec *codec, BpnPredictor *predictor)
     bpn_code_encoder(codec, &predictor->encoder);
     bpn_code_network(codec, predictor);
     bpn_code_head(codec, &predictor->head, bpn_output_layer(&predictor->network));
+    if (bpn_code_bool(codec, predictor->head.threshold.set))
+        bpn_code_threshold(codec, &predictor->head);
     bpn_code_weights(codec, predictor);
 }

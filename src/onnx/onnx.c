@@ -425,6 +425,24 @@ static BpnTensor run_members(Export *out, BpnTensor inputs)
     return cast(out, NODE("Div", sum, real_number(out, predictor->member_count)), BPN_ONNX_DOUBLE);
 }
 
+/* The number of each row's class, as a column. */
+static BpnTensor choose_class(Export *out, BpnTensor scores)
+{
+    BpnThreshold threshold = out->predictor->head.threshold;
+
+    if (!threshold.set)
+        return NODE_WITH("ArgMax", "axis", 1, scores);
+    out->places[0] = threshold.positive;
+
+    BpnTensor below =
+        NODE("Greater", number(out, threshold.probability), pick_columns(out, scores, 1));
+
+    return cast(
+        out,
+        NODE("Where", below, number(out, 1 - threshold.positive), number(out, threshold.positive)),
+        BPN_ONNX_INT64);
+}
+
 static void answer_classes(Export *out, BpnTensor mean)
 {
     const BpnPredictor *predictor = out->predictor;
@@ -443,8 +461,7 @@ static void answer_classes(Export *out, BpnTensor mean)
         bpn_onnx_output(graph, scores, "bpn_probabilities", BPN_ONNX_DOUBLE, count);
     }
 
-    BpnTensor best =
-        NODE("Squeeze", NODE_WITH("ArgMax", "axis", 1, scores), integers(out, (double[]){1}, 1));
+    BpnTensor best = NODE("Squeeze", choose_class(out, scores), integers(out, (double[]){1}, 1));
     BpnTensor classes = bpn_onnx_strings(graph, graph->model->targets->labels, count);
 
     bpn_onnx_output(graph, NODE("Gather", classes, best), "bpn_classify", BPN_ONNX_STRING, 0);

@@ -72,5 +72,7 @@ void bpn_add_metrics(BpnJson *json, const char *key, const BpnMetrics *metrics,
         add_class_metrics(json, metrics, model);
         break;
     }
+    if (metrics->weighted)
+        bpn_add_metrics(json, "weighted", metrics->weighted, model);
     bpn_json_end(json);
 }

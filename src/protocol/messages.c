@@ -140,7 +140,7 @@ static void code_table(BpnCodec *codec, void *structure)
     table->rows = bpn_code_int64(codec, table->rows, 1, BPN_MAX_ROWS);
     table->row_bytes = bpn_code_int(codec, table->row_bytes, 4, 32 * BPN_MAX_WIDTH);
     table->feature_count = bpn_code_int(codec, table->feature_count, 1, BPN_MAX_COLUMNS);
-    table->target_count = bpn_code_int(codec, table->target_count, 1, BPN_MAX_COLUMNS);
+    table->target_count = bpn_code_int(codec, table->target_count, 0, BPN_MAX_COLUMNS);
     table->weighted = bpn_code_bool(codec, table->weighted);
     table->fields =
         bpn_code_array(codec, table->fields, bpn_field_count(table), sizeof(BpnField), code_field);
@@ -157,7 +157,7 @@ static void code_table(BpnCodec *codec, void *structure)
     int64_t targets = bpn_field_values(table, table->feature_count, table->target_count);
 
     bpn_code_require(codec, features >= 1 && features <= BPN_MAX_WIDTH);
-    bpn_code_require(codec, targets >= 1 && targets <= BPN_MAX_WIDTH);
+    bpn_code_require(codec, (targets >= 1 || table->target_count == 0) && targets <= BPN_MAX_WIDTH);
     bpn_code_require(codec, !bpn_table_is_classified(table) || targets == 1);
     bpn_code_require(codec,
                      !table->weighted || table->fields[bpn_field_count(table) - 1].length == 1);
@@ -179,8 +179,11 @@ static bool predictor_reads_table(const BpnPredictor *predictor, const BpnTable 
 {
     const BpnHead *head = &predictor->head;
 
-    return predictor->encoder.value_count == bpn_field_values(table, 0, table->feature_count) &&
-           bpn_target_values(head) ==
+    if (predictor->encoder.value_count != bpn_field_values(table, 0, table->feature_count))
+        return false;
+    if (table->target_count == 0)
+        return true;
+    return bpn_target_values(head) ==
                bpn_field_values(table, table->feature_count, table->target_count) &&
            bpn_has_classes(head) == bpn_table_is_classified(table) &&
            (!bpn_has_classes(head) ||
@@ -203,7 +206,7 @@ void bpn_code_train_request(BpnCodec *codec, void *structure)
 
     code_table(codec, &request->table);
     request->validation = code_optional(codec, request->validation, sizeof(BpnTable), code_table);
-    if (codec->failed)
+    if (!bpn_code_require(codec, request->table.target_count > 0))
         return;
 
     const BpnTable *table = &request->table;
@@ -220,6 +223,9 @@ void bpn_code_train_request(BpnCodec *codec, void *structure)
         bpn_code_require(codec, classes >= 2 && classes <= BPN_MAX_CLASSES))
         request->class_weights =
             bpn_code_reals(codec, request->class_weights, classes, sizeof(double));
+    request->goal.kind = bpn_code_int(codec, request->goal.kind, 0,
+                                      request->positive_class >= 0 ? BPN_GOAL_RECALL : 0);
+    request->goal.level = bpn_code_finite(codec, request->goal.level);
     request->candidate_count = bpn_code_int(codec, request->candidate_count, 1, BPN_MAX_CANDIDATES);
     request->candidates = bpn_code_array(codec, request->candidates, request->candidate_count,
                                          sizeof(BpnOptions), bpn_code_options);
@@ -276,6 +282,9 @@ void bpn_code_train_result(BpnCodec *codec, void *structure)
     result->wild_targets = bpn_code_int(codec, result->wild_targets, 0, INT32_MAX);
     result->validation = code_optional(codec, result->validation, sizeof(BpnMetrics), code_metrics);
     result->baseline = code_optional(codec, result->baseline, sizeof(BpnMetrics), code_metrics);
+    bpn_code_profile(codec, &result->profile, &result->predictor);
+    result->sign_count = bpn_code_int(codec, result->sign_count, 0, BPN_MAX_COLUMNS);
+    result->signs = bpn_code_numbers(codec, result->signs, result->sign_count, 1);
     bpn_code_chars(codec, result->path, sizeof result->path);
     result->streamed = bpn_code_bool(codec, result->streamed);
     result->steps = bpn_code_int64(codec, result->steps, 0, INT64_MAX);
@@ -288,7 +297,7 @@ void bpn_code_evaluate_request(BpnCodec *codec, void *structure)
 {
     BpnEvaluateRequest *request = structure;
 
-    request->wanted = bpn_code_int(codec, request->wanted, 0, BPN_WANT_IMPORTANCE);
+    request->wanted = bpn_code_int(codec, request->wanted, 0, BPN_WANT_DRIFT);
     code_table(codec, &request->table);
     bpn_code_predictor(codec, &request->predictor);
 
@@ -296,6 +305,9 @@ void bpn_code_evaluate_request(BpnCodec *codec, void *structure)
 
     request->positive_class =
         bpn_code_int(codec, request->positive_class, -1, has_classes ? 1 : -1);
+    bpn_code_profile(codec, &request->profile, &request->predictor);
+    bpn_code_require(codec, request->table.target_count > 0 || request->wanted == BPN_WANT_DRIFT);
+    bpn_code_require(codec, request->positive_class >= 0 || request->wanted != BPN_WANT_THRESHOLDS);
     if (bpn_code_require(codec, has_classes || request->wanted != BPN_WANT_CONFUSION))
         bpn_code_require(codec, predictor_reads_table(&request->predictor, &request->table));
 }
@@ -307,6 +319,26 @@ static void code_confusion_cell(BpnCodec *codec, void *structure)
     cell->actual = bpn_code_int(codec, cell->actual, 0, INT32_MAX);
     cell->predicted = bpn_code_int(codec, cell->predicted, 0, INT32_MAX);
     cell->count = bpn_code_int64(codec, cell->count, 1, INT64_MAX);
+}
+
+static void code_cut(BpnCodec *codec, void *structure)
+{
+    BpnCut *cut = structure;
+
+    cut->threshold = bpn_code_double(codec, cut->threshold);
+    cut->true_positives = bpn_code_finite(codec, cut->true_positives);
+    cut->false_positives = bpn_code_finite(codec, cut->false_positives);
+}
+
+static void code_drift(BpnCodec *codec, void *structure)
+{
+    BpnDrift *drift = structure;
+
+    drift->psi = bpn_code_double(codec, drift->psi);
+    drift->missing = bpn_code_double(codec, drift->missing);
+    drift->unseen = bpn_code_double(codec, drift->unseen);
+    drift->out_of_range = bpn_code_double(codec, drift->out_of_range);
+    drift->drifted = bpn_code_bool(codec, drift->drifted);
 }
 
 void bpn_code_evaluate_result(BpnCodec *codec, void *structure)
@@ -321,6 +353,11 @@ void bpn_code_evaluate_result(BpnCodec *codec, void *structure)
     result->importance_count = bpn_code_int(codec, result->importance_count, 0, BPN_MAX_COLUMNS);
     result->importances =
         bpn_code_numbers(codec, result->importances, result->importance_count, sizeof(double));
+    result->cut_count = bpn_code_int(codec, result->cut_count, 0, BPN_MOST_CUTS);
+    result->cuts = bpn_code_array(codec, result->cuts, result->cut_count, sizeof(BpnCut), code_cut);
+    result->drift_count = bpn_code_int(codec, result->drift_count, 0, INT32_MAX);
+    result->drifts =
+        bpn_code_array(codec, result->drifts, result->drift_count, sizeof(BpnDrift), code_drift);
 }
 
 void bpn_code_predict_request(BpnCodec *codec, void *structure)

@@ -15,7 +15,7 @@
 #define BPN_MESSAGES_H
 
 #include "model/metrics.h"
-#include "model/model.h"
+#include "model/profile.h"
 #include "protocol/build_id.h"
 #include "protocol/options.h"
 #include "protocol/table.h"
@@ -143,6 +143,7 @@ typedef struct BpnTrainRequest {
     int32_t initial_layer_count;
     BpnInitialLayer *initial_layers;
     BpnPredictor *warm_start;
+    BpnGoal goal; /* for the threshold */
 } BpnTrainRequest;
 
 typedef enum BpnStopReason {
@@ -186,6 +187,13 @@ typedef enum BpnTiming {
     BPN_TIMINGS
 } BpnTiming;
 
+/* What the training rows show of a column that its user should hear of. */
+enum {
+    BPN_GIVES_TARGET_AWAY = 1 << 0,
+    BPN_NUMBERS_ROWS = 1 << 1,
+    BPN_IS_ZERO_OR_ONE = 1 << 2
+};
+
 typedef struct BpnTrainResult {
     BpnPredictor predictor;
     BpnHistory history;
@@ -198,6 +206,9 @@ typedef struct BpnTrainResult {
     int32_t wild_targets;   /* values that training took for mistakes, and drew in */
     BpnMetrics *validation; /* both NULL without validation rows */
     BpnMetrics *baseline;
+    BpnProfile profile;
+    int32_t sign_count;
+    uint8_t *signs; /* of each feature and then each target: BPN_GIVES_TARGET_AWAY and the like */
     char path[16];
     bool streamed;
     int64_t steps;
@@ -208,7 +219,9 @@ typedef struct BpnTrainResult {
 typedef enum BpnEvaluation {
     BPN_WANT_METRICS,
     BPN_WANT_CONFUSION,
-    BPN_WANT_IMPORTANCE
+    BPN_WANT_IMPORTANCE,
+    BPN_WANT_THRESHOLDS,
+    BPN_WANT_DRIFT /* for which the table needs no target */
 } BpnEvaluation;
 
 /* Comes with the table's file. */
@@ -217,6 +230,7 @@ typedef struct BpnEvaluateRequest {
     BpnTable table;
     BpnPredictor predictor;
     int32_t positive_class;
+    BpnProfile profile; /* for drift */
 } BpnEvaluateRequest;
 
 typedef struct BpnConfusionCell {
@@ -232,6 +246,10 @@ typedef struct BpnEvaluateResult {
     BpnConfusionCell *cells;
     int32_t importance_count;
     double *importances; /* one a feature */
+    int32_t cut_count;
+    BpnCut *cuts;
+    int32_t drift_count;
+    BpnDrift *drifts; /* one for each sketch of the profile */
 } BpnEvaluateResult;
 
 #define BPN_RING_BLOCKS 4

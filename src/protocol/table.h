@@ -62,7 +62,8 @@ static inline int64_t bpn_field_values(const BpnTable *table, int32_t first, int
 
 static inline bool bpn_table_is_classified(const BpnTable *table)
 {
-    return table->fields[table->feature_count].kind == BPN_FIELD_CATEGORY;
+    return table->target_count > 0 &&
+           table->fields[table->feature_count].kind == BPN_FIELD_CATEGORY;
 }
 
 #endif

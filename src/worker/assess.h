@@ -4,6 +4,13 @@
 
 #include "worker/feed.h"
 
+/* Refuses, before training, a goal for the threshold that there would be no rows to meet on. */
+bool bpn_check_goal(const BpnTrainingRows *rows, BpnGoal goal);
+
+/* Sets the threshold of result->predictor, by the goal. It comes before bpn_assess. */
+bool bpn_choose_threshold(const BpnTrainingRows *rows, const BpnChosenDevice *device,
+                          int32_t positive_class, BpnGoal goal, BpnTrainResult *result);
+
 /* Sets result->validation and result->baseline. */
 bool bpn_assess(const BpnTrainingRows *rows, const BpnSurvey *survey, const BpnChosenDevice *device,
                 int32_t positive_class, BpnTrainResult *result);

@@ -1,7 +1,8 @@
-/* An evaluation job: metrics, the confusion matrix, or each feature's importance. */
+/* An evaluation job: metrics, thresholds, the confusion matrix, importances or drift. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "worker/drift.h"
 #include "worker/scorer.h"
 #include "worker/serve.h"
 
@@ -42,13 +43,11 @@ static void merge_cells(BpnEvaluateResult *result)
 }
 
 /* Only the pairs that occur are held, since a full matrix of many classes would not fit. */
-static bool count_pair(void *context, const double *targets, const double *outputs,
-                       int32_t predicted)
+static bool count_pair(void *context, BpnScoredRow row)
 {
     Evaluation *evaluation = context;
     BpnEvaluateResult *result = &evaluation->result;
 
-    (void)outputs;
     if (result->cell_count == evaluation->cell_capacity) {
         merge_cells(result);
         if (result->cell_count > evaluation->cell_capacity / 2) {
@@ -65,7 +64,8 @@ static bool count_pair(void *context, const double *targets, const double *outpu
             memcpy(result->cells, cells, result->cell_count * sizeof(BpnConfusionCell));
         }
     }
-    result->cells[result->cell_count++] = (BpnConfusionCell){(int32_t)targets[0], predicted, 1};
+    result->cells[result->cell_count++] =
+        (BpnConfusionCell){(int32_t)row.targets[0], row.predicted, 1};
     return true;
 }
 
@@ -91,6 +91,17 @@ static bool find_metrics(Evaluation *evaluation)
                           &evaluation->meter))
         return false;
     evaluation->result.metrics = bpn_finish_tally(evaluation->meter.tally);
+    return true;
+}
+
+static bool find_thresholds(Evaluation *evaluation)
+{
+    BpnEvaluateResult *result = &evaluation->result;
+
+    result->cuts = BPN_JOB_NEW(evaluation->job, BpnCut, BPN_MOST_CUTS);
+    if (!result->cuts || !find_metrics(evaluation))
+        return false;
+    result->cut_count = bpn_list_cuts(bpn_tally_ranking(evaluation->meter.tally), result->cuts);
     return true;
 }
 
@@ -216,10 +227,20 @@ static bool evaluate(Evaluation *evaluation)
         !bpn_open_scorer(job, &device, predictor, request->table.rows, &evaluation->scorer))
         return false;
     evaluation->result.device = device.device;
-    if (importance)
+    switch (request->wanted) {
+    case BPN_WANT_METRICS:
+        return find_metrics(evaluation);
+    case BPN_WANT_CONFUSION:
+        return find_confusion(evaluation);
+    case BPN_WANT_IMPORTANCE:
         return find_importances(evaluation);
-    return request->wanted == BPN_WANT_CONFUSION ? find_confusion(evaluation)
-                                                 : find_metrics(evaluation);
+    case BPN_WANT_THRESHOLDS:
+        return find_thresholds(evaluation);
+    case BPN_WANT_DRIFT:
+        return bpn_find_drift(&evaluation->scorer, &evaluation->cursor, &request->profile,
+                              &evaluation->result);
+    }
+    __builtin_unreachable();
 }
 
 bool bpn_serve_evaluation(BpnJob *job)

@@ -89,24 +89,22 @@ typedef struct Residuals {
     float *next;
 } Residuals;
 
-static bool note_residuals(void *context, const double *targets, const double *scores,
-                           int32_t predicted)
+static bool note_residuals(void *context, BpnScoredRow row)
 {
     Residuals *residuals = context;
     const BpnHead *head = residuals->head;
 
-    (void)predicted;
     if (bpn_has_probabilities(head)) {
-        *residuals->next++ = (float)scores[(int32_t)targets[0]];
+        *residuals->next++ = (float)row.scores[(int32_t)row.targets[0]];
         return true;
     }
     for (int32_t o = 0; o < head->outputs; o++)
         switch (head->kind) {
         case BPN_HEAD_VALUES:
-            *residuals->next++ = (float)((scores[o] - targets[o]) / head->scale[o]);
+            *residuals->next++ = (float)((row.scores[o] - row.targets[o]) / head->scale[o]);
             break;
         case BPN_HEAD_CLASSES:
-            *residuals->next++ = (float)(scores[o] - (targets[0] == o));
+            *residuals->next++ = (float)(row.scores[o] - (row.targets[0] == o));
             break;
         }
     return true;

@@ -96,9 +96,11 @@ bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnScoreReceiver *r
                            (char *)scorer->network_outputs + r * outputs * real_size,
                            predictor->fp64, scorer->outputs);
 
-        int32_t predicted = bpn_score_outputs(&predictor->head, scorer->outputs);
+        BpnScoredRow row = {rows.targets ? rows.targets + r * targets : NULL,
+                            rows.weights ? rows.weights[r] : 1, scorer->outputs,
+                            bpn_score_outputs(&predictor->head, scorer->outputs)};
 
-        if (!receiver(context, rows.targets + r * targets, scorer->outputs, predicted))
+        if (!receiver(context, row))
             return false;
     }
     return true;
@@ -112,6 +114,8 @@ bool bpn_score_cursor(BpnScorer *scorer, BpnCursor *cursor, BpnScoreReceiver *re
     while (bpn_next_rows(cursor, scorer->plan.row_capacity, &next)) {
         if (next.count == 0)
             return true;
+        if (cursor->rows->target_values == 0)
+            next.targets = NULL;
         if (!bpn_score_rows(scorer, next, receiver, context))
             break;
     }
@@ -123,20 +127,21 @@ bool bpn_start_meter(const BpnRows *rows, const BpnPredictor *predictor, int32_t
 {
     int32_t labels = rows->table->fields[rows->table->feature_count].label_count;
     int64_t limit = rows->job->hello.settings.memory_limit;
+    bool weighted = rows->table->weighted;
 
-    if (positive_class >= 0 && count > limit / (int64_t)sizeof(double))
+    if (positive_class >= 0 && count * (1 + weighted) > limit / (int64_t)sizeof(double))
         return BPN_FAIL(&rows->job->error, BPN_ERR_LIMIT,
                         "Evaluate fewer rows, or raise the limit.",
                         "ranking %lld rows needs more than bpn.memory_limit", (long long)count);
-    *meter = (BpnMeter){&predictor->head,
-                        bpn_start_tally(&predictor->head, labels, positive_class, count, arena)};
+    *meter = (BpnMeter){&predictor->head, bpn_start_tally(&predictor->head, labels, positive_class,
+                                                          count, weighted, arena)};
     return meter->tally || bpn_out_of_memory(&rows->job->error);
 }
 
-bool bpn_measure(void *context, const double *targets, const double *outputs, int32_t predicted)
+bool bpn_measure(void *context, BpnScoredRow row)
 {
     const BpnMeter *meter = context;
 
-    bpn_count_scores(meter->head, meter->tally, targets, outputs, predicted);
+    bpn_count_scores(meter->head, meter->tally, row.targets, row.scores, row.predicted, row.weight);
     return true;
 }

@@ -31,9 +31,14 @@ bool bpn_switch_predictor(BpnScorer *scorer, const BpnPredictor *predictor);
 /* From prepared slots to real[count][bpn_layer_width]. */
 bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *results);
 
-/* Receives a row's targets and its outputs: values, or class scores and the class predicted. */
-typedef bool BpnScoreReceiver(void *context, const double *targets, const double *outputs,
-                              int32_t predicted);
+typedef struct BpnScoredRow {
+    const double *targets; /* NULL if the rows have none */
+    double weight;
+    const double *scores; /* values, or those of the classes */
+    int32_t predicted;    /* the class */
+} BpnScoredRow;
+
+typedef bool BpnScoreReceiver(void *context, BpnScoredRow row);
 
 bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnScoreReceiver *receiver,
                     void *context);
@@ -41,7 +46,7 @@ bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnScoreReceiver *r
 bool bpn_score_cursor(BpnScorer *scorer, BpnCursor *cursor, BpnScoreReceiver *receiver,
                       void *context);
 
-/* A receiver's context that gathers metrics. */
+/* A receiver's context that gathers metrics, and weighted ones too if the rows have weights. */
 typedef struct BpnMeter {
     const BpnHead *head;
     BpnTally *tally;

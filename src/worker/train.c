@@ -3,11 +3,13 @@
 
 #include "worker/assess.h"
 #include "worker/defaults.h"
+#include "worker/drift.h"
 #include "worker/fit.h"
 #include "worker/group.h"
 #include "worker/recipes.h"
 #include "worker/search.h"
 #include "worker/serve.h"
+#include "worker/signs.h"
 #include "worker/thorough.h"
 #include "worker/weights.h"
 #include "worker/wild.h"
@@ -269,6 +271,24 @@ static void plan_rows(BpnTraining *training)
         }
 }
 
+/* Completes the result, once the model has its weights. */
+static bool review(BpnTraining *training)
+{
+    const BpnTrainRequest *request = &training->request;
+    BpnTrainingRows *rows = &training->rows;
+    BpnTrainResult *result = &training->result;
+
+    /* The metrics are of the targets as they are. */
+    rows->table.target_limits = NULL;
+    return bpn_choose_threshold(rows, &training->device, request->positive_class, request->goal,
+                                result) &&
+           (rows->validation_count == 0 || bpn_assess(rows, &training->survey, &training->device,
+                                                      request->positive_class, result)) &&
+           bpn_profile_rows(&rows->table, &training->survey, rows->preparation.statistics,
+                            &training->device, &result->predictor, &result->profile) &&
+           bpn_find_signs(&rows->table, &training->survey, result);
+}
+
 static bool train(BpnTraining *training)
 {
     BpnJob *job = training->job;
@@ -286,7 +306,7 @@ static bool train(BpnTraining *training)
     training->deadline =
         bpn_option_is_set(asked, BPN_OPT_MAX_SECONDS) ? bpn_now() + asked->max_seconds : INFINITY;
     job->deadline = training->deadline;
-    if (!prepare(training))
+    if (!prepare(training) || !bpn_check_goal(&training->rows, training->request.goal))
         return false;
     bpn_record_timing(training, BPN_TIME_FIT);
     if (!choose_device(training))
@@ -300,11 +320,7 @@ static bool train(BpnTraining *training)
     if (!(mixes ? bpn_train_thoroughly(training) : bpn_train_candidates(training)))
         return false;
 
-    /* The metrics are of the targets as they are. */
-    training->rows.table.target_limits = NULL;
-    if (training->rows.validation_count > 0 &&
-        !bpn_assess(&training->rows, &training->survey, &training->device,
-                    training->request.positive_class, result))
+    if (!review(training))
         return false;
     bpn_record_timing(training, BPN_TIME_VALIDATE);
     return true;

@@ -61,11 +61,15 @@ static void save_jobs(BpnModel *model)
     BpnOptions options = bpn_preset_options(BPN_PRESET_CLASSIC);
     BpnInitialLayer layer = {1, 1, (double[2]){0}};
     BpnMetrics metrics = {.rows = 3, .target_count = 1, .targets = &metrics.mean};
+    BpnProfile profile;
 
-    for (BpnEvaluation wanted = BPN_WANT_METRICS; wanted <= BPN_WANT_IMPORTANCE; wanted++)
-        if (bpn_has_classes(&predictor->head) || wanted != BPN_WANT_CONFUSION)
-            save_message(BPN_MSG_REQUEST, bpn_code_evaluate_request,
-                         &(BpnEvaluateRequest){wanted, table, *predictor, model->positive_class});
+    REQUIRE(bpn_infer_profile(model, &arena, &profile));
+    for (BpnEvaluation wanted = BPN_WANT_METRICS; wanted <= BPN_WANT_DRIFT; wanted++)
+        if ((bpn_has_classes(&predictor->head) || wanted != BPN_WANT_CONFUSION) &&
+            (model->positive_class >= 0 || wanted != BPN_WANT_THRESHOLDS))
+            save_message(
+                BPN_MSG_REQUEST, bpn_code_evaluate_request,
+                &(BpnEvaluateRequest){wanted, table, *predictor, model->positive_class, profile});
     save_message(BPN_MSG_REQUEST, bpn_code_predict_request,
                  &(BpnPredictRequest){*predictor, 1, 1, BPN_MEAN_OUTPUT});
     save_message(BPN_MSG_REQUEST, bpn_code_train_request,

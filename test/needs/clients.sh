@@ -26,7 +26,7 @@ want_pgvector() {
     fi
 }
 
-if wanted test/t/091_onnx.pl || wanted test/t/096_manual.pl; then
+if wanted test/t/091_onnx.pl || wanted test/t/096_manual.pl || wanted test/t/100_thresholds.pl; then
     want_test_python BPN_PYTHON_ONNX onnx onnxruntime sklearn:scikit-learn
 fi
 ! wanted test/t/092_report.pl || command -v chromium >/dev/null || want_packages chromium fonts-dejavu-core

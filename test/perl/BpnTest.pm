@@ -9,7 +9,7 @@ use JSON::PP;
 use PostgreSQL::Test::Cluster;
 use Test::More;
 
-our @EXPORT = qw($device only_once only_on_request start_node query query_json literal sql_error);
+our @EXPORT = qw($device only_once only_on_request start_node query query_json literal sql_error messages);
 
 our $device = $ENV{BPN_TEST_DEVICE} // 'cpu';
 
@@ -72,6 +72,15 @@ sub sql_error
 	my ($status, undef, $stderr) = $node->psql($database // 'postgres', "\\set VERBOSITY verbose\n$sql");
 
 	return $status ? $stderr : '';
+}
+
+# The notices and warnings of statements that must succeed, one a line and without their hints.
+sub messages
+{
+	my ($node, $sql) = @_;
+	my (undef, undef, $stderr) = $node->psql('postgres', $sql, on_error_die => 1);
+
+	return join "\n", $stderr =~ /((?:NOTICE|WARNING): .*)/g;
 }
 
 1;

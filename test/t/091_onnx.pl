@@ -64,6 +64,8 @@ add_case('weighted classes', "SELECT $features, 'c' || width_bucket(y, 0, 4, 2) 
 	{ class_weight => 'balanced' }, outputs => [qw(bpn_outputs bpn_probabilities bpn_classify)]);
 add_case('classes without probabilities', 'SELECT x, y > 0.7 AS high FROM signals', 'TABLE signals',
 	{ output_activation => 'tanh', loss => 'mse' }, outputs => [qw(bpn_outputs bpn_classify)]);
+add_case("a threshold for $_", 'SELECT x, y > 0.7 AS high FROM signals', 'TABLE signals', { threshold => { recall => 0.9 }, positive_class => $_ })
+  for qw(true false);
 add_case('sigmoid classes', 'SELECT x, y > 0.7 AS high FROM signals', 'TABLE signals', { preset => 'classic' }, tolerance => 1e-12);
 for my $precision (qw(fp32 fp64))
 {

@@ -42,7 +42,7 @@ like(card($page, 'What was trained'), qr{TABLE two.*a, noise, colour.*8 \w+ &rar
 is(() = $page =~ /<polyline points="(?:\S+ ){6}"/g, 4, 'two curves of six epochs for each member');
 
 $page = report('two', 'TABLE two');
-is(titles($page), 'Metrics, Learning curves, Importance, Confusion matrix, ROC, Calibration, What was trained',
+is(titles($page), 'Metrics, Learning curves, Importance, Confusion matrix, ROC, Calibration, Drift, What was trained',
 	'the parts with a query');
 unlike($page, qr/<script|\b(?:src|href)=|url\(|\@import|https?:/, 'it needs nothing from elsewhere');
 
@@ -67,6 +67,15 @@ my $tenths = query_json($node, q{
 	    GROUP BY tenth) s});
 is(scalar(grep { abs($drawn[$_][0] - $tenths->[$_][0]) + abs($drawn[$_][1] - $tenths->[$_][1]) < 0.002 } 0 .. 9),
 	10, 'calibration is that of each tenth of the rows');
+
+query($node, "SELECT bpn_train('eager', 'TABLE two', $small\::jsonb || '{\"threshold\": 0.25}')");
+my $eager = report('eager', 'SELECT a, noise * 100 AS noise, colour, high FROM two');
+my $recall = query($node, "SELECT bpn_evaluate('eager', 'SELECT a, noise * 100 AS noise, colour, high FROM two') -> 'recall'");
+my ($bottom, $top, $mark) = card($eager, 'ROC') =~ /class="chance" d="M\S+ (\S+)L\S+ (\S+)".*cy="(\S+)" r="5"/s;
+cmp_ok(abs(($mark - $bottom) / ($top - $bottom) - $recall), '<', 0.002, 'the threshold is marked at its recall');
+like(card($eager, $_), qr/threshold 0\.25/, "and named under $_") for qw(ROC Calibration);
+like(card($eager, 'Drift'), qr{</thead>\n<tr><th>noise</th>.*>drifted<}, 'the column that has drifted comes first');
+unlike(card($page, 'Drift'), qr/drifted/, 'and none has on the training rows');
 
 my (undef, undef, $notices) = $node->psql('postgres', "SELECT bpn_report('two', 'SELECT * FROM two WHERE (SELECT announce())')");
 is(() = $notices =~ /scanned/g, 1, 'the query runs once');

@@ -32,14 +32,14 @@ run_sql_of($_, 'tutorial') for qw(docs/tutorial.md docs/explaining.md docs/insta
 
 sub tutorial { return query($node, $_[0], 'tutorial'); }
 
-is(tutorial("SELECT string_agg(concat_ws(' ', version, active, summary->>'device'), ', ' ORDER BY version) FROM bpn_models"),
+is(tutorial("SELECT string_agg(concat_ws(' ', version, active, summary->>'device'), ', ' ORDER BY version) FROM bpn_models WHERE name = 'churn'"),
 	"1 t $device, 2 f $device", 'the better version was kept, and then rolled back from');
 is(tutorial("SELECT string_agg(feature, ' ') FROM (SELECT * FROM bpn_importance('churn', 'TABLE to_judge') LIMIT 2) s"),
 	'logins tickets', 'the columns that lead');
 is(tutorial('SELECT string_agg(round(risk)::text, $$ $$ ORDER BY id) FROM customers WHERE id > 4000'), '1 0', 'new rows are scored');
-is(tutorial(q{SELECT bpn_activate('churn', 2) \gset
-	SELECT retrain_churn('{"hidden": [], "epochs": 1}'); SELECT max(version), max(version) FILTER (WHERE active) FROM bpn_models}),
-	"f\n2|2", 'a worse version is dropped');
+is(tutorial("SELECT summary -> 'activated' FROM bpn_models WHERE name = 'churn' AND version = 2"), 'true', 'retraining activated it');
+is(tutorial(grep { /bpn_drift/ } blocks('docs/tutorial.md', 'sql')), 'spend', 'only the column in cents has drifted');
+run_sql_of('docs/judging.md', 'tutorial');
 
 my ($seconds) = slurp_file('docs/onnx.md') =~ /compute the input as `(.*?)`/;
 is(query($node, qq{SELECT bpn_train('spans', 'SELECT i * interval ''5 months'' AS i, i AS y FROM generate_series(1, 99) i',

@@ -1,12 +1,15 @@
-/* bpn_evaluate, bpn_confusion and bpn_importance: one scan, and then a job for each question. */
+/* The functions that judge a model on a query's rows: one scan, and then a job for each question.
+ */
 #include "pg/inspect/evaluate.h"
 
 #include "utils/builtins.h"
 
+#include "pg/inspect/unseen.h"
 #include "pg/metrics_json.h"
 #include "pg/scan/columns.h"
 #include "pg/settings.h"
 #include "pg/store/catalog.h"
+#include "pg/store/stored_summary.h"
 
 static char **all_labels(const BpnModel *model, BpnScanColumn *target)
 {
@@ -21,17 +24,48 @@ static char **all_labels(const BpnModel *model, BpnScanColumn *target)
     return labels;
 }
 
-BpnEvaluator bpn_start_evaluator(const char *name, const BpnModel *model, const char *sql)
+BpnScan *bpn_plan_evaluation(BpnQuery query, const BpnModel *model, const char *weight_column)
 {
-    BpnEvaluator evaluator = {.name = name, .model = model};
+    BpnScan *scan = bpn_plan_matching_scan(query, model, NULL, BPN_UNSEEN_IS_ADDED);
+    int weight = weight_column ? bpn_try_column(&query, weight_column) : -1;
 
-    evaluator.scan = bpn_plan_matching_scan(bpn_prepare_query(sql, "the query"), model, NULL,
-                                            BPN_UNSEEN_IS_ADDED);
-    evaluator.connection = bpn_connect(BPN_JOB_EVALUATE, name, bpn_current_settings());
-    bpn_run_scan(evaluator.scan);
-    bpn_advise_on_skipped_rows(evaluator.scan);
+    scan->weights_optional = true;
+    if (weight >= 0 &&
+        bpn_type_is(bpn_query_column(&query, weight, false).column.type, BPN_FAMILY_NUMBER))
+        bpn_add_weight_column(scan, weight_column);
+    return scan;
+}
+
+BpnEvaluator bpn_evaluator_of(const char *name, const BpnModel *model, BpnScan *scan)
+{
+    BpnEvaluator evaluator = {.name = name, .model = model, .scan = scan};
+
+    if (scan->unusable_weights > 0) {
+        ereport(NOTICE,
+                errmsg("there are no weighted metrics: column \"%s\" is missing or negative "
+                       "in " INT64_FORMAT " of the rows",
+                       bpn_scan_targets(scan)[scan->target_count].name, scan->unusable_weights));
+        scan->weighted = false;
+    }
     if (bpn_has_classes(&model->predictor.head))
-        evaluator.labels = all_labels(model, bpn_scan_targets(evaluator.scan));
+        evaluator.labels = all_labels(model, bpn_scan_targets(scan));
+    return evaluator;
+}
+
+BpnEvaluator bpn_start_evaluator(const char *name, const BpnModel *model, const char *sql,
+                                 bool weighted)
+{
+    BpnScan *scan = bpn_plan_evaluation(bpn_prepare_query(sql, "the query"), model,
+                                        weighted ? bpn_weight_column_of(model) : NULL);
+    BpnConnection *connection = bpn_connect(BPN_JOB_EVALUATE, name, bpn_current_settings());
+
+    bpn_run_scan(scan);
+    bpn_advise_on_skipped_rows(scan);
+    bpn_advise_on_unseen(scan, model);
+
+    BpnEvaluator evaluator = bpn_evaluator_of(name, model, scan);
+
+    evaluator.connection = connection;
     return evaluator;
 }
 
@@ -42,7 +76,9 @@ BpnEvaluateResult bpn_ask_evaluator(BpnEvaluator *evaluator, BpnEvaluation wante
             ? evaluator->connection
             : bpn_connect(BPN_JOB_EVALUATE, evaluator->name, bpn_current_settings());
     BpnEvaluateRequest request = {wanted, bpn_scan_table(evaluator->scan),
-                                  evaluator->model->predictor, evaluator->model->positive_class};
+                                  evaluator->model->predictor, evaluator->model->positive_class,
+                                  wanted == BPN_WANT_DRIFT ? bpn_read_profile(evaluator->model)
+                                                           : (BpnProfile){0}};
     BpnEvaluateResult result = {0};
     int file = bpn_row_file_descriptor(&evaluator->scan->file);
 
@@ -60,7 +96,7 @@ void bpn_end_evaluator(BpnEvaluator *evaluator)
 BpnEvaluated bpn_evaluate_query(const char *name, const BpnModel *model, const char *sql,
                                 BpnEvaluation wanted)
 {
-    BpnEvaluator evaluator = bpn_start_evaluator(name, model, sql);
+    BpnEvaluator evaluator = bpn_start_evaluator(name, model, sql, wanted == BPN_WANT_METRICS);
     BpnEvaluated evaluated = {bpn_ask_evaluator(&evaluator, wanted), evaluator.labels};
 
     bpn_end_evaluator(&evaluator);
@@ -108,6 +144,48 @@ Datum bpn_confusion(PG_FUNCTION_ARGS)
 
         bpn_return_row(fcinfo, values, NULL);
     }
+    SPI_finish();
+    return 0;
+}
+
+/* `all` is the cut that flags every row. */
+static void return_cut(FunctionCallInfo fcinfo, BpnCut cut, BpnCut all)
+{
+    Datum values[] = {Float8GetDatum(cut.threshold),
+                      Int64GetDatum((int64)(cut.true_positives + cut.false_positives)),
+                      Int64GetDatum((int64)cut.true_positives),
+                      Int64GetDatum((int64)cut.false_positives),
+                      Float8GetDatum(bpn_cut_precision(cut)),
+                      Float8GetDatum(cut.true_positives / all.true_positives),
+                      Float8GetDatum(bpn_cut_f1(cut, all.true_positives)),
+                      Float8GetDatum(bpn_cut_precision(cut) / bpn_cut_precision(all))};
+    bool none = all.true_positives == 0;
+    bool nulls[] = {false, false, false, false, false, none, false, none};
+
+    bpn_return_row(fcinfo, values, nulls);
+}
+
+PG_FUNCTION_INFO_V1(bpn_thresholds);
+Datum bpn_thresholds(PG_FUNCTION_ARGS)
+{
+    char *name = bpn_text_argument(fcinfo, 0, "model");
+    const BpnModel *model = &bpn_open_latest_model(name)->model;
+
+    if (model->positive_class < 0)
+        BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE, "Use bpn_evaluate.",
+                  "model \"%s\" is not a classifier of two classes", name);
+    if (!bpn_has_probabilities(&model->predictor.head))
+        BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE,
+                  "Train with a softmax or sigmoid \"output_activation\".",
+                  "the outputs of model \"%s\" are not probabilities", name);
+    bpn_begin_rows(fcinfo);
+    SPI_connect();
+    BpnEvaluateResult result =
+        bpn_evaluate_query(name, model, bpn_text_argument(fcinfo, 1, "query"), BPN_WANT_THRESHOLDS)
+            .result;
+
+    for (int c = 0; c < result.cut_count; c++)
+        return_cut(fcinfo, result.cuts[c], result.cuts[result.cut_count - 1]);
     SPI_finish();
     return 0;
 }

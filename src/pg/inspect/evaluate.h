@@ -15,7 +15,16 @@ typedef struct BpnEvaluator {
     BpnConnection *connection; /* made before the scan, so that CUDA starts meanwhile */
 } BpnEvaluator;
 
-BpnEvaluator bpn_start_evaluator(const char *name, const BpnModel *model, const char *sql);
+/* For a model's features and targets, and for weights if the query has the column, which may be
+ * NULL. */
+BpnScan *bpn_plan_evaluation(BpnQuery query, const BpnModel *model, const char *weight_column);
+/* Of such a scan once it has run. */
+BpnEvaluator bpn_evaluator_of(const char *name, const BpnModel *model, BpnScan *scan);
+
+/* Does both, and says what is amiss with the rows. `weighted` takes the model's own weight_column.
+ */
+BpnEvaluator bpn_start_evaluator(const char *name, const BpnModel *model, const char *sql,
+                                 bool weighted);
 BpnEvaluateResult bpn_ask_evaluator(BpnEvaluator *evaluator, BpnEvaluation wanted);
 void bpn_end_evaluator(BpnEvaluator *evaluator);
 

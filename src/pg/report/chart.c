@@ -142,7 +142,7 @@ static void draw_series(StringInfo page, const BpnSeries *series, const Axis *x,
     const BpnPoint *end = series->points + series->count;
 
     appendStringInfo(page, "<g class=\"s%d\"%s>", series->colour,
-                     series->line ? "" : " fill-opacity=\".4\"");
+                     series->line || series->marks ? "" : " fill-opacity=\".4\"");
     if (series->line) {
         appendStringInfoString(page, "<polyline points=\"");
         for (const BpnPoint *point = series->points; point < end; point++)
@@ -154,7 +154,9 @@ static void draw_series(StringInfo page, const BpnSeries *series, const Axis *x,
         for (const BpnPoint *point = series->points; point < end; point++)
             appendStringInfo(page, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"%d\"/>",
                              position(x, point->x, LEFT, RIGHT), position(y, point->y, BOTTOM, TOP),
-                             series->line ? 3 : 2);
+                             series->marks  ? 5
+                             : series->line ? 3
+                                            : 2);
     appendStringInfoString(page, "</g>\n");
 }
 

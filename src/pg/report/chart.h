@@ -16,6 +16,7 @@ typedef struct BpnSeries {
     int colour;
     bool line;
     bool dots;
+    bool marks; /* its points stand out from the others */
     int count;
     BpnPoint *points;
 } BpnSeries;

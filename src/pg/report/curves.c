@@ -146,6 +146,26 @@ static void trace_calibration(BpnSeries *curve, const double *probabilities, con
     }
 }
 
+/* Shows where a model of two classes begins to predict the positive one. */
+static void mark_threshold(const BpnHead *head, const bool *positive, const bool *flagged,
+                           int count, BpnChart *roc, BpnChart *calibration)
+{
+    double threshold = head->threshold.set ? head->threshold.probability : 0.5;
+    char *label = psprintf("threshold %s", bpn_show_number(threshold));
+    BpnSeries *line = bpn_add_series(calibration, (BpnSeries){label, 1, .line = true}, 2);
+    double rows[2] = {0};
+    double hits[2] = {0};
+
+    for (int r = 0; r < count; r++) {
+        rows[positive[r]]++;
+        hits[positive[r]] += flagged[r];
+    }
+    bpn_add_point(bpn_add_series(roc, (BpnSeries){label, 1, .marks = true}, 1), hits[0] / rows[0],
+                  hits[1] / rows[1]);
+    bpn_add_point(line, threshold, 0);
+    bpn_add_point(line, threshold, 1);
+}
+
 static void add_class_charts(StringInfo page, BpnLoadedModel *loaded, const BpnScan *scan,
                              const double *class_rows)
 {
@@ -159,6 +179,8 @@ static void add_class_charts(StringInfo page, BpnLoadedModel *loaded, const BpnS
     int *actual = palloc(sample.count * sizeof(int));
     double *claimed = palloc(sample.count * sizeof(double));
     bool *happened = palloc(sample.count * sizeof(bool));
+    bool *flagged = palloc(sample.count * sizeof(bool));
+    const BpnHead *head = &loaded->model.predictor.head;
     BpnChart roc = {"false positive rate", "true positive rate", .diagonal = true, .shares = true};
     BpnChart calibration = {"predicted probability", "share of rows", .diagonal = true,
                             .shares = true};
@@ -171,6 +193,7 @@ static void add_class_charts(StringInfo page, BpnLoadedModel *loaded, const BpnS
         actual[r] = (int)sample.targets[0];
         claimed[r] = sample.scores[claim];
         happened[r] = actual[r] == claim;
+        flagged[r] = sample.predicted == claim;
         for (int c = 0; c < curves; c++)
             scores[c * sample.count + r] = sample.scores[classes[c]];
     }
@@ -180,21 +203,22 @@ static void add_class_charts(StringInfo page, BpnLoadedModel *loaded, const BpnS
         trace_roc(bpn_add_series(&roc, style, sample.count + 1), scores + c * sample.count, actual,
                   sample.count, classes[c]);
     }
-    add_chart(page, &sample, "ROC",
-              binary                         ? "At every threshold. The dashed line is chance."
-              : curves < target->label_count ? "The commonest classes, each against the rest."
-                                             : "Each class against the rest.",
-              &roc);
-    if (!bpn_has_probabilities(&loaded->model.predictor.head))
-        return;
 
     BpnSeries style = {binary ? ((BpnSeries *)linitial(roc.series))->label : "the predicted class",
                        .line = true, .dots = true};
 
     trace_calibration(bpn_add_series(&calibration, style, CALIBRATION_BINS), claimed, happened,
                       sample.count);
-    add_chart(page, &sample, "Calibration", "On the dashed line, 0.7 means 7 rows in 10.",
-              &calibration);
+    if (binary && bpn_has_probabilities(head))
+        mark_threshold(head, happened, flagged, sample.count, &roc, &calibration);
+    add_chart(page, &sample, "ROC",
+              binary                         ? "At every threshold. The dashed line is chance."
+              : curves < target->label_count ? "The commonest classes, each against the rest."
+                                             : "Each class against the rest.",
+              &roc);
+    if (bpn_has_probabilities(head))
+        add_chart(page, &sample, "Calibration", "On the dashed line, 0.7 means 7 rows in 10.",
+                  &calibration);
 }
 
 void bpn_report_curves(StringInfo page, BpnLoadedModel *loaded, const BpnScan *scan,

@@ -3,7 +3,7 @@
 
 #include "utils/builtins.h"
 
-#include "pg/inspect/evaluate.h"
+#include "pg/inspect/drift.h"
 #include "pg/metrics_json.h"
 #include "pg/report/curves.h"
 #include "pg/store/stored_summary.h"
@@ -134,6 +134,9 @@ static void add_metrics(Report *report, JsonbValue *on_query)
     if (model->positive_class >= 0)
         note = psprintf("%s The positive class is %s.", note,
                         show_label(model->targets->labels[model->positive_class]));
+    if (model->predictor.head.threshold.set)
+        note = psprintf("%s It is predicted from a probability of %s on.", note,
+                        bpn_show_number(model->predictor.head.threshold.probability));
     if (!bpn_has_classes(&model->predictor.head) && bpn_output_count(&model->predictor) > 1)
         note = psprintf("%s Each figure is the mean over the targets.", note);
     bpn_begin_card(page, "Metrics", note, false);
@@ -308,10 +311,55 @@ static void add_importance(Report *report, BpnEvaluator *evaluator)
              names, result.importances, result.importance_count);
 }
 
+static int compare_drifts(const ListCell *left, const ListCell *right)
+{
+    const BpnColumnDrift *a = lfirst(left);
+    const BpnColumnDrift *b = lfirst(right);
+
+    if (a->drift.drifted != b->drift.drifted)
+        return b->drift.drifted - a->drift.drifted;
+    return (a->drift.psi < b->drift.psi) - (a->drift.psi > b->drift.psi);
+}
+
+static char *show_share(double share)
+{
+    return isnan(share) ? bpn_show_number(share) : psprintf("%.1f%%", 100 * share);
+}
+
+static void add_drift(StringInfo page, BpnEvaluator *evaluator)
+{
+    List *columns = bpn_ask_for_drift(evaluator);
+    const char *note =
+        "The query&#39;s rows against the training rows. PSI is 0 if they are alike.";
+    ListCell *cell;
+
+    list_sort(columns, compare_drifts);
+    if (list_length(columns) > LISTED_ROWS)
+        note = psprintf("%s The first %d of %d.", note, LISTED_ROWS, list_length(columns));
+    bpn_begin_card(page, "Drift", note, true);
+    appendStringInfoString(page, "<table><thead><tr><th></th><th>PSI</th><th>Missing</"
+                                 "th><th>Unseen</th><th>Out of range</th><th></th></tr></thead>\n");
+    columns = list_truncate(columns, LISTED_ROWS);
+    foreach (cell, columns) {
+        const BpnColumnDrift *column = lfirst(cell);
+        BpnDrift drift = column->drift;
+
+        appendStringInfo(page,
+                         "<tr><th>%s</th><td>%s</td><td>%s</td><td>%s</td><td>%s</td><td "
+                         "class=\"s4\">%s</td></tr>\n",
+                         column->feature ? bpn_escape(column->feature) : "(the prediction)",
+                         bpn_show_number(rint(drift.psi * 1e3) / 1e3), show_share(drift.missing),
+                         show_share(drift.unseen), show_share(drift.out_of_range),
+                         drift.drifted ? "drifted" : "");
+    }
+    appendStringInfoString(page, "</table>");
+    bpn_end_card(page);
+}
+
 static void add_evaluation(Report *report, const char *name, const char *query)
 {
     const BpnModel *model = &report->loaded->model;
-    BpnEvaluator evaluator = bpn_start_evaluator(name, model, query);
+    BpnEvaluator evaluator = bpn_start_evaluator(name, model, query, false);
     BpnMetrics metrics = bpn_ask_evaluator(&evaluator, BPN_WANT_METRICS).metrics;
     BpnJson json = {0};
 
@@ -322,6 +370,7 @@ static void add_evaluation(Report *report, const char *name, const char *query)
     bpn_report_curves(
         &report->page, report->loaded, evaluator.scan,
         bpn_has_classes(&model->predictor.head) ? add_confusion(&report->page, &evaluator) : NULL);
+    add_drift(&report->page, &evaluator);
     bpn_end_evaluator(&evaluator);
 }
 

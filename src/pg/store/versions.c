@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "pg/store/changes.h"
 #include "pg/store/stored_summary.h"
 
 #define WHERE_NAME "WHERE name OPERATOR(pg_catalog.=) $1"
@@ -178,7 +179,51 @@ static int32 next_version(Versions *versions)
     return null ? 1 : highest + 1;
 }
 
-Jsonb *bpn_store_model(const BpnDestination *destination, const BpnModel *model, Datum bytes)
+/* The first column of the row that was selected last, if there is one and it has the type. */
+static Datum selected_value(Oid type)
+{
+    bool null = true;
+    Datum value = SPI_processed > 0 && SPI_gettypeid(SPI_tuptable->tupdesc, 1) == type
+                      ? SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &null)
+                      : 0;
+
+    return null ? 0 : value;
+}
+
+BpnLoadedModel *bpn_open_active_version(const BpnDestination *destination, bool keep)
+{
+    Versions versions = versions_of(destination->schema, destination->name.name, 0);
+    BpnPin *pin = bpn_create_pin(CurrentMemoryContext);
+
+    if (!keep && !OidIsValid(bpn_find_models_table(destination->schema)))
+        return NULL;
+    SPI_connect();
+    if (keep) {
+        ensure_table(destination->schema, &versions);
+        lock_model(destination->schema, destination->name.name);
+    }
+    run(&versions, "SELECT model FROM %s " WHERE_NAME " AND active");
+
+    Datum bytes = selected_value(BYTEAOID);
+    BpnLoadedModel *loaded = bytes ? bpn_pin_model(pin, bytes) : NULL;
+
+    SPI_finish();
+    return loaded;
+}
+
+/* It reads the active version's row and not its model, which may be large or too new to read. */
+static void compare_with_active(Versions *versions, const char *name, Jsonb *summary)
+{
+    run(versions, "SELECT summary FROM %s " WHERE_NAME " AND active");
+
+    Datum active = selected_value(JSONBOID);
+
+    if (active)
+        bpn_warn_of_changes(name, bpn_json_root(DatumGetJsonbP(active)), bpn_json_root(summary));
+}
+
+Jsonb *bpn_store_model(const BpnDestination *destination, const BpnModel *model, Datum bytes,
+                       Jsonb *more)
 {
     const char *name = destination->name.name;
     Versions versions = versions_of(destination->schema, name, 0);
@@ -188,13 +233,15 @@ Jsonb *bpn_store_model(const BpnDestination *destination, const BpnModel *model,
     lock_model(destination->schema, name);
 
     int32 version = next_version(&versions);
+    Jsonb *summary = bpn_stored_summary(model, name, version, more, true);
 
+    compare_with_active(&versions, name, summary);
     if (destination->activate)
         deactivate(&versions);
     versions.arguments[1] = Int32GetDatum(version);
     versions.arguments[2] = BoolGetDatum(destination->activate);
     versions.arguments[3] = CStringGetTextDatum(bpn_head_traits[model->predictor.head.kind].task);
-    versions.arguments[4] = JsonbPGetDatum(bpn_stored_summary(model, name, version, true));
+    versions.arguments[4] = JsonbPGetDatum(summary);
     versions.arguments[5] = bytes;
     /* ON CONFLICT turns a version that the snapshot cannot see into a serialization failure. */
     if (run(&versions, "INSERT INTO %s (name, version, active, task, summary, model) "
@@ -202,7 +249,7 @@ Jsonb *bpn_store_model(const BpnDestination *destination, const BpnModel *model,
         BPN_ERROR(ERRCODE_DUPLICATE_OBJECT, "Choose another name.",
                   "model \"%s\" has a version that this role may not see or change", name);
     SPI_finish();
-    return bpn_stored_summary(model, name, version, false);
+    return bpn_stored_summary(model, name, version, more, false);
 }
 
 PG_FUNCTION_INFO_V1(bpn_import);
@@ -214,7 +261,7 @@ Datum bpn_import(PG_FUNCTION_ARGS)
     Datum bytes = bpn_argument(fcinfo, 1, "data");
     BpnLoadedModel *loaded = bpn_pin_model(bpn_create_pin(CurrentMemoryContext), bytes);
 
-    PG_RETURN_JSONB_P(bpn_store_model(&destination, &loaded->model, bytes));
+    PG_RETURN_JSONB_P(bpn_store_model(&destination, &loaded->model, bytes, NULL));
 }
 
 /* Finds and locks the first model of the name along the path, and checks for its version. */

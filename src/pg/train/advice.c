@@ -5,38 +5,13 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "pg/names.h"
 #include "pg/types/literals.h"
 
-#define MOST_NAMED 8
 #define LEAST_NUMBERS_AS_TEXT 10 /* fewer make good categories */
-
-/* The columns that one notice is about. */
-typedef struct Names {
-    StringInfoData text;
-    int count;
-} Names;
-
-static void add_name(Names *names, const char *name, const char *remark)
-{
-    if (names->count++ == 0)
-        initStringInfo(&names->text);
-    if (names->count > MOST_NAMED)
-        return;
-    appendStringInfo(&names->text, "%s\"%s\"", names->count > 1 ? ", " : "", name);
-    if (remark)
-        appendStringInfo(&names->text, " (%s)", remark);
-}
-
-static void notify(Names *names, const char *subject, const char *hint)
-{
-    if (names->count > MOST_NAMED)
-        appendStringInfo(&names->text, " and %d more", names->count - MOST_NAMED);
-    if (names->count > 0)
-        ereport(NOTICE, errmsg("%s: %s", subject, names->text.data),
-                hint ? errhint("%s", hint) : 0);
-}
 
 static bool holds_numbers_as_text(const BpnScanColumn *column)
 {
@@ -86,50 +61,118 @@ static void advise_on_target(const BpnScanColumn *target)
                 errhint("If they are classes, pass task => 'classification'."));
 }
 
-void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model)
+/* Without its outer spaces, in lower case. */
+static char *plain_spelling(const char *label)
 {
-    Names left_out = {0};
-    Names keys = {0};
-    Names generated = {0};
-    Names numbers = {0};
+    static const char spaces[] = " \t\r\n";
+    char *plain = bpn_fold_case(label + strspn(label, spaces));
+
+    for (size_t end = strlen(plain); end > 0 && strchr(spaces, plain[end - 1]); end--)
+        plain[end - 1] = '\0';
+    return plain;
+}
+
+static void advise_on_classes(const BpnScanColumn *target)
+{
+    BpnDictionary *spellings = bpn_create_dictionary(0);
+    BpnNames twins = {0};
+
+    for (int c = 0; c < target->column.label_count; c++) {
+        char *label = bpn_from_utf8(target->column.labels[c]);
+        char *plain = plain_spelling(label);
+        BpnKey key = {plain, (int)strlen(plain)};
+        BpnCategory *first = bpn_find_category(spellings, key);
+
+        if (first)
+            bpn_add_name(&twins, label, psprintf("like \"%s\"", first->label));
+        else
+            bpn_add_category(spellings, key, label);
+    }
+    bpn_notify(
+        &twins, psprintf("classes of \"%s\" differ only in case or spaces", target->name),
+        psprintf("Each is learned as a class of its own. To join them, select lower(trim(%s)).",
+                 quote_identifier(target->name)));
+    if (bpn_find_category(spellings, (BpnKey){"", 0}))
+        ereport(NOTICE, errmsg("the empty string is one of the classes of \"%s\"", target->name),
+                errhint("If it means unknown, select nullif(trim(%s), '') to skip its rows.",
+                        quote_identifier(target->name)));
+}
+
+static int used_features(const BpnModel *model)
+{
+    int used = 0;
+
+    for (int f = 0; f < model->feature_count; f++)
+        used += model->features[f].used;
+    return used;
+}
+
+void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model, const uint8 *signs)
+{
+    /* The only feature was surely meant. */
+    bool several = used_features(model) > 1;
+    BpnNames leaks = {0};
+    BpnNames left_out = {0};
+    BpnNames keys = {0};
+    BpnNames generated = {0};
+    BpnNames numbers = {0};
 
     for (int f = 0; f < scan->feature_count; f++) {
         BpnScanColumn *column = &scan->columns[f];
 
         if (holds_numbers_as_text(column))
-            add_name(&numbers, column->name, NULL);
+            bpn_add_name(&numbers, column->name, NULL);
         if (!model->features[f].used) {
             bool seen = column->column.length > 0 &&
                         !isnan(model->predictor.encoder.typical[model->features[f].first_value]);
 
             column->left_out = column->left_out ? column->left_out : seen ? "constant" : "all NULL";
-            add_name(&left_out, column->name, column->left_out);
+            bpn_add_name(&left_out, column->name, column->left_out);
             continue;
         }
         const TargetEntry *origin = list_nth(scan->query.target_list, column->attribute);
+        bool stored = OidIsValid(origin->resorigtbl) && origin->resorigcol > 0;
+        bool whole =
+            column->column.type == BPN_TYPE_INTEGER || column->column.type == BPN_TYPE_NUMERIC;
 
-        if (!OidIsValid(origin->resorigtbl) || origin->resorigcol <= 0)
-            continue;
-        if (identifies_rows(origin->resorigtbl, origin->resorigcol))
-            add_name(&keys, column->name, NULL);
-        if (get_attgenerated(origin->resorigtbl, origin->resorigcol))
-            add_name(&generated, column->name, NULL);
+        if (stored && identifies_rows(origin->resorigtbl, origin->resorigcol))
+            bpn_add_name(&keys, column->name, NULL);
+        else if (several && whole && signs[f] & BPN_NUMBERS_ROWS)
+            bpn_add_name(&keys, column->name, "it looks like a row number");
+        if (several && signs[f] & BPN_GIVES_TARGET_AWAY)
+            bpn_add_name(&leaks, column->name, NULL);
+        if (stored && get_attgenerated(origin->resorigtbl, origin->resorigcol))
+            bpn_add_name(&generated, column->name, NULL);
     }
     if (holds_numbers_as_text(bpn_scan_targets(scan)))
-        add_name(&numbers, bpn_scan_targets(scan)->name, NULL);
-    notify(&left_out, "columns left out", NULL);
-    notify(&keys, "a serial or primary key column is used as a feature",
-           "It rarely says anything about new rows. List it in the option \"ignore\".");
-    notify(&generated, "a generated column is used as a feature",
-           "It is NULL in NEW in a BEFORE trigger, so predict in an AFTER trigger.");
-    notify(&numbers, "numbers stored as text are read as categories",
-           "If their size matters, cast them to a numeric type.");
+        bpn_add_name(&numbers, bpn_scan_targets(scan)->name, NULL);
+    bpn_notify(&left_out, "columns left out", NULL);
+    bpn_notify(&keys, "a serial or primary key column is used as a feature",
+               "It rarely says anything about new rows. List it in the option \"ignore\".");
+    bpn_notify(&leaks, "a column alone gives the target away",
+               "If it is only known once the target is, list it in the option \"ignore\".");
+    bpn_notify(&generated, "a generated column is used as a feature",
+               "It is NULL in NEW in a BEFORE trigger, so predict in an AFTER trigger.");
+    bpn_notify(&numbers, "numbers stored as text are read as categories",
+               "If their size matters, cast them to a numeric type.");
     advise_on_target(bpn_scan_targets(scan));
+    if (bpn_type_is(model->targets->type, BPN_FAMILY_TEXT))
+        advise_on_classes(bpn_scan_targets(scan));
+}
+
+void bpn_advise_on_task(const BpnScan *scan, const BpnTrainResult *result)
+{
+    if (scan->target_count == 1 && result->signs[scan->feature_count] & BPN_IS_ZERO_OR_ONE &&
+        result->predictor.head.link == BPN_LINEAR)
+        ereport(NOTICE,
+                errmsg("target \"%s\" is always 0 or 1, and was learned as a number",
+                       bpn_scan_targets(scan)->name),
+                errhint("For classes and their probabilities, pass task => 'classification'."));
 }
 
 void bpn_advise_on_labels(const BpnScan *scan)
 {
-    Names lumped = {0};
+    BpnNames lumped = {0};
 
     for (const BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
         int64 labelled = 0;
@@ -143,11 +186,11 @@ void bpn_advise_on_labels(const BpnScan *scan)
              c < Min(column->column.label_count, bpn_dictionary_size(column->dictionary)); c++)
             labelled += categories[c]->count;
         if ((double)labelled < 0.8 * (double)column->present)
-            add_name(&lumped, column->name,
-                     psprintf("%.0f%% of its values",
-                              100 - 100 * (double)labelled / (double)column->present));
+            bpn_add_name(&lumped, column->name,
+                         psprintf("%.0f%% of its values",
+                                  100 - 100 * (double)labelled / (double)column->present));
     }
-    notify(&lumped, "rare or new categories share one input", NULL);
+    bpn_notify(&lumped, "rare or new categories share one input", NULL);
 }
 
 void bpn_advise_on_result(const BpnTrainResult *result)
@@ -165,8 +208,8 @@ void bpn_advise_on_result(const BpnTrainResult *result)
     /*
      * Each member keeps the epoch that did best on these rows, which gains a little by luck alone.
      */
-    if (result->validation &&
-        bpn_metrics_loss(result->validation) >= 0.99 * bpn_metrics_loss(result->baseline))
+    if (result->validation && bpn_metrics_loss(bpn_weighted_or_plain(result->validation)) >=
+                                  0.99 * bpn_metrics_loss(bpn_weighted_or_plain(result->baseline)))
         ereport(
             NOTICE,
             errmsg("the model is no better than the baseline, which always guesses the %s",

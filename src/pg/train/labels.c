@@ -142,7 +142,7 @@ double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *op
     static const char hint[] =
         "Give \"balanced\", or {class: weight} with weights from 1e-12 to 1e12.";
     JsonbValue *given = options->json[BPN_OPT_CLASS_WEIGHT];
-    bool balanced = given && strcmp(bpn_json_text(given), "balanced") == 0;
+    bool balanced = given && bpn_is_word(given, "balanced");
     int count = target->column.label_count;
     double *weights = palloc(count * sizeof(double));
     ListCell *cell;
@@ -161,9 +161,9 @@ double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *op
 
     foreach (cell, keys) {
         JsonbValue *value = bpn_json_member(given, lfirst(cell));
-        double weight = value->type == jbvNumeric ? bpn_numeric_to_double(value->val.numeric) : 0;
+        double weight = bpn_option_number(value);
 
-        if (weight < 1e-12 || weight > 1e12)
+        if (!(weight >= 1e-12 && weight <= 1e12))
             bpn_refuse_option(
                 BPN_OPT_CLASS_WEIGHT,
                 psprintf("cannot take %s for \"%s\"", bpn_json_text(value), (char *)lfirst(cell)),
@@ -197,4 +197,27 @@ int bpn_positive_class(const BpnScanColumn *target, const BpnGivenOptions *optio
             return c;
     }
     return class_rows(target, 0) < class_rows(target, 1) ? 0 : 1;
+}
+
+BpnGoal bpn_threshold_goal(const BpnScanColumn *target, const BpnGivenOptions *options,
+                           int positive, const BpnModel *warm_start)
+{
+    const BpnActivationTraits *output =
+        &bpn_activation_traits[options->candidates->output_activation];
+    BpnThreshold earlier = warm_start ? warm_start->predictor.head.threshold : (BpnThreshold){0};
+
+    if (!options->json[BPN_OPT_THRESHOLD])
+        return earlier.set && earlier.positive == positive
+                   ? (BpnGoal){BPN_GOAL_THRESHOLD, earlier.probability}
+                   : options->goal;
+    if (positive < 0)
+        bpn_refuse_option(BPN_OPT_THRESHOLD,
+                          psprintf("needs two classes, but \"%s\" has %d", target->name,
+                                   target->column.label_count),
+                          "Leave it out.");
+    if (!output->gives_probabilities)
+        bpn_refuse_option(BPN_OPT_THRESHOLD,
+                          psprintf("needs probabilities, which %s outputs are not", output->name),
+                          "Train with a softmax or sigmoid \"output_activation\".");
+    return options->goal;
 }

@@ -13,4 +13,8 @@ double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *op
                           double *otherwise);
 int bpn_positive_class(const BpnScanColumn *target, const BpnGivenOptions *options, int otherwise);
 
+/* A warm start's threshold holds unless the option says, or the positive class is now the other. */
+BpnGoal bpn_threshold_goal(const BpnScanColumn *target, const BpnGivenOptions *options,
+                           int positive, const BpnModel *warm_start);
+
 #endif

@@ -4,7 +4,11 @@
  */
 #include "pg/train/options.h"
 
+#include "miscadmin.h"
+#include "utils/formatting.h"
+
 #include "pg/train/initial_weights.h"
+#include "pg/types/literals.h"
 
 static BpnOption find_option(const char *key)
 {
@@ -24,10 +28,42 @@ static BpnOption find_option(const char *key)
               "unknown option \"%s\"", key);
 }
 
-static bool is_string(const JsonbValue *value, const char *string)
+bool bpn_is_word(const JsonbValue *value, const char *word)
 {
-    return value->type == jbvString && (size_t)value->val.string.len == strlen(string) &&
-           memcmp(value->val.string.val, string, value->val.string.len) == 0;
+    return value->type == jbvString && (size_t)value->val.string.len == strlen(word) &&
+           pg_strncasecmp(value->val.string.val, word, value->val.string.len) == 0;
+}
+
+double bpn_option_number(JsonbValue *value)
+{
+    if (value->type == jbvNumeric)
+        return bpn_numeric_to_double(value->val.numeric);
+    return value->type == jbvString && bpn_looks_like_number(bpn_json_text(value))
+               ? strtod(bpn_json_text(value), NULL)
+               : NAN;
+}
+
+/* An object whose keys are words of ours, with those in lower case. */
+static JsonbValue *fold_keys(const JsonbValue *object)
+{
+    List *keys = bpn_json_keys(object);
+    List *seen = NIL;
+    BpnJson json = {0};
+    ListCell *cell;
+
+    bpn_json_begin_object(&json, NULL);
+    foreach (cell, keys) {
+        char *key = asc_tolower(lfirst(cell), strlen(lfirst(cell)));
+
+        CHECK_FOR_INTERRUPTS();
+        if (list_member(seen, makeString(key)))
+            BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
+                      "Keys are read in any case, so leave out one of the two.",
+                      "the options have the key \"%s\" twice", key);
+        seen = lappend(seen, makeString(key));
+        bpn_json_value(&json, key, bpn_json_member(object, lfirst(cell)));
+    }
+    return bpn_json_root(bpn_json_finish(&json));
 }
 
 static char *allowed_values(const BpnOptionInfo *info)
@@ -82,13 +118,14 @@ static double parse_scalar(BpnOption option, JsonbValue *value)
 
     if (info->kind == BPN_KIND_CHOICE) {
         for (int c = 0; c <= info->high; c++)
-            number = info->choice(c) && is_string(value, info->choice(c)) ? c : number;
+            number = info->choice(c) && bpn_is_word(value, info->choice(c)) ? c : number;
     } else if (info->kind == BPN_KIND_BOOLEAN) {
-        number = value->type == jbvBool ? (double)value->val.boolean : NAN;
-    } else if (value->type == jbvNumeric) {
-        number = bpn_numeric_to_double(value->val.numeric);
-    } else if (is_string(value, "all")) {
-        number = INFINITY;
+        number = value->type == jbvBool        ? (double)value->val.boolean
+                 : bpn_is_word(value, "true")  ? 1
+                 : bpn_is_word(value, "false") ? 0
+                                               : NAN;
+    } else {
+        number = bpn_is_word(value, "all") ? INFINITY : bpn_option_number(value);
     }
     if (!bpn_option_allows(info, number))
         refuse_value(option, value);
@@ -98,10 +135,13 @@ static double parse_scalar(BpnOption option, JsonbValue *value)
 static BpnHiddenLayer parse_layer(JsonbValue *layer)
 {
     bool object = bpn_json_is_object(layer);
+
+    layer = object ? fold_keys(layer) : layer;
+
     JsonbValue *window = object ? bpn_json_member(layer, "window") : NULL;
     JsonbValue *activation = object ? bpn_json_member(layer, "activation") : NULL;
     JsonbValue *size = window ? window : object ? bpn_json_member(layer, "units") : layer;
-    double number = size && size->type == jbvNumeric ? bpn_numeric_to_double(size->val.numeric) : 0;
+    double number = size ? bpn_option_number(size) : NAN;
 
     if (number < 1 || number > BPN_MAX_WIDTH || number != floor(number) ||
         (object && bpn_json_length(layer) != 1 + (activation != NULL)))
@@ -136,12 +176,14 @@ static void parse_value(BpnOption option, JsonbValue *value, BpnOptions *options
 /* The words that the manual's table of options shows for "not set". */
 static bool means_unset(BpnOption option, const JsonbValue *value)
 {
-    if (option == BPN_OPT_MAX_SECONDS || option == BPN_OPT_CLASS_WEIGHT)
-        return is_string(value, "none");
+    if (option == BPN_OPT_MAX_SECONDS || option == BPN_OPT_CLASS_WEIGHT ||
+        option == BPN_OPT_THRESHOLD)
+        return bpn_is_word(value, "none");
     if (option == BPN_OPT_ACTIVATION || option == BPN_OPT_L2 || option == BPN_OPT_INITIAL_WEIGHTS)
-        return is_string(value, "auto");
+        return bpn_is_word(value, "auto");
     return option != BPN_OPT_DEVICE && !bpn_option_is_json(option) &&
-           isnan(bpn_option_table[option].presets[BPN_PRESET_DEFAULT]) && is_string(value, "auto");
+           isnan(bpn_option_table[option].presets[BPN_PRESET_DEFAULT]) &&
+           bpn_is_word(value, "auto");
 }
 
 static void set_option(BpnOption option, JsonbValue *value, BpnOptions *options)
@@ -197,6 +239,7 @@ static void expand_search(BpnGivenOptions *given)
     if (!bpn_json_is_object(search) || bpn_json_length(search) == 0)
         bpn_refuse_option(BPN_OPT_SEARCH, "must be an object of lists",
                           "Write it as {\"learning_rate\": [0.001, 0.01]}.");
+    search = fold_keys(search);
 
     List *keys = bpn_json_keys(search);
 
@@ -306,6 +349,25 @@ static void settle_effort(BpnGivenOptions *given)
                 bpn_option_default(&given->candidates[c], BPN_OPT_EFFORT, BPN_EFFORT_FAST);
 }
 
+static BpnGoal parse_goal(JsonbValue *value)
+{
+    bool single = bpn_json_is_object(value) && bpn_json_length(value) == 1;
+    JsonbValue *precision = single ? bpn_json_member(fold_keys(value), "precision") : NULL;
+    JsonbValue *recall = single ? bpn_json_member(fold_keys(value), "recall") : NULL;
+    BpnGoal goal = {BPN_GOAL_THRESHOLD, bpn_option_number(value)};
+
+    if (bpn_is_word(value, "f1"))
+        return (BpnGoal){BPN_GOAL_F1, 0};
+    if (precision || recall)
+        goal = (BpnGoal){precision ? BPN_GOAL_PRECISION : BPN_GOAL_RECALL,
+                         bpn_option_number(precision ? precision : recall)};
+    if (!(goal.level <= 1 && (single ? goal.level > 0 : goal.level >= 0)))
+        bpn_refuse_option(BPN_OPT_THRESHOLD, psprintf("cannot take %s", bpn_json_text(value)),
+                          "Give a probability, \"f1\", or {\"precision\": p} or {\"recall\": r} "
+                          "with a share above 0 and up to 1.");
+    return goal;
+}
+
 BpnGivenOptions bpn_parse_options(Jsonb *options)
 {
     JsonbValue *object = bpn_json_root(options);
@@ -315,6 +377,7 @@ BpnGivenOptions bpn_parse_options(Jsonb *options)
     if (!bpn_json_is_object(object))
         BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Write them as '{\"epochs\": 10}'.",
                   "options must be a JSON object");
+    object = fold_keys(object);
     *given.candidates = bpn_preset_options(parse_preset(bpn_json_member(object, "preset")));
 
     List *keys = bpn_json_keys(object);
@@ -332,6 +395,8 @@ BpnGivenOptions bpn_parse_options(Jsonb *options)
         take_initial_weights(&given);
     if (given.json[BPN_OPT_SEARCH])
         expand_search(&given);
+    if (given.json[BPN_OPT_THRESHOLD])
+        given.goal = parse_goal(given.json[BPN_OPT_THRESHOLD]);
     refuse_idle_options(&given);
     settle_effort(&given);
     for (int c = 0; c < given.candidate_count; c++)

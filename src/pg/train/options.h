@@ -11,9 +11,15 @@ typedef struct BpnGivenOptions {
     bool searched[BPN_OPTIONS];
     int initial_layer_count;
     BpnInitialLayer *initial_layers;
+    BpnGoal goal; /* of the option threshold */
 } BpnGivenOptions;
 
 BpnGivenOptions bpn_parse_options(Jsonb *options);
+
+/* Whether the value is this word, in any case. */
+bool bpn_is_word(const JsonbValue *value, const char *word);
+/* A number, which may come as a string. NaN if it is anything else. */
+double bpn_option_number(JsonbValue *value);
 
 /* A text option, or NULL. */
 char *bpn_text_option(const BpnGivenOptions *given, BpnOption option);

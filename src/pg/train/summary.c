@@ -4,6 +4,7 @@
 #include "utils/builtins.h"
 
 #include "pg/metrics_json.h"
+#include "pg/store/stored_summary.h"
 
 static const char *const stop_reasons[] = {"epochs",      "patience", "target_loss",
                                            "max_seconds", "outrun",   "diverged"};
@@ -163,6 +164,8 @@ char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record)
     bpn_json_string(&json, "stop_reason", stop_reasons[winner->stop_reason]);
     bpn_json_number(&json, "seconds", rint(record->seconds * 1e3) / 1e3);
     add_classes(&json, model);
+    if (model->predictor.head.threshold.set)
+        bpn_json_number(&json, "threshold", model->predictor.head.threshold.probability);
     bpn_add_metrics(&json, "validation", result->validation, model);
     bpn_add_metrics(&json, "baseline", result->baseline, model);
 
@@ -177,5 +180,6 @@ char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record)
     bpn_json_number(&json, "steps", (double)result->steps);
     bpn_json_number(&json, "inputs", model->predictor.encoder.input_count);
     bpn_json_number(&json, "device_bytes", (double)result->device_bytes);
+    bpn_add_profile(&json, result->profile, &model->predictor);
     return bpn_string_to_utf8(bpn_json_text(bpn_json_root(bpn_json_finish(&json))));
 }

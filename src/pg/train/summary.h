@@ -14,7 +14,7 @@ typedef struct BpnTrainingRecord {
     double seconds;
 } BpnTrainingRecord;
 
-/* What a model's bytes hold: the full summary but for its name and version, as UTF-8. */
+/* What a model's bytes hold: the summary but for what storing adds, and the profile. UTF-8. */
 char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record);
 
 #endif

@@ -2,6 +2,7 @@
 #include "pg/link/client.h"
 #include "pg/store/versions.h"
 #include "pg/train/advice.h"
+#include "pg/train/contest.h"
 #include "pg/train/labels.h"
 #include "pg/train/summary.h"
 
@@ -28,15 +29,24 @@ static double seconds_now(void)
     return INSTR_TIME_GET_DOUBLE(time);
 }
 
+#define MISPLACED_OPTIONS "Options are the fifth argument, so name them: options => '{...}'."
+
+static bool looks_like_options(const char *argument)
+{
+    return argument && argument[strspn(argument, " \t\r\n")] == '{';
+}
+
 static BpnTask parse_task(const char *task)
 {
     if (!task)
         return BPN_TASK_DEFAULT;
-    if (strcmp(task, bpn_head_traits[BPN_HEAD_VALUES].task) == 0)
+    if (pg_strcasecmp(task, bpn_head_traits[BPN_HEAD_VALUES].task) == 0)
         return BPN_TASK_REGRESSION;
-    if (strcmp(task, bpn_head_traits[BPN_HEAD_CLASSES].task) == 0)
+    if (pg_strcasecmp(task, bpn_head_traits[BPN_HEAD_CLASSES].task) == 0)
         return BPN_TASK_CLASSIFICATION;
-    BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Give 'regression' or 'classification'.",
+    BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
+              looks_like_options(task) ? MISPLACED_OPTIONS
+                                       : "Give 'regression' or 'classification'.",
               "unknown task \"%s\"", task);
 }
 
@@ -45,6 +55,9 @@ static void plan_scan(Training *training, const char *sql, const char *target, B
     BpnGivenOptions *options = &training->options;
     BpnQuery query = bpn_prepare_query(sql, "the query");
 
+    if (looks_like_options(target) && bpn_try_column(&query, target) < 0)
+        BPN_ERROR(ERRCODE_UNDEFINED_COLUMN, MISPLACED_OPTIONS,
+                  "the query has no column \"%s\" for the target", target);
     if (!options->json[BPN_OPT_WARM_START]) {
         training->scan = bpn_plan_training_scan(query, target, task, options);
         return;
@@ -113,10 +126,12 @@ static void describe_model(Training *training)
             training->warm_start ? training->warm_start->predictor.head.class_weights : NULL);
         training->model.positive_class = bpn_positive_class(
             target, options, training->warm_start ? training->warm_start->positive_class : -1);
+        training->request.goal = bpn_threshold_goal(target, options, training->model.positive_class,
+                                                    training->warm_start);
         return;
     }
     check_numeric_targets(scan, options->candidates);
-    for (BpnOption option = BPN_OPT_CLASS_WEIGHT; option <= BPN_OPT_POSITIVE_CLASS; option++)
+    for (BpnOption option = BPN_OPT_CLASS_WEIGHT; option <= BPN_OPT_THRESHOLD; option++)
         if (options->json[option])
             bpn_refuse_option(
                 option,
@@ -170,6 +185,34 @@ static void run_job(Training *training, BpnConnection *connection)
         elog(ERROR, "bpn_worker returned a model that does not fit the query's columns");
 }
 
+/* NULL without the option. */
+static BpnContest *plan_contest(const BpnGivenOptions *options, const BpnDestination *destination)
+{
+    char *sql = bpn_text_option(options, BPN_OPT_ACTIVATE_IF_BETTER);
+
+    if (!sql)
+        return NULL;
+    if (!destination->activate)
+        bpn_refuse_option(BPN_OPT_ACTIVATE_IF_BETTER, "cannot go with activate => false",
+                          "Leave out one of the two.");
+
+    BpnContest *contest = palloc(sizeof(BpnContest));
+
+    *contest = (BpnContest){bpn_prepare_query(sql, "the query of \"activate_if_better\""),
+                            bpn_text_option(options, BPN_OPT_WEIGHT_COLUMN)};
+    return contest;
+}
+
+static void advise(Training *training, BpnTask task)
+{
+    if (!training->warm_start)
+        bpn_advise_on_columns(training->scan, &training->model, training->result.signs);
+    if (!training->warm_start && task == BPN_TASK_DEFAULT)
+        bpn_advise_on_task(training->scan, &training->result);
+    bpn_advise_on_labels(training->scan);
+    bpn_advise_on_result(&training->result);
+}
+
 PG_FUNCTION_INFO_V1(bpn_train);
 Datum bpn_train(PG_FUNCTION_ARGS)
 {
@@ -189,6 +232,7 @@ Datum bpn_train(PG_FUNCTION_ARGS)
     char *validation_sql = bpn_text_option(&training.options, BPN_OPT_VALIDATION_QUERY);
     BpnQuery validation_query =
         validation_sql ? bpn_prepare_query(validation_sql, "the validation query") : (BpnQuery){0};
+    BpnContest *contest = plan_contest(&training.options, &destination);
 
     plan_scan(&training, sql, target, task);
     if (training.options.json[BPN_OPT_DEVICE])
@@ -202,20 +246,20 @@ Datum bpn_train(PG_FUNCTION_ARGS)
     bpn_run_scan(training.scan);
     bpn_advise_on_skipped_rows(training.scan);
     describe_model(&training);
+    if (contest)
+        bpn_check_contest(contest, &destination, &training.model);
     if (validation_sql)
         scan_validation_rows(&training, validation_query);
     record.scan_seconds += seconds_now();
 
     run_job(&training, connection);
-    if (!training.warm_start)
-        bpn_advise_on_columns(training.scan, &training.model);
-    bpn_advise_on_labels(training.scan);
-    bpn_advise_on_result(&training.result);
+    advise(&training, task);
     record.seconds = seconds_now() - started;
     training.model.summary = bpn_write_summary(&training.model, &record);
 
+    Jsonb *verdict = contest ? bpn_hold_contest(contest, &destination, &training.model) : NULL;
     Jsonb *summary = bpn_store_model(&destination, &training.model,
-                                     PointerGetDatum(bpn_encode_model(&training.model)));
+                                     PointerGetDatum(bpn_encode_model(&training.model)), verdict);
     Datum result = SPI_datumTransfer(JsonbPGetDatum(summary), false, -1);
 
     SPI_finish();

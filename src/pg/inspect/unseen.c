@@ -1,0 +1,78 @@
+/* Counts, from the scan's dictionaries, the rows whose value has no label in the model. */
+#include "pg/inspect/unseen.h"
+
+#include "pg/names.h"
+#include "pg/store/stored_summary.h"
+
+#define MANY_CLASS_ROWS 0.01
+#define MANY_CATEGORY_ROWS 0.05
+
+static int64 unseen_rows(const BpnScanColumn *column)
+{
+    BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_CODE);
+    int64 unseen = column->present;
+
+    for (int c = 0; c < bpn_dictionary_size(column->dictionary); c++)
+        if (categories[c]->code < (uint32)column->column.label_count)
+            unseen -= categories[c]->count;
+    return unseen;
+}
+
+static void advise_on_classes(const BpnScan *scan)
+{
+    const BpnScanColumn *target = bpn_scan_targets(scan);
+    int64 unseen = unseen_rows(target);
+
+    if ((double)unseen < MANY_CLASS_ROWS * (double)scan->file.rows)
+        return;
+
+    BpnCategory **commonest = bpn_list_categories(target->dictionary, BPN_BY_FREQUENCY);
+
+    while ((*commonest)->code < (uint32)target->column.label_count)
+        commonest++;
+    ereport(NOTICE,
+            errmsg(INT64_FORMAT " of " INT64_FORMAT
+                                " rows have an unknown class in \"%s\", such as \"%s\"",
+                   unseen, scan->file.rows, target->name, bpn_from_utf8((*commonest)->label)),
+            errhint("They count as wrong answers. Spell the classes as the training rows did, or "
+                    "train again."));
+}
+
+/* Some columns, such as ids, always have many. The profile knows how many. */
+static bool is_unusual(const BpnProfile *profile, const BpnColumn *column, double unseen,
+                       double rows)
+{
+    for (int s = 0; s < profile->feature_count; s++)
+        if (profile->sketches[s].position == column->first_value)
+            return bpn_too_many_unseen(&profile->sketches[s], unseen, rows);
+    return true;
+}
+
+static void advise_on_categories(const BpnScan *scan, const BpnModel *model)
+{
+    double rows = (double)scan->file.rows;
+    BpnProfile profile = {0};
+    BpnNames names = {0};
+
+    for (int f = 0; f < scan->feature_count; f++) {
+        double unseen = scan->columns[f].dictionary ? (double)unseen_rows(&scan->columns[f]) : 0;
+
+        if (unseen < MANY_CATEGORY_ROWS * rows)
+            continue;
+        if (!profile.sketches)
+            profile = bpn_read_profile(model);
+        if (is_unusual(&profile, &model->features[f], unseen, rows))
+            bpn_add_name(&names, scan->columns[f].name,
+                         psprintf("%.0f%% of the rows", 100 * unseen / rows));
+    }
+    bpn_notify(
+        &names, "many rows have categories unseen in training",
+        "The model cannot tell them apart. Spell them as the training rows did, or train again.");
+}
+
+void bpn_advise_on_unseen(const BpnScan *scan, const BpnModel *model)
+{
+    advise_on_categories(scan, model);
+    if (model->targets->categorical)
+        advise_on_classes(scan);
+}

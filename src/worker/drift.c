@@ -1,0 +1,236 @@
+/*
+ * The features are sketched from the samples that the survey has sorted already, and the prediction
+ * from a small sample of its own, so a profile costs the same for any number of rows.
+ *
+ * A training row's own target is in the statistics that a model stores, so it is predicted more
+ * boldly than a new row is. Such a prediction is sketched twice, with its target and without, and
+ * has drifted only as far as it is from the nearer sketch.
+ */
+#include "worker/drift.h"
+
+#include "model/random.h"
+
+#define PREDICTED_ROWS 2048
+#define MOST_COUNT_BYTES (16 << 20)
+
+static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const BpnField *field,
+                         int32_t first, BpnProfile *profile)
+{
+    for (int32_t e = 0; e < bpn_sketched_count(field->length); e++) {
+        BpnSketch *sketch = &profile->sketches[profile->count++];
+        int32_t position = first + bpn_sketched_element(field->length, e);
+        const BpnValueStats *stats = &survey->values[position];
+        bool category = field->kind == BPN_FIELD_CATEGORY;
+
+        *sketch = (BpnSketch){.position = position,
+                              .labels = category ? field->label_count : -1,
+                              .low = category ? NAN : stats->min,
+                              .high = category ? NAN : stats->max};
+        if (!bpn_draw_sketch(sketch, stats->sample, stats->sample_count,
+                             1 - stats->count / (double)rows->table->rows, &rows->job->arena))
+            return bpn_out_of_memory(&rows->job->error);
+    }
+    return true;
+}
+
+/* The values that each of the prediction's sketches is drawn from. */
+typedef struct Predictions {
+    BpnSketch *sketches;
+    int32_t sketch_count;
+    int32_t count;
+    double *values; /* [sketch_count][PREDICTED_ROWS] */
+} Predictions;
+
+/* A row whose prediction overflows is left out, since that is no reason to refuse the model. */
+static void keep_prediction(BpnScorer *scorer, int64_t row, Predictions *predictions)
+{
+    const BpnPredictor *predictor = scorer->predictor;
+    const BpnHead *head = &predictor->head;
+
+    bpn_finish_outputs(head,
+                       (char *)scorer->network_outputs +
+                           row * head->outputs * bpn_real_size(predictor->fp64),
+                       predictor->fp64, scorer->outputs);
+
+    int32_t predicted = bpn_score_outputs(head, scorer->outputs);
+
+    if (!bpn_all_finite(scorer->outputs, head->outputs, sizeof(double)))
+        return;
+    for (int64_t s = 0; s < predictions->sketch_count; s++)
+        predictions->values[s * PREDICTED_ROWS + predictions->count] =
+            bpn_sketched_score(&predictions->sketches[s], scorer->outputs, predicted);
+    predictions->count++;
+}
+
+/* With `statistics`, the row is shown those that training showed it, which lack its own target. */
+static void prepare_sampled_row(const BpnRows *rows, const BpnStatistics *statistics,
+                                const BpnPredictor *predictor, int64_t number, void *scratch,
+                                void *slots)
+{
+    int64_t row = bpn_permute(bpn_random(0, 0), (uint32_t)rows->table->rows, (uint32_t)number);
+
+    if (!bpn_read_rows(rows, 0, row, 1))
+        return;
+
+    const double *raw = bpn_raw_row(rows, 0, 0);
+
+    bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, slots);
+    if (!statistics)
+        return;
+    bpn_row_statistics(statistics, row, raw, 1, predictor->fp64, scratch);
+    for (int32_t s = 0; s < statistics->slot_count; s++)
+        bpn_set_real(slots, predictor->fp64, statistics->slots[s],
+                     bpn_get_real(scratch, predictor->fp64, s));
+}
+
+static bool predict_sample(const BpnRows *rows, const BpnStatistics *statistics, BpnScorer *scorer,
+                           int64_t count, Predictions *predictions)
+{
+    const BpnPredictor *predictor = scorer->predictor;
+    size_t row_bytes = predictor->encoder.slot_count * bpn_real_size(predictor->fp64);
+    char *block = bpn_job_allocate(rows->job, scorer->plan.row_capacity, row_bytes);
+    void *scratch = bpn_job_allocate(rows->job, 1, row_bytes);
+
+    if (!block || !scratch)
+        return false;
+    for (int64_t done = 0, size; done < count; done += size) {
+        size = BPN_MIN(scorer->plan.row_capacity, count - done);
+        for (int64_t r = 0; r < size; r++)
+            prepare_sampled_row(rows, statistics, predictor, done + r, scratch,
+                                block + r * row_bytes);
+        if (!bpn_check_rows(rows) ||
+            !bpn_predict_rows(scorer, block, size, scorer->network_outputs))
+            return false;
+        for (int64_t r = 0; r < size; r++)
+            keep_prediction(scorer, r, predictions);
+    }
+    return true;
+}
+
+static bool sketch_prediction(const BpnRows *rows, const BpnStatistics *statistics,
+                              const BpnChosenDevice *device, const BpnPredictor *predictor,
+                              BpnProfile *profile)
+{
+    BpnJob *job = rows->job;
+    int64_t count = BPN_MIN(rows->table->rows, PREDICTED_ROWS);
+    Predictions predictions = {.sketches = profile->sketches + profile->count,
+                               .sketch_count = bpn_prediction_sketches(&predictor->head)};
+    BpnScorer scorer;
+
+    predictions.values =
+        BPN_JOB_NEW(job, double, (int64_t)predictions.sketch_count *PREDICTED_ROWS);
+    if (!predictions.values)
+        return false;
+    for (int32_t s = 0; s < predictions.sketch_count; s++)
+        predictions.sketches[s] = bpn_blank_prediction_sketch(&predictor->head, s);
+
+    bool predicted = bpn_open_scorer(job, device, predictor, count, &scorer) &&
+                     predict_sample(rows, statistics, &scorer, count, &predictions);
+
+    bpn_close_scorer(&scorer);
+    for (int64_t s = 0; predicted && predictions.count > 0 && s < predictions.sketch_count; s++) {
+        BpnSketch *sketch = &profile->sketches[profile->count++];
+        double *values = predictions.values + s * PREDICTED_ROWS;
+
+        bpn_sort_doubles(values, predictions.count);
+        if (sketch->labels < 0) {
+            sketch->low = values[0];
+            sketch->high = values[predictions.count - 1];
+        }
+        if (!bpn_draw_sketch(sketch, values, predictions.count, 0, &job->arena))
+            return bpn_out_of_memory(&job->error);
+    }
+    return predicted;
+}
+
+bool bpn_profile_rows(const BpnRows *rows, const BpnSurvey *survey, const BpnStatistics *statistics,
+                      const BpnChosenDevice *device, const BpnPredictor *predictor,
+                      BpnProfile *profile)
+{
+    const BpnField *fields = rows->table->fields;
+    int32_t most = 2 * bpn_prediction_sketches(&predictor->head);
+
+    for (int32_t f = 0; f < rows->table->feature_count; f++)
+        most += bpn_sketched_count(fields[f].length);
+    *profile = (BpnProfile){.sketches = BPN_JOB_NEW(rows->job, BpnSketch, most)};
+    if (!profile->sketches)
+        return false;
+    for (int32_t f = 0, first = 0; f < rows->table->feature_count; first += fields[f++].length)
+        if (fields[f].cell != BPN_CELL_NONE &&
+            !sketch_field(rows, survey, &fields[f], first, profile))
+            return false;
+    profile->feature_count = profile->count;
+    return sketch_prediction(rows, NULL, device, predictor, profile) &&
+           (!statistics || sketch_prediction(rows, statistics, device, predictor, profile));
+}
+
+typedef struct Census {
+    const BpnProfile *profile;
+    BpnBinCounts *counts; /* [piece][sketch] */
+} Census;
+
+static void count_features(void *context, int piece, int64_t row, const double *raw)
+{
+    const Census *census = context;
+    const BpnProfile *profile = census->profile;
+    BpnBinCounts *counts = census->counts + (int64_t)piece * profile->count;
+
+    (void)row;
+    for (int32_t s = 0; s < profile->feature_count; s++)
+        bpn_count_in_bins(&profile->sketches[s], raw[profile->sketches[s].position], &counts[s]);
+}
+
+static bool count_prediction(void *context, BpnScoredRow row)
+{
+    const Census *census = context;
+
+    for (int32_t s = census->profile->feature_count; s < census->profile->count; s++) {
+        const BpnSketch *sketch = &census->profile->sketches[s];
+
+        bpn_count_in_bins(sketch, bpn_sketched_score(sketch, row.scores, row.predicted),
+                          &census->counts[s]);
+    }
+    return true;
+}
+
+static void add_counts(BpnBinCounts *sum, const BpnBinCounts *counts)
+{
+    for (int b = 0; b < BPN_MOST_BINS; b++)
+        sum->bins[b] += counts->bins[b];
+    sum->unseen += counts->unseen;
+    sum->out_of_range += counts->out_of_range;
+}
+
+static void keep_nearer_sketches(const BpnProfile *profile, BpnDrift *drifts)
+{
+    for (int32_t a = profile->feature_count; a < profile->count; a++)
+        for (int32_t b = profile->feature_count; b < profile->count; b++)
+            if (profile->sketches[a].position == profile->sketches[b].position &&
+                bpn_drifted_further(drifts[a], drifts[b]))
+                drifts[a] = drifts[b];
+}
+
+bool bpn_find_drift(BpnScorer *scorer, BpnCursor *cursor, const BpnProfile *profile,
+                    BpnEvaluateResult *result)
+{
+    BpnJob *job = scorer->job;
+    int64_t pieces = bpn_clamp(
+        MOST_COUNT_BYTES / ((profile->count + 1) * (int64_t)sizeof(BpnBinCounts)), 1, job->threads);
+    Census census = {profile, BPN_JOB_NEW(job, BpnBinCounts, pieces * profile->count)};
+
+    result->drifts = BPN_JOB_NEW(job, BpnDrift, profile->count);
+    if (!census.counts || !result->drifts ||
+        !bpn_visit_rows(cursor->rows, (int)pieces, count_features, &census))
+        return false;
+    if (profile->count > profile->feature_count &&
+        !bpn_score_cursor(scorer, cursor, count_prediction, &census))
+        return false;
+    for (int32_t s = 0; s < profile->count; s++) {
+        for (int64_t p = 1; p < pieces; p++)
+            add_counts(&census.counts[s], &census.counts[p * profile->count + s]);
+        result->drifts[s] = bpn_measure_drift(&profile->sketches[s], &census.counts[s]);
+    }
+    keep_nearer_sketches(profile, result->drifts);
+    result->drift_count = profile->count;
+    return true;
+}
