@@ -16,7 +16,7 @@ use warnings;
 
 use Exporter 'import';
 
-our @EXPORT = qw(shapes make_case);
+our @EXPORT = qw(shapes make_case stops_early);
 
 my $parallel = 'SET max_parallel_workers_per_gather = 2; SET min_parallel_table_scan_size = 0; '
   . 'SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0';
@@ -184,7 +184,7 @@ my %blanks = (
 	TEST => \&test,
 	OTHER => \&other,
 	FEATURES => \&features,
-	COUNT => sub { $wild ? pick(1, 50, $bad_row - 1, $bad_row - 44, 1 + int rand 5000) : 4000 });
+	COUNT => sub { $wild ? pick(1, 50, $bad_row - 1, $bad_row - 44, 1 + int rand 5000) : $fault ? int($bad_row * 0.6) : 4000 });
 
 sub fill
 {
@@ -201,15 +201,22 @@ sub shapes
 	return @names;
 }
 
+sub stops_early
+{
+	my $shape = $shapes{ $_[0] };
+
+	return scalar grep { /COUNT/ } ref $shape ? values %$shape : $shape;
+}
+
 # Returns the statement, its `setup`, the steps that read its `result`, and whether it has a `fault`.
 sub make_case
 {
-	(my $name, $wild) = @_;
+	(my $name, $wild, my $given_fault) = @_;
 	my %shape = ref $shapes{$name} ? %{ $shapes{$name} } : (statement => $shapes{$name});
 	my @methods = qw(hashjoin mergejoin nestloop hashagg sort seqscan material);
 	my @setup = ('SET max_parallel_workers_per_gather = 0', 'SET ROLE scorer');
 
-	$fault = $wild ? pick(('') x 4, qw(division division infinity function condition model class)) : '';
+	$fault = $wild ? pick(('') x 4, qw(division division infinity function condition model class)) : $given_fault // '';
 	$bad_row = 50 + int rand 5900;
 	$target = pick(tables());
 	push @setup, map { "SET enable_$_ = off" } grep { rand() < 0.2 } @methods if $wild;

@@ -24,6 +24,10 @@ for my $shape (shapes())
 {
 	# The first of each shape has nothing in it that could keep it from being batched.
 	my @cases = map { make_case($shape, $_ > 1) } 1 .. $rounds;
+
+	# These are likely to stop short of their faulty row, but to have read it ahead.
+	push @cases, map { make_case($shape, 0, $_) } qw(division infinity function condition) if stops_early($shape);
+
 	my $script = join '', map {
 		my $arguments = join ', ', map { literal($_) } @$_{qw(setup statement result)};
 		"SELECT compare($arguments, ${\ ($_->{fault} ? 'true' : 'false')});\n"
