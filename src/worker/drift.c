@@ -62,44 +62,59 @@ static void keep_prediction(BpnScorer *scorer, int64_t row, Predictions *predict
     predictions->count++;
 }
 
-/* With `statistics`, the row is shown those that training showed it, which lack its own target. */
-static void prepare_sampled_row(const BpnRows *rows, const BpnStatistics *statistics,
-                                const BpnPredictor *predictor, int64_t number, void *scratch,
-                                void *slots)
-{
-    int64_t row = bpn_permute(bpn_random(0, 0), (uint32_t)rows->table->rows, (uint32_t)number);
+/* Some of the sample's rows, prepared for the scorer. */
+typedef struct Block {
+    const BpnRows *rows;
+    const BpnStatistics *statistics; /* if set, rows get those of training, without their target */
+    const BpnPredictor *predictor;
+    size_t row_bytes;
+    int64_t first; /* in the sample */
+    char *slots;
+    char *scratch; /* a row for each thread */
+} Block;
 
-    if (!bpn_read_rows(rows, 0, row, 1))
+static void prepare_sampled_row(void *context, int item, int thread)
+{
+    const Block *block = context;
+    const BpnStatistics *statistics = block->statistics;
+    bool fp64 = block->predictor->fp64;
+    void *slots = block->slots + item * block->row_bytes;
+    void *scratch = block->scratch + thread * block->row_bytes;
+    int64_t row = bpn_permute(bpn_random(0, 0), (uint32_t)block->rows->table->rows,
+                              (uint32_t)(block->first + item));
+
+    if (!bpn_read_rows(block->rows, thread, row, 1))
         return;
 
-    const double *raw = bpn_raw_row(rows, 0, 0);
+    const double *raw = bpn_raw_row(block->rows, thread, 0);
 
-    bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, slots);
+    bpn_prepare_slots(&block->predictor->encoder, raw, fp64, slots);
     if (!statistics)
         return;
-    bpn_row_statistics(statistics, row, raw, 1, predictor->fp64, scratch);
+    bpn_row_statistics(statistics, row, raw, 1, fp64, scratch);
     for (int32_t s = 0; s < statistics->slot_count; s++)
-        bpn_set_real(slots, predictor->fp64, statistics->slots[s],
-                     bpn_get_real(scratch, predictor->fp64, s));
+        bpn_set_real(slots, fp64, statistics->slots[s], bpn_get_real(scratch, fp64, s));
 }
 
 static bool predict_sample(const BpnRows *rows, const BpnStatistics *statistics, BpnScorer *scorer,
                            int64_t count, Predictions *predictions)
 {
     const BpnPredictor *predictor = scorer->predictor;
-    size_t row_bytes = predictor->encoder.slot_count * bpn_real_size(predictor->fp64);
-    char *block = bpn_job_allocate(rows->job, scorer->plan.row_capacity, row_bytes);
-    void *scratch = bpn_job_allocate(rows->job, 1, row_bytes);
+    BpnJob *job = rows->job;
+    Block block = {.rows = rows,
+                   .statistics = statistics,
+                   .predictor = predictor,
+                   .row_bytes = predictor->encoder.slot_count * bpn_real_size(predictor->fp64)};
 
-    if (!block || !scratch)
+    block.slots = bpn_job_allocate(job, scorer->plan.row_capacity, block.row_bytes);
+    block.scratch = bpn_job_allocate(job, job->threads, block.row_bytes);
+    if (!block.slots || !block.scratch)
         return false;
-    for (int64_t done = 0, size; done < count; done += size) {
-        size = BPN_MIN(scorer->plan.row_capacity, count - done);
-        for (int64_t r = 0; r < size; r++)
-            prepare_sampled_row(rows, statistics, predictor, done + r, scratch,
-                                block + r * row_bytes);
+    for (int64_t size; block.first < count; block.first += size) {
+        size = BPN_MIN(scorer->plan.row_capacity, count - block.first);
+        bpn_pool_run(job->pool, (int)size, prepare_sampled_row, &block);
         if (!bpn_check_rows(rows) ||
-            !bpn_predict_rows(scorer, block, size, scorer->network_outputs))
+            !bpn_predict_rows(scorer, block.slots, size, scorer->network_outputs))
             return false;
         for (int64_t r = 0; r < size; r++)
             keep_prediction(scorer, r, predictions);

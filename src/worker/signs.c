@@ -25,6 +25,7 @@ typedef struct Entry {
 typedef struct Sample {
     const BpnRows *rows;
     int32_t count;
+    int64_t chosen[SAMPLE_ROWS];
     double *features; /* [feature][count], of each one's first value */
     double *targets;  /* classes, or else ranks, so that no outlier decides */
     uint64_t *hashes; /* of each row's features */
@@ -61,9 +62,17 @@ static int32_t choose_rows(const BpnRows *rows, const BpnSurvey *survey, int64_t
     return count;
 }
 
-static void take_row(Sample *sample, int32_t place, const double *raw)
+/* In a random order, or a table that is sorted by its target would break ties by it. */
+static void take_row(void *context, int place, int thread)
 {
+    const Sample *sample = context;
     const BpnTable *table = sample->rows->table;
+    uint32_t choice = bpn_permute(bpn_random(0, 2), (uint32_t)sample->count, (uint32_t)place);
+
+    if (!bpn_read_rows(sample->rows, thread, sample->chosen[choice], 1))
+        return;
+
+    const double *raw = bpn_raw_row(sample->rows, thread, 0);
 
     sample->targets[place] = raw[sample->rows->feature_values];
     for (int64_t f = 0; f < table->feature_count; raw += table->fields[f++].length) {
@@ -79,8 +88,7 @@ static void take_row(Sample *sample, int32_t place, const double *raw)
 static bool draw_sample(const BpnSurvey *survey, Sample *sample)
 {
     const BpnRows *rows = sample->rows;
-    int64_t chosen[SAMPLE_ROWS];
-    int64_t count = sample->count = choose_rows(rows, survey, chosen);
+    int64_t count = sample->count = choose_rows(rows, survey, sample->chosen);
 
     sample->features = BPN_JOB_NEW(rows->job, double, count * rows->table->feature_count);
     sample->targets = BPN_JOB_NEW(rows->job, double, count);
@@ -88,11 +96,7 @@ static bool draw_sample(const BpnSurvey *survey, Sample *sample)
     sample->entries = BPN_JOB_NEW(rows->job, Entry, count * rows->job->threads);
     if (!sample->features || !sample->targets || !sample->hashes || !sample->entries)
         return false;
-    /* In a random order, or a table that is sorted by its target would break ties by it. */
-    for (int32_t r = 0; r < count; r++)
-        if (bpn_read_rows(rows, 0,
-                          chosen[bpn_permute(bpn_random(0, 2), (uint32_t)count, (uint32_t)r)], 1))
-            take_row(sample, r, bpn_raw_row(rows, 0, 0));
+    bpn_pool_run(rows->job->pool, sample->count, take_row, sample);
     return bpn_check_rows(rows);
 }
 

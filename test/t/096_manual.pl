@@ -38,7 +38,7 @@ is(tutorial("SELECT string_agg(feature, ' ') FROM (SELECT * FROM bpn_importance(
 	'logins tickets', 'the columns that lead');
 is(tutorial('SELECT string_agg(round(risk)::text, $$ $$ ORDER BY id) FROM customers WHERE id > 4000'), '1 0', 'new rows are scored');
 is(tutorial("SELECT summary -> 'activated' FROM bpn_models WHERE name = 'churn' AND version = 2"), 'true', 'retraining activated it');
-is(tutorial(grep { /bpn_drift/ } blocks('docs/tutorial.md', 'sql')), 'spend', 'only the column in cents has drifted');
+like(tutorial(grep { /bpn_drift/ } blocks('docs/tutorial.md', 'sql')), qr/^spend\n?\z/, 'only the column in cents has drifted');
 run_sql_of('docs/judging.md', 'tutorial');
 
 my ($seconds) = slurp_file('docs/onnx.md') =~ /compute the input as `(.*?)`/;
