@@ -38,7 +38,8 @@ BpnScan *bpn_plan_evaluation(BpnQuery query, const BpnModel *model, const char *
 
 BpnEvaluator bpn_evaluator_of(const char *name, const BpnModel *model, BpnScan *scan)
 {
-    BpnEvaluator evaluator = {.name = name, .model = model, .scan = scan};
+    BpnEvaluator evaluator = {
+        .name = name, .model = model, .scan = scan, .labels = model->targets->labels};
 
     if (scan->unusable_weights > 0) {
         ereport(NOTICE,
