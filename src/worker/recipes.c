@@ -7,6 +7,7 @@
 
 #define USUAL_ROWS 40000.0
 #define FEW_ROWS 4000
+#define SOME_ROWS 25000
 #define MANY_ROWS 1000000
 #define LEAST_SHAPED_BATCH 32
 
@@ -40,11 +41,11 @@ _Static_assert(THOROUGH_RECIPES <= BPN_MOST_RECIPES, "there are too many recipes
 typedef struct Length {
     double passes;
     double least_steps;
-    double batch_size;
+    double batch_sizes[4]; /* below FEW_ROWS, SOME_ROWS and MANY_ROWS, and from there on */
 } Length;
 
-static const Length lengths[] = {
-    [BPN_EFFORT_FAST] = {48, 2400, 512}, [BPN_EFFORT_THOROUGH] = {128, 4000, 1024}};
+static const Length lengths[] = {[BPN_EFFORT_FAST] = {48, 2400, {128, 256, 512, 1024}},
+                                 [BPN_EFFORT_THOROUGH] = {128, 4000, {256, 1024, 1024, 2048}}};
 
 /*
  * Given weights and windows are for the inputs just as the encoder has them. Gates need Adam's
@@ -76,16 +77,14 @@ static void choose_length(const BpnDataShape *data, BpnOptions *options)
 {
     const Length *length = &lengths[options->effort];
     double passes = length->passes * fmin(sqrt(USUAL_ROWS / (double)data->rows), 1);
+    int size = (data->rows >= FEW_ROWS) + (data->rows >= SOME_ROWS) + (data->rows >= MANY_ROWS);
 
     /* Large batches count on many passes. */
     if (bpn_option_is_set(options, BPN_OPT_EPOCHS)) {
         bpn_default_batch_size(data, options);
         return;
     }
-    bpn_option_default(options, BPN_OPT_BATCH_SIZE,
-                       length->batch_size * (data->rows < FEW_ROWS    ? 0.25
-                                             : data->rows < MANY_ROWS ? 1
-                                                                      : 2));
+    bpn_option_default(options, BPN_OPT_BATCH_SIZE, length->batch_sizes[size]);
     bpn_default_epochs(data, data->slots >= BPN_MANY_NUMBERS ? passes * 0.6 : passes,
                        length->least_steps, options);
 }
