@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from database import print_table, sql, train
 from datasets import public_sets
-from sklearn_peer import score
+from sklearn_peer import time_mlp
 from torch_peer import Trainer
 from workloads import TABULAR
 
@@ -78,7 +78,7 @@ def compare_adult() -> None:
         adult.load()
         use_threads(2)
         ours = train("bench", adult.query(test=False), {"device": "cpu"})["wall"]
-        theirs = min(score(adult, "mlp", 0, threads)["seconds"] for threads in (1, 2))
+        theirs = min(time_mlp(adult, threads) for threads in (1, 2))
         print(f"\nAdult on two threads: bpn {ours:.1f} s, scikit-learn's MLP {theirs:.1f} s")
 
 

@@ -16,13 +16,14 @@ class DataSet:
     task: str
     targets: list[str]
     metric: str
+    kind: str
 
     @property
     def file(self) -> Path:
         return FOLDER / f"{self.name}.csv.gz"
 
     def load(self) -> None:
-        sql(f"""DROP TABLE IF EXISTS {self.name};
+        sql(f"""SET client_min_messages = warning; DROP TABLE IF EXISTS {self.name};
             {(FOLDER / f"{self.name}.sql").read_text()}
             \\copy {self.name} FROM PROGRAM {literal(f"gzip -dc {self.file}")} CSV HEADER""")
 
@@ -37,6 +38,8 @@ def public_sets() -> dict[str, DataSet]:
         return {}
     with (FOLDER / "sets.tsv").open() as file:
         return {
-            row["name"]: DataSet(row["name"], row["task"], row["targets"].split(","), row["metric"])
+            row["name"]: DataSet(
+                row["name"], row["task"], row["targets"].split(","), row["metric"], row["kind"]
+            )
             for row in csv.DictReader(file, delimiter="\t")
         }

@@ -16,7 +16,6 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from database import gpu_name, print_table, sql, train
-from datasets import public_sets
 
 ROWS = 1_000_000
 UPDATED_ROWS = 200_000
@@ -134,27 +133,6 @@ def score_on_two_threads() -> None:
     )
 
 
-def score_adult() -> None:
-    adult = public_sets().get("adult")
-    if not adult:
-        return
-    adult.load()
-    rows = 5000
-    query = f"SELECT count(bpn_classify('adult', a)) FROM (TABLE adult LIMIT {rows}) a"
-    results = []
-    for effort, target in (("fast", 15), ("thorough", 100)):
-        train(
-            "adult",
-            adult.query(test=False),
-            {"effort": effort, "ignore": ["is_test"]},
-            target=adult.targets[0],
-        )
-        taken = seconds(ROW_BY_ROW, query) / rows
-        results.append((effort, describe("adult"), f"{taken * 1e6:.1f}", target))
-    print_table("One row of Adult", ("Effort", "Model", "µs", "Target"), results)
-    sql("SELECT bpn_drop('adult'); DROP TABLE adult")
-
-
 def onnx_session() -> Any:
     """The bare network: the peer is spared the scaling and the choice of a class."""
     layers = json.loads(sql(f"SELECT json_agg(w ORDER BY layer) FROM bpn_weights('{MODEL}') w"))
@@ -247,7 +225,6 @@ def main() -> None:
     prepare()
     score_statements()
     score_on_two_threads()
-    score_adult()
     score_one_row()
     serve_requests()
     sql("SET client_min_messages = warning; DROP SCHEMA scoring CASCADE")

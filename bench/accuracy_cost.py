@@ -1,0 +1,63 @@
+"""What each effort costs: the time to train, and to predict one row with its model."""
+
+import re
+from statistics import median
+
+from database import gpu_name, print_table, sql, train
+from datasets import DataSet, public_sets
+
+RUNS = 3
+PREDICTED_ROWS = 5000
+LARGE_ROWS = 1_000_000
+
+
+def seconds_a_row(table: str) -> float:
+    """Row by row, in the session. The first run loads the model, and is not counted."""
+    query = f"SELECT count(bpn_classify('cost', t)) FROM (TABLE {table} LIMIT {PREDICTED_ROWS}) t;"
+    output = sql("SET bpn.enable_batch = off;\n\\timing on\n" + query * (RUNS + 1))
+    milliseconds = median(map(float, re.findall(r"Time: ([\d.]+) ms", output)[1:]))
+    return milliseconds / 1000 / PREDICTED_ROWS
+
+
+def measure(label: str, table: str, query: str, runs: int) -> list[list[str]]:
+    rows = []
+    for effort in ("fast", "thorough") if gpu_name() else ("fast",):
+        summaries = [
+            train("cost", query, {"effort": effort}, task="classification") for _ in range(runs)
+        ]
+        middle = sorted(summaries, key=lambda summary: summary["wall"])[runs // 2]
+        size = int(sql("SELECT length(model) FROM bpn_models WHERE name = 'cost' AND active"))
+        phases = ", ".join(f"{k} {s:.2f}" for k, s in middle["timings"].items() if s >= 0.005)
+        one_row = f"{seconds_a_row(table) * 1e6:.1f}"
+        rows.append([label, effort, f"{middle['wall']:.2f}", phases, f"{size / 1e6:.1f}", one_row])
+    return rows
+
+
+def measure_adult(adult: DataSet) -> list[list[str]]:
+    adult.load()
+    return measure("Adult", adult.name, adult.query(test=False), RUNS)
+
+
+def measure_large() -> list[list[str]]:
+    values = ", ".join(f"random()::real AS x{c}" for c in range(1, 55))
+    sql(f"""SELECT setseed(0);
+        CREATE UNLOGGED TABLE large AS SELECT *, floor((x1 + x2 * x3) * 3.5)::real AS y
+        FROM (SELECT {values} FROM generate_series(1, {LARGE_ROWS})) s;
+        VACUUM ANALYZE large""")
+    rows = measure(f"{LARGE_ROWS:,} rows of 54 numbers", "large", "TABLE large", 1)
+    sql("DROP TABLE large")
+    return rows
+
+
+def main() -> None:
+    adult = public_sets().get("adult")
+    rows = (measure_adult(adult) if adult else []) + (measure_large() if gpu_name() else [])
+    print_table(
+        f"The cost of each effort ({gpu_name() or 'no GPU'})",
+        ["Table", "Effort", "Training, s", "Of which", "Model, MB", "One row, µs"],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    main()
