@@ -49,3 +49,14 @@ void bpn_arena_free(BpnArena *arena)
     }
     arena->bytes = 0;
 }
+
+void bpn_join_arenas(BpnArena *arena, BpnArena *other)
+{
+    void **last = &arena->blocks;
+
+    while (*last)
+        last = *last;
+    *last = other->blocks;
+    arena->bytes += other->bytes;
+    *other = (BpnArena){0};
+}

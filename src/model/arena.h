@@ -17,6 +17,8 @@ typedef struct BpnArena {
 /* Returns `count` zeroed items on a cache-line boundary, or NULL. */
 void *bpn_allocate(BpnArena *arena, int64_t count, size_t item_size);
 void bpn_arena_free(BpnArena *arena);
+/* Empties `other` into the arena. Both use malloc. */
+void bpn_join_arenas(BpnArena *arena, BpnArena *other);
 
 #define BPN_NEW(arena, type, count) ((type *)bpn_allocate(arena, count, sizeof(type)))
 

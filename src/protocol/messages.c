@@ -133,6 +133,15 @@ static void code_field(BpnCodec *codec, void *structure)
         field->keys = bpn_code_reals(codec, field->keys, field->label_count, sizeof(double));
 }
 
+static void code_key(BpnCodec *codec, const BpnTable *table, BpnField *key)
+{
+    if (!bpn_code_bool(codec, key->cell != BPN_CELL_NONE))
+        return;
+    key->cell = BPN_CELL_DOUBLE;
+    key->length = 1;
+    key->offset = bpn_code_int(codec, key->offset, 0, table->row_bytes - bpn_cell_bytes(key->cell));
+}
+
 static void code_table(BpnCodec *codec, void *structure)
 {
     BpnTable *table = structure;
@@ -142,6 +151,8 @@ static void code_table(BpnCodec *codec, void *structure)
     table->feature_count = bpn_code_int(codec, table->feature_count, 1, BPN_MAX_COLUMNS);
     table->target_count = bpn_code_int(codec, table->target_count, 0, BPN_MAX_COLUMNS);
     table->weighted = bpn_code_bool(codec, table->weighted);
+    code_key(codec, table, &table->group);
+    code_key(codec, table, &table->time);
     table->fields =
         bpn_code_array(codec, table->fields, bpn_field_count(table), sizeof(BpnField), code_field);
     if (codec->failed)
@@ -285,6 +296,7 @@ void bpn_code_train_result(BpnCodec *codec, void *structure)
     bpn_code_profile(codec, &result->profile, &result->predictor);
     result->sign_count = bpn_code_int(codec, result->sign_count, 0, BPN_MAX_COLUMNS);
     result->signs = bpn_code_numbers(codec, result->signs, result->sign_count, 1);
+    result->final_epochs = bpn_code_int(codec, result->final_epochs, 0, INT32_MAX);
     bpn_code_chars(codec, result->path, sizeof result->path);
     result->streamed = bpn_code_bool(codec, result->streamed);
     result->steps = bpn_code_int64(codec, result->steps, 0, INT64_MAX);

@@ -209,6 +209,7 @@ typedef struct BpnTrainResult {
     BpnProfile profile;
     int32_t sign_count;
     uint8_t *signs; /* of each feature and then each target: BPN_GIVES_TARGET_AWAY and the like */
+    int32_t final_epochs; /* with time_column, of the second training, on all rows */
     char path[16];
     bool streamed;
     int64_t steps;

@@ -38,6 +38,10 @@ typedef struct BpnTable {
     int32_t target_count;
     bool weighted;
     BpnField *fields; /* the features, the targets, then the weight if there is one */
+
+    /* These say only which rows to hold out. Each is a number, or has no cell. */
+    BpnField group; /* a hash of the value, below 2^48 */
+    BpnField time;
 } BpnTable;
 
 static inline int32_t bpn_cell_bytes(BpnCell cell)

@@ -12,8 +12,9 @@ static const BpnRows *held_out_source(const BpnTrainingRows *rows)
 static bool start_meter(const BpnTrainingRows *rows, const BpnPredictor *predictor,
                         int32_t positive_class, BpnArena *arena, BpnMeter *meter)
 {
-    return bpn_start_meter(held_out_source(rows), predictor, positive_class,
-                           rows->holdout.folds * rows->validation_count, arena, meter);
+    return bpn_start_meter(
+        held_out_source(rows), predictor, positive_class,
+        rows->validation ? rows->validation_count : bpn_all_held_out(&rows->holdout), arena, meter);
 }
 
 /*

@@ -66,8 +66,7 @@ static void choose_length(const BpnDataShape *data, BpnOptions *options)
 
     bpn_default_batch_size(data, options);
 
-    bool validates =
-        options->validation > 0 || bpn_option_is_set(options, BPN_OPT_VALIDATION_QUERY);
+    bool validates = options->validation > 0 || data->has_validation_rows;
 
     bpn_default_epochs(data, passes, data->warm ? 0 : LEAST_STEPS, options);
     /* The cosine schedule makes its gains late, so a short patience would cut them off. */
@@ -105,15 +104,19 @@ static BpnLoss choose_loss(const BpnDataShape *data, BpnActivation output)
     __builtin_unreachable();
 }
 
+double bpn_usual_validation(int64_t rows)
+{
+    return fmin(0.125, MOST_HELD_OUT / (double)rows);
+}
+
 void bpn_resolve_options(const BpnDataShape *data, BpnOptions *options)
 {
     bpn_option_default(options, BPN_OPT_LOSS, choose_loss(data, options->output_activation));
 
     bpn_option_default(options, BPN_OPT_ENSEMBLE, options->effort == BPN_EFFORT_THOROUGH ? 8 : 4);
     bpn_option_default(options, BPN_OPT_VALIDATION,
-                       data->rows < 8 || !data->can_hold_out
-                           ? 0
-                           : fmin(0.125, MOST_HELD_OUT / (double)data->rows));
+                       data->rows < 8 || !data->can_hold_out ? 0
+                                                             : bpn_usual_validation(data->rows));
     choose_length(data, options);
     choose_update(data, options);
 }

@@ -14,8 +14,9 @@ typedef struct BpnDataShape {
     int32_t outputs;
     BpnHeadKind head;
 
-    bool warm;         /* it goes on from a trained model */
-    bool can_hold_out; /* false if every row is a class of its own */
+    bool warm;                /* it goes on from a trained model */
+    bool has_validation_rows; /* besides its own */
+    bool can_hold_out;        /* false if every row is a class of its own */
 } BpnDataShape;
 
 typedef struct BpnLayerWidths {
@@ -34,6 +35,9 @@ void bpn_default_epochs(const BpnDataShape *data, double passes, double least_st
 /* Sets the learning rate if it is left, less for a small batch. The batch size is set. */
 void bpn_default_batch_size(const BpnDataShape *data, BpnOptions *options);
 void bpn_default_rate(double rate, BpnOptions *options);
+
+/* The share of so many rows to hold out. */
+double bpn_usual_validation(int64_t rows);
 
 /* Sets every option that is left, but for max_seconds and those that wait for the device. */
 void bpn_resolve_options(const BpnDataShape *data, BpnOptions *options);

@@ -46,16 +46,37 @@ static bool load(BpnFeed *feed, BpnCursor *cursor, int64_t first, int64_t count)
     return true;
 }
 
-static void fill_list(const BpnFeed *feed, int member, uint32_t *list)
+/* One side of a member's list, on which `have` rows are spread evenly over `want` entries. */
+typedef struct Side {
+    uint32_t *next;
+    int64_t have;
+    int64_t want;
+    int64_t owed;
+} Side;
+
+/*
+ * Members step together, so their lists are equally long. Where groups have made one's fold larger
+ * than the smallest, it skips some held-out rows and repeats as many training rows.
+ */
+static void fill_list(const BpnFeed *feed, int fold, uint32_t *list)
 {
     const BpnTrainingRows *rows = feed->rows;
-    BpnSelection training = bpn_member_rows(&rows->holdout, member, false);
-    int64_t next_training = 0;
-    int64_t next_held_out = rows->train_count;
+    BpnSelection training = bpn_member_rows(&rows->holdout, fold, false);
+    int64_t held_out = rows->holdout.fold_rows[fold];
+    Side sides[] = {{list + rows->train_count, held_out, rows->validation_count, 0},
+                    {list, feed->block_rows - held_out, rows->train_count, 0}};
 
-    for (int64_t row = 0; row < feed->block_rows; row++)
-        list[feed->streams || bpn_selects(training, row) ? next_training++ : next_held_out++] =
-            (uint32_t)row;
+    for (int64_t row = 0; row < feed->block_rows; row++) {
+        if (feed->streams || held_out == 0) {
+            list[row] = (uint32_t)row;
+            continue;
+        }
+
+        Side *side = &sides[bpn_selects(training, row)];
+
+        for (side->owed += side->want; side->owed >= side->have; side->owed -= side->have)
+            *side->next++ = (uint32_t)row;
+    }
 }
 
 static bool write_lists(BpnFeed *feed, int members, const int *folds)

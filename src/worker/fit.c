@@ -20,7 +20,6 @@
 typedef struct Fit {
     const BpnRows *rows;
     const BpnSurvey *survey;
-    const BpnSurvey *validation;
     BpnEncoding encoding;
     BpnEncoder *encoder;
     int32_t binnable_count;
@@ -140,10 +139,8 @@ static void add_cycles(Fit *fit, const BpnField *field, int32_t value)
 static bool suits_bins(const Fit *fit, int32_t value)
 {
     const BpnValueStats *stats = &fit->survey->values[value];
-    const BpnValueStats *later = fit->validation ? &fit->validation->values[value] : NULL;
 
-    if (later && later->count > 0 &&
-        (bpn_quantile(later, 0.05) < stats->min || bpn_quantile(later, 0.95) > stats->max))
+    if (stats->moves_on)
         return false;
     for (int32_t i = 0; i < stats->sample_count; i++)
         if (stats->sample[i] > stats->min && stats->sample[i] < stats->max)
@@ -252,18 +249,13 @@ static bool share_out_bins(Fit *fit, BpnBinning binning)
     return true;
 }
 
-bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, const BpnSurvey *validation,
-                     BpnEncoding encoding, BpnBinning binning, BpnEncoder *encoder)
+bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding encoding,
+                     BpnBinning binning, BpnEncoder *encoder)
 {
     BpnJob *job = rows->job;
     const BpnTable *table = rows->table;
-    Fit fit = {rows,
-               survey,
-               validation,
-               encoding,
-               encoder,
-               0,
-               BPN_JOB_NEW(job, BpnSlot *, table->feature_count)};
+    Fit fit = {rows,    survey, encoding,
+               encoder, 0,      BPN_JOB_NEW(job, BpnSlot *, table->feature_count)};
     int32_t value = 0;
 
     *encoder = (BpnEncoder){

@@ -10,9 +10,8 @@ typedef struct BpnBinning {
     int32_t most_inputs;  /* bins are added only while the inputs stay below this */
 } BpnBinning;
 
-/* `validation` surveys the rows of validation_query, or is NULL. */
-bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, const BpnSurvey *validation,
-                     BpnEncoding encoding, BpnBinning binning, BpnEncoder *encoder);
+bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding encoding,
+                     BpnBinning binning, BpnEncoder *encoder);
 
 bool bpn_fit_head(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options,
                   BpnHead *head);

@@ -111,20 +111,91 @@ bool bpn_open_rows(BpnJob *job, const BpnTable *table, int file, BpnRows *rows)
     return true;
 }
 
-bool bpn_read_rows(const BpnRows *rows, int thread, int64_t first, int64_t count)
+bool bpn_open_part(const BpnRows *whole, BpnSelection selection, BpnRows *part)
 {
-    BpnReadBuffer *buffer = &rows->buffers[thread];
-    int64_t size = count * rows->table->row_bytes;
+    int64_t count = 0;
+
+    for (int64_t row = 0; row < whole->table->rows; row++)
+        count += bpn_selects(selection, row);
+
+    BpnTable *table = BPN_JOB_NEW(whole->job, BpnTable, 1);
+    uint32_t *places = BPN_JOB_NEW(whole->job, uint32_t, count);
+
+    if (!table || !places)
+        return false;
+    *table = *whole->table;
+    table->rows = count;
+    *part = *whole;
+    part->table = table;
+    part->places = places;
+    for (int64_t row = 0; row < whole->table->rows; row++)
+        if (bpn_selects(selection, row))
+            *places++ = whole->places ? whole->places[row] : (uint32_t)row;
+    return bpn_poll_job(whole->job);
+}
+
+bool bpn_open_key(const BpnRows *rows, BpnField key, BpnRows *keys)
+{
+    BpnTable *table = BPN_JOB_NEW(rows->job, BpnTable, 1);
+    BpnField *fields = BPN_JOB_NEW(rows->job, BpnField, 2);
+
+    if (!table || !fields)
+        return false;
+    /* A table has a feature and a target, so the key is both. */
+    fields[0] = fields[1] = key;
+    *table = (BpnTable){.rows = rows->table->rows,
+                        .row_bytes = rows->table->row_bytes,
+                        .feature_count = 1,
+                        .target_count = 1,
+                        .fields = fields};
+    if (!bpn_open_rows(rows->job, table, 0, keys))
+        return false;
+    keys->file = rows->file;
+    keys->places = rows->places;
+    return true;
+}
+
+/* Reads neighbours in the file, into the buffer from its row `at` on. */
+static bool read_stretch(const BpnRows *rows, BpnReadBuffer *buffer, int64_t at, int64_t first,
+                         int64_t count)
+{
+    int64_t row_bytes = rows->table->row_bytes;
+    int64_t size = count * row_bytes;
 
     for (int64_t done = 0; done < size;) {
-        ssize_t got = pread(rows->file, buffer->bytes + done, (size_t)(size - done),
-                            first * rows->table->row_bytes + done);
+        ssize_t got = pread(rows->file, buffer->bytes + at * row_bytes + done,
+                            (size_t)(size - done), first * row_bytes + done);
 
         if (got <= 0 && (got == 0 || errno != EINTR)) {
             buffer->failure = got == 0 ? ENODATA : errno;
             return false;
         }
         done += BPN_MAX(got, 0);
+    }
+    return true;
+}
+
+/* For a part, it fills what room is left from the file and closes the gaps, until it has all. */
+bool bpn_read_rows(const BpnRows *rows, int thread, int64_t first, int64_t count)
+{
+    BpnReadBuffer *buffer = &rows->buffers[thread];
+    int64_t row_bytes = rows->table->row_bytes;
+
+    if (!rows->places)
+        return read_stretch(rows, buffer, 0, first, count);
+
+    const uint32_t *places = rows->places + first;
+
+    for (int64_t done = 0; done < count;) {
+        int64_t at = done;
+        int64_t start = places[done];
+        int64_t end = BPN_MIN(start + rows->buffer_rows - at, (int64_t)places[count - 1] + 1);
+
+        if (!read_stretch(rows, buffer, at, start, end - start))
+            return false;
+        for (; done < count && places[done] < end; done++)
+            memmove(buffer->bytes + done * row_bytes,
+                    buffer->bytes + (at + places[done] - start) * row_bytes, (size_t)row_bytes);
     }
     return true;
 }

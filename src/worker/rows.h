@@ -16,7 +16,8 @@ typedef struct BpnRows {
     int32_t feature_values;
     int32_t target_values;
     int32_t raw_width;
-    int64_t buffer_rows; /* the most that one read takes */
+    int64_t buffer_rows;    /* the most that one read takes */
+    const uint32_t *places; /* of its rows in the file, rising; NULL if it has them all */
 
     /* NULL, or for each target the range that its values are drawn into. */
     const BpnRange *target_limits;
@@ -30,6 +31,25 @@ typedef struct BpnRows {
 
 /* Takes the job's file number `file`. */
 bool bpn_open_rows(BpnJob *job, const BpnTable *table, int file, BpnRows *rows);
+
+/* The rows that are in a fold, or with `inside` false all the others. Zeroed, it is every row. */
+typedef struct BpnSelection {
+    const uint8_t *fold_of_row;
+    uint8_t fold;
+    bool inside;
+} BpnSelection;
+
+static inline bool bpn_selects(BpnSelection selection, int64_t row)
+{
+    return !selection.fold_of_row ||
+           (selection.fold_of_row[row] == selection.fold) == selection.inside;
+}
+
+/* Some of the rows, perhaps none, as a table of their own. The two share their read buffers. */
+bool bpn_open_part(const BpnRows *whole, BpnSelection selection, BpnRows *part);
+
+/* The same rows, with the table's group or time as their first raw value. */
+bool bpn_open_key(const BpnRows *rows, BpnField key, BpnRows *keys);
 
 /* For the job's pool: a failure here shows in bpn_check_rows. */
 bool bpn_read_rows(const BpnRows *rows, int thread, int64_t first, int64_t count);

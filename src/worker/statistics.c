@@ -84,11 +84,13 @@ static double *expected_of(const BpnStatistics *statistics, const Column *column
            ((int64_t)(fold - NO_FOLD) * entry_count(column) + entry) * statistics->means;
 }
 
+/* A group lies in one part, so its rows never see each other's targets. */
 static int32_t part_of(const BpnStatistics *statistics, int64_t row)
 {
     const uint8_t *folds = statistics->holdout->fold_of_row;
     int32_t in_folds = statistics->folds * FOLD_PARTS;
-    uint32_t draw = (uint32_t)bpn_random(0, (uint64_t)row);
+    const uint16_t *groups = statistics->holdout->group_of_row;
+    uint32_t draw = (uint32_t)bpn_random(0, groups ? groups[row] : (uint64_t)row);
 
     if (folds && folds[row])
         return (folds[row] - 1) * FOLD_PARTS + (int32_t)(draw % FOLD_PARTS);
@@ -469,7 +471,7 @@ static bool finish(BpnStatistics *statistics, const BpnEncoder *encoder, BpnJob 
 static bool start(const BpnRows *rows, const BpnHead *head, const BpnHoldout *holdout,
                   BpnStatistics *statistics)
 {
-    double in_no_fold = 1 - (double)holdout->count * holdout->folds / (double)rows->table->rows;
+    double in_no_fold = 1 - (double)bpn_all_held_out(holdout) / (double)rows->table->rows;
     int32_t parts = holdout->folds * FOLD_PARTS + (int32_t)fmax(rint(USUAL_PARTS * in_no_fold), 1);
 
     *statistics =
@@ -518,7 +520,7 @@ static bool list_columns(const BpnRows *rows, const BpnSurvey *survey, BpnStatis
         int32_t keys =
             field->kind == BPN_FIELD_ARRAY ? 0 : distinct_values(&survey->values[value], NULL);
 
-        if (keys < FEWEST_VALUES || keys > room ||
+        if (keys < FEWEST_VALUES || survey->values[value].moves_on || keys > room ||
             keys * ROWS_PER_VALUE > survey->values[value].sample_count)
             continue;
 

@@ -13,6 +13,7 @@ typedef struct BpnValueStats {
     double deviation;
     double *sample; /* sorted; a small one in a long array, and none in a vast one */
     int32_t sample_count;
+    bool moves_on; /* later rows are known to lie beyond these, so only its trend will serve them */
 } BpnValueStats;
 
 typedef struct BpnSurvey {
@@ -29,5 +30,8 @@ typedef struct BpnSurvey {
 
 /* `class_weights` is NULL for regression. */
 bool bpn_survey_rows(const BpnRows *rows, const double *class_weights, BpnSurvey *survey);
+
+/* Sets moves_on for each number of which many later rows lie outside the survey's range. */
+bool bpn_note_later_rows(const BpnRows *later, BpnSurvey *survey);
 
 #endif

@@ -165,6 +165,22 @@ static bool train_model(Thorough *thorough, const int *picks)
             bpn_diverged(training->job, training->result.trials->epochs));
 }
 
+bool bpn_train_kept_recipes(BpnTraining *training, const BpnRecipeTrial *trials)
+{
+    Thorough *thorough = BPN_JOB_NEW(training->job, Thorough, 1);
+    int picks[BPN_MAX_MEMBERS] = {0};
+
+    training->result.recipes =
+        BPN_JOB_NEW(training->job, BpnRecipeTrial, training->candidate_count);
+    if (!thorough || !training->result.recipes)
+        return false;
+    thorough->training = training;
+    for (int r = 0, m = 0; r < training->candidate_count; r++)
+        for (int k = 0; k < trials[r].kept; k++)
+            picks[m++] = r;
+    return train_model(thorough, picks);
+}
+
 bool bpn_train_thoroughly(BpnTraining *training)
 {
     BpnTrainResult *result = &training->result;

@@ -7,4 +7,7 @@
 /* There are several candidates, of one network, and rows to validate on. */
 bool bpn_train_thoroughly(BpnTraining *training);
 
+/* Trains just the mix that an earlier training of the same candidates chose. */
+bool bpn_train_kept_recipes(BpnTraining *training, const BpnRecipeTrial *trials);
+
 #endif

@@ -1,15 +1,15 @@
-/* A training job: fits the encoder, resolves the options, trains at some effort, and validates. */
+/* Trains one model: fits the encoder, resolves the options, trains at some effort, and validates.
+ */
+#include "worker/train.h"
+
 #include <string.h>
 
 #include "worker/assess.h"
 #include "worker/defaults.h"
-#include "worker/drift.h"
 #include "worker/fit.h"
 #include "worker/group.h"
 #include "worker/recipes.h"
 #include "worker/search.h"
-#include "worker/serve.h"
-#include "worker/signs.h"
 #include "worker/thorough.h"
 #include "worker/weights.h"
 #include "worker/wild.h"
@@ -40,11 +40,7 @@ static bool survey_rows(BpnTraining *training)
         request->head == BPN_HEAD_VALUES && options->encoding == BPN_ENCODING_AUTO &&
         options->output_activation == BPN_LINEAR && !bpn_option_is_set(options, BPN_OPT_LOSS);
 
-    training->rows.validation = request->validation ? &training->validation_rows : NULL;
-    if (!bpn_open_rows(job, &request->table, 0, rows) ||
-        (request->validation &&
-         !bpn_open_rows(job, request->validation, 1, training->rows.validation)) ||
-        !bpn_survey_rows(rows, request->class_weights, &training->survey))
+    if (!bpn_survey_rows(rows, request->class_weights, &training->survey))
         return false;
     if (!(training->survey.mean_weight > 1e-300 && isfinite(training->survey.mean_weight)))
         return BPN_FAIL(&job->error, BPN_ERR_DATA,
@@ -62,7 +58,6 @@ static bool fit_base(BpnTraining *training)
     const BpnOptions *options = request->candidates;
     const BpnRows *rows = &training->rows.table;
     BpnPredictor *base = &training->base;
-    BpnSurvey later;
 
     if (request->warm_start)
         *base = *request->warm_start;
@@ -75,9 +70,12 @@ static bool fit_base(BpnTraining *training)
     base->fp64 = options->precision == BPN_FP64;
     if (request->warm_start)
         return true;
-    return (!request->validation || bpn_survey_rows(training->rows.validation, NULL, &later)) &&
-           bpn_fit_encoder(rows, &training->survey, request->validation ? &later : NULL,
-                           options->encoding, bpn_binning(request), &base->encoder) &&
+    for (int32_t v = 0; training->rehearsal && v < rows->feature_values; v++)
+        training->survey.values[v].moves_on = training->rehearsal->survey.values[v].moves_on;
+    return (!training->rows.validation ||
+            bpn_note_later_rows(training->rows.validation, &training->survey)) &&
+           bpn_fit_encoder(rows, &training->survey, options->encoding, bpn_binning(request),
+                           &base->encoder) &&
            bpn_fit_head(rows, &training->survey, options, &base->head);
 }
 
@@ -85,17 +83,35 @@ static BpnDataShape data_shape(const BpnTraining *training)
 {
     const BpnTrainRequest *request = &training->request;
     const BpnHead *head = &training->base.head;
+    int64_t rows = training->rows.table.table->rows;
 
     return (BpnDataShape){
-        .rows = request->table.rows,
+        .rows = rows,
         .slots = training->base.encoder.slot_count,
         .inputs = training->base.encoder.input_count,
         .outputs = head->outputs,
         .head = head->kind,
         .warm = request->warm_start != NULL,
+        .has_validation_rows = training->rows.validation != NULL,
         .can_hold_out =
-            !request->validation && (!bpn_has_classes(head) || request->table.rows > head->outputs),
+            !training->rows.validation && (!bpn_has_classes(head) || rows > head->outputs),
     };
+}
+
+/* The rehearsal's winner or all its recipes, for a set number of epochs with no row held out. */
+static void repeat_candidates(BpnTraining *training)
+{
+    const BpnTraining *rehearsal = training->rehearsal;
+
+    training->candidate_count = BPN_MAX(rehearsal->result.recipe_count, 1);
+    for (int c = 0; c < training->candidate_count; c++) {
+        BpnCandidate *candidate = &training->candidates[c];
+
+        *candidate = rehearsal->candidates[rehearsal->result.winner + c];
+        candidate->options.epochs = rehearsal->result.final_epochs;
+        candidate->options.validation = 0;
+        candidate->options.patience = 0;
+    }
 }
 
 static bool list_candidates(BpnTraining *training)
@@ -108,7 +124,9 @@ static bool list_candidates(BpnTraining *training)
     if (!candidates)
         return false;
     training->candidates = candidates;
-    for (int c = 0; c < request->candidate_count; c++)
+    if (training->rehearsal)
+        repeat_candidates(training);
+    for (int c = 0; !training->rehearsal && c < request->candidate_count; c++)
         training->candidate_count +=
             bpn_apply_recipes(&shape, &request->candidates[c], bpn_shapes_inputs(request),
                               candidates + training->candidate_count);
@@ -117,19 +135,28 @@ static bool list_candidates(BpnTraining *training)
     return true;
 }
 
+static void count_rows(BpnTrainingRows *rows)
+{
+    int64_t held_out = bpn_least_held_out(&rows->holdout);
+
+    rows->train_count = rows->table.table->rows - held_out;
+    rows->validation_count = rows->validation ? rows->validation->table->rows : held_out;
+}
+
 static bool hold_out(BpnTraining *training)
 {
     const BpnTrainRequest *request = &training->request;
     BpnTrainingRows *rows = &training->rows;
     const BpnOptions *options = &training->candidates->options;
+    uint16_t *group_of_row;
 
-    if (!bpn_hold_out(&rows->table, &training->survey,
-                      request->validation ? 0 : options->validation, training->ensemble,
+    if (!bpn_find_groups(&rows->table, &training->survey, options, &group_of_row) ||
+        !bpn_hold_out(&rows->table, &training->survey, group_of_row,
+                      rows->validation ? 0 : options->validation, training->ensemble,
                       (uint64_t)options->seed, &rows->holdout))
         return false;
-    rows->train_count = request->table.rows - rows->holdout.count;
-    rows->validation_count = request->validation ? request->validation->rows : rows->holdout.count;
-    if (rows->validation_count > 0 || training->candidate_count == 1)
+    count_rows(rows);
+    if (rows->validation_count > 0 || training->candidate_count == 1 || training->rehearsal)
         return true;
     if (options->effort == BPN_EFFORT_THOROUGH &&
         !bpn_option_is_set(request->candidates, BPN_OPT_VALIDATION)) {
@@ -267,12 +294,25 @@ static void plan_rows(BpnTraining *training)
     for (int c = 0; c < training->candidate_count && training->rows.holdout.folds > 1; c++)
         if (!bpn_rows_fit(training, &training->candidates[c])) {
             training->rows.holdout.folds = 1;
+            count_rows(&training->rows);
             lay_out_rows(training);
         }
 }
 
-/* Completes the result, once the model has its weights. */
-static bool review(BpnTraining *training)
+static bool train_networks(BpnTraining *training)
+{
+    const BpnTraining *rehearsal = training->rehearsal;
+
+    if (rehearsal && rehearsal->result.recipe_count > 0)
+        return bpn_train_kept_recipes(training, rehearsal->result.recipes);
+    if (training->request.candidates->effort == BPN_EFFORT_THOROUGH &&
+        training->candidate_count > 1 && training->candidates->options.epochs > 0)
+        return bpn_train_thoroughly(training);
+    training->candidate_count = rehearsal ? 1 : training->result.trial_count;
+    return bpn_train_candidates(training);
+}
+
+static bool measure(BpnTraining *training)
 {
     const BpnTrainRequest *request = &training->request;
     BpnTrainingRows *rows = &training->rows;
@@ -280,64 +320,35 @@ static bool review(BpnTraining *training)
 
     /* The metrics are of the targets as they are. */
     rows->table.target_limits = NULL;
+    if (training->rehearsal) {
+        result->predictor.head.threshold = training->rehearsal->result.predictor.head.threshold;
+        return true;
+    }
     return bpn_choose_threshold(rows, &training->device, request->positive_class, request->goal,
                                 result) &&
            (rows->validation_count == 0 || bpn_assess(rows, &training->survey, &training->device,
-                                                      request->positive_class, result)) &&
-           bpn_profile_rows(&rows->table, &training->survey, rows->preparation.statistics,
-                            &training->device, &result->predictor, &result->profile) &&
-           bpn_find_signs(&rows->table, &training->survey, result);
+                                                      request->positive_class, result));
 }
 
-static bool train(BpnTraining *training)
+bool bpn_train_model(BpnTraining *training)
 {
     BpnJob *job = training->job;
     BpnTrainResult *result = &training->result;
-    const BpnOptions *asked = training->request.candidates;
 
-    job->progress.rows = training->request.table.rows;
-    training->timed_until = job->requested_at;
     training->best_loss = INFINITY;
     result->trial_count = training->request.candidate_count;
     result->trials = BPN_JOB_NEW(job, BpnTrial, result->trial_count);
-    if (!result->trials || !bpn_wait_for_permit(job) || !bpn_enter_phase(job, BPN_PHASE_PREPARING))
-        return false;
-    bpn_record_timing(training, BPN_TIME_WAIT);
-    training->deadline =
-        bpn_option_is_set(asked, BPN_OPT_MAX_SECONDS) ? bpn_now() + asked->max_seconds : INFINITY;
-    job->deadline = training->deadline;
-    if (!prepare(training) || !bpn_check_goal(&training->rows, training->request.goal))
+    if (!result->trials || !bpn_enter_phase(job, BPN_PHASE_PREPARING) || !prepare(training) ||
+        (!training->rehearsal && !bpn_check_goal(&training->rows, training->request.goal)))
         return false;
     bpn_record_timing(training, BPN_TIME_FIT);
-    if (!choose_device(training))
+    if (training->rehearsal)
+        training->device = training->rehearsal->device;
+    else if (!choose_device(training))
         return false;
     plan_rows(training);
-
-    bool mixes = asked->effort == BPN_EFFORT_THOROUGH && training->candidate_count > 1 &&
-                 training->candidates->options.epochs > 0;
-
-    training->candidate_count = mixes ? training->candidate_count : result->trial_count;
-    if (!(mixes ? bpn_train_thoroughly(training) : bpn_train_candidates(training)))
-        return false;
-
-    if (!review(training))
+    if (!train_networks(training) || !measure(training))
         return false;
     bpn_record_timing(training, BPN_TIME_VALIDATE);
     return true;
-}
-
-bool bpn_serve_training(BpnJob *job)
-{
-    BpnTraining *training = BPN_JOB_NEW(job, BpnTraining, 1);
-
-    if (!training)
-        return false;
-    training->job = job;
-
-    bool served = bpn_receive_from_backend(job, BPN_MSG_REQUEST, bpn_code_train_request,
-                                           &training->request) &&
-                  train(training) && bpn_finish_job(job, bpn_code_train_result, &training->result);
-
-    bpn_arena_free(&training->kept);
-    return served;
 }

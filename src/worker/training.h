@@ -23,6 +23,8 @@ typedef struct BpnTraining {
     BpnTrainResult result;
     BpnTrainingRows rows;
     BpnRows validation_rows;
+    /* With time_column: the training on the earlier rows, whose choices this one repeats. */
+    const struct BpnTraining *rehearsal;
     BpnSurvey survey;
     BpnStatistics statistics;
     BpnPredictor base; /* what all candidates share: everything but the network and its weights */

@@ -270,6 +270,7 @@ static bool receive_row(TupleTableSlot *slot, DestReceiver *self)
         write_features(receiver, slot, row);
         if (scan->weighted)
             write_weight(scan, slot, row);
+        bpn_write_split_keys(&scan->keys, slot, scan->file.rows, row);
         bpn_keep_row(&scan->file);
     }
     MemoryContextSwitchTo(before);
@@ -329,6 +330,7 @@ static Receiver start_receiver(BpnScan *scan)
     };
 
     scan->file = bpn_create_row_file();
+    bpn_place_split_keys(&scan->keys, &scan->file);
     for (int c = 0; c < column_count(scan); c++)
         plan_column(&receiver, &scan->columns[c], c < scan->feature_count);
     return receiver;
@@ -375,7 +377,8 @@ BpnTable bpn_scan_table(const BpnScan *scan)
 {
     BpnTable table = {scan->file.rows,     scan->file.row_bytes,
                       scan->feature_count, scan->target_count,
-                      scan->weighted,      palloc(column_count(scan) * sizeof(BpnField))};
+                      scan->weighted,      palloc(column_count(scan) * sizeof(BpnField)),
+                      scan->keys.group,    scan->keys.time};
 
     for (int c = 0; c < column_count(scan); c++)
         table.fields[c] = scan->columns[c].field;

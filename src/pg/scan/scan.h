@@ -2,8 +2,7 @@
 #ifndef BPN_SCAN_H
 #define BPN_SCAN_H
 
-#include "pg/scan/query.h"
-#include "pg/scan/row_file.h"
+#include "pg/scan/split_keys.h"
 #include "pg/types/dictionary.h"
 
 /* An integer target with no more values than this may be classes. */
@@ -42,6 +41,7 @@ typedef struct BpnScan {
     bool weights_optional; /* so one that is missing or negative is counted, and no error */
     bool rejects_missing;
     BpnScanColumn *columns; /* the features, the targets, then the weight */
+    BpnSplitKeys keys;
 
     BpnRowFile file;
     int64 skipped_rows;      /* for a missing target */

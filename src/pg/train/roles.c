@@ -128,6 +128,42 @@ static void check_roles(const BpnQuery *query, int attribute, bool target, bool 
         refuse_two_roles(query, attribute, "the \"weight_column\"", "in \"categorical\"");
 }
 
+/* -1 if the option is not given. */
+static int named_attribute(const BpnQuery *query, const BpnGivenOptions *options, BpnOption option)
+{
+    char *name = bpn_text_option(options, option);
+
+    return name ? bpn_require_column(query, name,
+                                     psprintf("option \"%s\"", bpn_option_table[option].key))
+                : -1;
+}
+
+static void plan_split_keys(BpnScan *scan, const BpnGivenOptions *options)
+{
+    const BpnQuery *query = &scan->query;
+    int group = named_attribute(query, options, BPN_OPT_GROUP_COLUMN);
+    int time = named_attribute(query, options, BPN_OPT_TIME_COLUMN);
+
+    for (int t = 0; t < scan->target_count; t++) {
+        int target = bpn_scan_targets(scan)[t].attribute;
+
+        if (target == group || target == time)
+            refuse_two_roles(query, target, "a target",
+                             target == group ? "the \"group_column\"" : "the \"time_column\"");
+    }
+    /* Only a warm start's model can have it as a feature. */
+    for (int f = 0; group >= 0 && f < scan->feature_count; f++)
+        if (scan->columns[f].attribute == group)
+            refuse_two_roles(query, group, "used by the model of \"warm_start\"",
+                             "the \"group_column\"");
+    if (group >= 0 && bpn_listed_columns(query, options, BPN_OPT_CATEGORICAL)[group])
+        refuse_two_roles(query, group, "the \"group_column\"", "in \"categorical\"");
+    if (group >= 0)
+        bpn_add_group_key(&scan->keys, query, group);
+    if (time >= 0)
+        bpn_add_time_key(&scan->keys, query, time);
+}
+
 BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task,
                                 const BpnGivenOptions *options)
 {
@@ -136,21 +172,22 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
     bool *ignored = bpn_listed_columns(&query, options, BPN_OPT_IGNORE);
     bool *categorical = bpn_listed_columns(&query, options, BPN_OPT_CATEGORICAL);
     char *weight_name = bpn_text_option(options, BPN_OPT_WEIGHT_COLUMN);
-    int weight =
-        weight_name ? bpn_require_column(&query, weight_name, "option \"weight_column\"") : -1;
+    int weight = named_attribute(&query, options, BPN_OPT_WEIGHT_COLUMN);
+    int group = named_attribute(&query, options, BPN_OPT_GROUP_COLUMN);
+    int time = named_attribute(&query, options, BPN_OPT_TIME_COLUMN);
     List *targets = target ? target_attributes(&query, target) : NIL;
     ListCell *cell;
 
     for (int a = count - 1; a >= 0 && !targets; a--)
-        if (!ignored[a] && a != weight)
+        if (!ignored[a] && a != weight && a != group && a != time)
             targets = list_make1_int(a);
     for (int a = 0; a < count; a++) {
         check_roles(&query, a, list_member_int(targets, a), a == weight, ignored[a],
                     categorical[a]);
-        if (!ignored[a] && a != weight && !list_member_int(targets, a))
+        if (!ignored[a] && a != weight && a != group && !list_member_int(targets, a))
             scan->columns[scan->feature_count++] = feature_column(&query, a, categorical[a]);
     }
-    if (scan->feature_count == 0)
+    if (scan->feature_count == 0 || !targets)
         BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Select at least one column besides the target.",
                   "%s has no feature column", query.role);
     create_feature_dictionaries(scan);
@@ -160,12 +197,13 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
             options->candidates->preset == BPN_PRESET_CLASSIC);
     if (weight_name)
         bpn_add_weight_column(scan, weight_name);
+    plan_split_keys(scan, options);
     scan->rejects_missing = options->candidates->encoding == BPN_ENCODING_NONE;
     return scan;
 }
 
-void bpn_check_warm_columns(const BpnScan *scan, const char *target, BpnTask task,
-                            const BpnGivenOptions *options)
+void bpn_finish_warm_scan(BpnScan *scan, const char *target, BpnTask task,
+                          const BpnGivenOptions *options)
 {
     const BpnScanColumn *targets = bpn_scan_targets(scan);
     bool *ignored = bpn_listed_columns(&scan->query, options, BPN_OPT_IGNORE);
@@ -181,4 +219,23 @@ void bpn_check_warm_columns(const BpnScan *scan, const char *target, BpnTask tas
         if (scan->columns[c].attribute >= 0 && ignored[scan->columns[c].attribute])
             refuse_two_roles(&scan->query, scan->columns[c].attribute,
                              "used by the model of \"warm_start\"", "in \"ignore\"");
+    plan_split_keys(scan, options);
+}
+
+void bpn_require_held_out_rows(BpnGivenOptions *options)
+{
+    BpnOption option =
+        options->json[BPN_OPT_TIME_COLUMN] ? BPN_OPT_TIME_COLUMN : BPN_OPT_GROUP_COLUMN;
+
+    if (!options->json[option])
+        return;
+    if (options->json[BPN_OPT_VALIDATION_QUERY])
+        bpn_refuse_option(option, "cannot go with \"validation_query\"",
+                          "Both choose the validation rows, so leave out one of the two.");
+    if (options->json[BPN_OPT_VALIDATION] && options->candidates->validation == 0)
+        bpn_refuse_option(option, "would have no effect: \"validation\" is 0",
+                          "Leave out one of the two.");
+    /* The classic preset would hold out none. */
+    for (int c = 0; !options->json[BPN_OPT_VALIDATION] && c < options->candidate_count; c++)
+        bpn_set_option(&options->candidates[c], BPN_OPT_VALIDATION, NAN);
 }

@@ -15,11 +15,17 @@ typedef enum BpnTask {
 BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task,
                                 const BpnGivenOptions *options);
 
-/* Checks that a warm start's target, task and ignored columns agree with its model's scan. */
-void bpn_check_warm_columns(const BpnScan *scan, const char *target, BpnTask task,
-                            const BpnGivenOptions *options);
+/*
+ * Checks that a warm start's target, task and ignored columns agree with its model's scan, and adds
+ * the group and the time to that.
+ */
+void bpn_finish_warm_scan(BpnScan *scan, const char *target, BpnTask task,
+                          const BpnGivenOptions *options);
 
 /* The columns that an option lists, as a flag for each attribute. */
 bool *bpn_listed_columns(const BpnQuery *query, const BpnGivenOptions *options, BpnOption option);
+
+/* For bpn_train, where group_column and time_column are there to choose the held-out rows. */
+void bpn_require_held_out_rows(BpnGivenOptions *options);
 
 #endif

@@ -177,6 +177,8 @@ char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record)
     add_recipes(&json, record);
     bpn_json_string(&json, "path", result->path);
     bpn_json_bool(&json, "streamed", result->streamed);
+    if (record->options->json[BPN_OPT_TIME_COLUMN])
+        bpn_json_number(&json, "final_epochs", result->final_epochs);
     bpn_json_number(&json, "steps", (double)result->steps);
     bpn_json_number(&json, "inputs", model->predictor.encoder.input_count);
     bpn_json_number(&json, "device_bytes", (double)result->device_bytes);

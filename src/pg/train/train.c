@@ -68,7 +68,7 @@ static void plan_scan(Training *training, const char *sql, const char *target, B
     training->scan = bpn_plan_matching_scan(query, training->warm_start,
                                             bpn_text_option(options, BPN_OPT_WEIGHT_COLUMN),
                                             BPN_UNSEEN_IS_ERROR);
-    bpn_check_warm_columns(training->scan, target, task, options);
+    bpn_finish_warm_scan(training->scan, target, task, options);
 }
 
 static BpnColumn *model_columns(const BpnScanColumn *scanned, int count)
@@ -234,6 +234,7 @@ Datum bpn_train(PG_FUNCTION_ARGS)
         validation_sql ? bpn_prepare_query(validation_sql, "the validation query") : (BpnQuery){0};
     BpnContest *contest = plan_contest(&training.options, &destination);
 
+    bpn_require_held_out_rows(&training.options);
     plan_scan(&training, sql, target, task);
     if (training.options.json[BPN_OPT_DEVICE])
         settings.device = training.options.candidates->device;

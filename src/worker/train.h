@@ -1,0 +1,10 @@
+/* Trains one model on some rows. */
+#ifndef BPN_TRAIN_H
+#define BPN_TRAIN_H
+
+#include "worker/training.h"
+
+/* Fills in the result, given the job, the request, the open rows and the deadline. */
+bool bpn_train_model(BpnTraining *training);
+
+#endif
