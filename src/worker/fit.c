@@ -249,6 +249,24 @@ static bool share_out_bins(Fit *fit, BpnBinning binning)
     return true;
 }
 
+bool bpn_note_later_rows(const BpnRows *later, BpnSurvey *survey)
+{
+    const BpnTable *table = later->table;
+    BpnSurvey theirs;
+
+    if (!bpn_survey_rows(later, NULL, &theirs))
+        return false;
+    for (int32_t f = 0, v = 0; f < table->feature_count; v += table->fields[f++].length) {
+        BpnFieldKind kind = table->fields[f].kind;
+
+        if (kind != BPN_FIELD_CATEGORY && kind != BPN_FIELD_ARRAY && theirs.values[v].count > 0)
+            survey->values[v].moves_on =
+                bpn_quantile(&theirs.values[v], 0.05) < survey->values[v].min ||
+                bpn_quantile(&theirs.values[v], 0.95) > survey->values[v].max;
+    }
+    return true;
+}
+
 bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding encoding,
                      BpnBinning binning, BpnEncoder *encoder)
 {

@@ -10,6 +10,9 @@ typedef struct BpnBinning {
     int32_t most_inputs;  /* bins are added only while the inputs stay below this */
 } BpnBinning;
 
+/* Sets moves_on for each number of which many later rows lie outside the survey's range. */
+bool bpn_note_later_rows(const BpnRows *later, BpnSurvey *survey);
+
 bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding encoding,
                      BpnBinning binning, BpnEncoder *encoder);
 

@@ -2,7 +2,6 @@
 #include "worker/survey.h"
 
 #include "model/random.h"
-#include "worker/spread.h"
 
 #define MOST_PIECES 64
 #define MOST_PIECE_VALUES (1 << 20)
@@ -253,23 +252,5 @@ bool bpn_survey_rows(const BpnRows *rows, const double *class_weights, BpnSurvey
         survey->class_counts[survey->classes[row]]++;
     if (!class_weights)
         survey->classes = NULL;
-    return true;
-}
-
-bool bpn_note_later_rows(const BpnRows *later, BpnSurvey *survey)
-{
-    const BpnTable *table = later->table;
-    BpnSurvey theirs;
-
-    if (!bpn_survey_rows(later, NULL, &theirs))
-        return false;
-    for (int32_t f = 0, v = 0; f < table->feature_count; v += table->fields[f++].length) {
-        BpnFieldKind kind = table->fields[f].kind;
-
-        if (kind != BPN_FIELD_CATEGORY && kind != BPN_FIELD_ARRAY && theirs.values[v].count > 0)
-            survey->values[v].moves_on =
-                bpn_quantile(&theirs.values[v], 0.05) < survey->values[v].min ||
-                bpn_quantile(&theirs.values[v], 0.95) > survey->values[v].max;
-    }
     return true;
 }

@@ -31,7 +31,4 @@ typedef struct BpnSurvey {
 /* `class_weights` is NULL for regression. */
 bool bpn_survey_rows(const BpnRows *rows, const double *class_weights, BpnSurvey *survey);
 
-/* Sets moves_on for each number of which many later rows lie outside the survey's range. */
-bool bpn_note_later_rows(const BpnRows *later, BpnSurvey *survey);
-
 #endif
