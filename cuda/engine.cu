@@ -7,6 +7,7 @@
 #include "gates.cuh"
 #include "general.cuh"
 #include "parameters.cuh"
+#include "scoring.cuh"
 #include "stage.cuh"
 
 /* Capturing costs about as much as launching this many times. */
@@ -15,7 +16,7 @@ static const int64_t ALLOCATION_GRANULE = 512;
 
 static const Path *choose_path(const BpnPlan *plan, const Gpu *gpu)
 {
-    if (!plan->members || !plan->allow_fused)
+    if (!plan->allow_fused)
         return &general_path;
     if (one_row_suits(plan, gpu))
         return &one_row_path;
@@ -40,14 +41,12 @@ static bool lay_out(BpnSession *session)
     reserve_stage(session);
     reserve(session, &session->rows, plan->row_capacity * plan->row.width * real_bytes(session));
     reserve(session, &session->inputs, plan->network.layers[0].inputs * sizeof(BpnInput));
-    if (plan->members) {
-        reserve(session, &session->lists, members * plan->row_capacity * sizeof(uint32_t));
-        reserve(session, &session->members, members * sizeof(BpnMember));
-        reserve(session, &session->training_losses,
-                members * session->stage.training_rows * sizeof(double), true);
-        reserve(session, &session->validation_losses,
-                members * session->stage.evaluation_rows * sizeof(double), true);
-    }
+    reserve(session, &session->lists, members * plan->row_capacity * sizeof(uint32_t));
+    reserve(session, &session->members, members * sizeof(BpnMember));
+    reserve(session, &session->training_losses,
+            members * session->stage.training_rows * sizeof(double), true);
+    reserve(session, &session->validation_losses,
+            members * session->stage.evaluation_rows * sizeof(double), true);
     return true;
 }
 
@@ -148,8 +147,7 @@ static bool start(BpnSession *session)
     return session->handles && allocate(session) &&
            send(session, session->inputs, plan->inputs,
                 plan->network.layers[0].inputs * sizeof(BpnInput)) &&
-           (!plan->members || send(session, session->members, plan->members,
-                                   plan->member_count * sizeof(BpnMember))) &&
+           send(session, session->members, plan->members, plan->member_count * sizeof(BpnMember)) &&
            (!plan->shaping || send(session, session->shaping, plan->shaping,
                                    plan->network.layers[0].inputs * sizeof(BpnInputShaping))) &&
            session->path->prepare(session);
@@ -297,45 +295,35 @@ static bool keep_all(BpnSession *session, int number, int member)
     return keep(session, number, member) && keep_gates(session, number, member);
 }
 
-static bool predict(BpnSession *session, int64_t first, int64_t count, void *outputs)
-{
-    int64_t row_bytes = bpn_output_layer(&session->plan->network)->units * real_bytes(session);
-
-    for (int64_t done = 0; done < count; done += session->stage.evaluation_rows) {
-        int rows = (int)least(count - done, session->stage.evaluation_rows);
-
-        if (!stage_prediction(session, first + done, rows) ||
-            !general_predict(session, rows, (char *)outputs + done * row_bytes))
-            return false;
-    }
-    return true;
-}
-
-/* Predicts one row with a network of one weight, which starts the context and cuBLAS. */
+/* Validates one row with a network of one weight, which starts the context and cuBLAS. */
 static bool warm_up(int gpu, BpnError *error)
 {
     const BpnInput input = {0, BPN_INPUT_VALUE, 0, 0};
-    const float row = 1;
-    float output;
+    const float row[] = {1, 1};
+    const uint32_t list = 0;
+    const BpnMember member = {};
     BpnPlan plan = {};
 
     plan.network.layer_count = 1;
     plan.network.layers[0] = {1, 1, 0, BPN_LINEAR};
     plan.inputs = &input;
-    plan.row = {1, 1, false, false};
+    plan.row = {2, 1, false, false};
     plan.row_capacity = 1;
     plan.precision = BPN_FP32;
     plan.member_count = 1;
     plan.gpu = gpu;
+    plan.members = &member;
+    plan.optimizer = BPN_SGD;
+    plan.batch_size = 1;
 
     BpnSession *session = open_session(&plan, error);
-    bool ok = session && write_rows(session, 0, 1, &row) && predict(session, 0, 1, &output);
+    bool ok = session && write_rows(session, 0, 1, row) && write_list(session, 0, &list, 1) &&
+              validate(session, 0, 1, 1) && load_scoring_kernels(error) &&
+              drain(session->handles, error);
 
     close_session(session);
     return ok;
 }
-
-extern "C" const BpnScoring bpn_cuda_scoring;
 
 extern "C" const BpnEngine bpn_cuda_engine = {
     .scoring = &bpn_cuda_scoring,
@@ -358,5 +346,4 @@ extern "C" const BpnEngine bpn_cuda_engine = {
     .keep = keep_all,
     .read_weights = read_weights,
     .read_gates = read_gates,
-    .predict = predict,
 };

@@ -15,7 +15,6 @@
 static const int64_t MAX_TRAINING_ROWS = 16384;
 static const int64_t TRAINING_BYTES = 1 << 30;
 static const int64_t MAX_VALIDATION_ROWS = 2048;
-static const int64_t MAX_PREDICTION_ROWS = 8192;
 static const int64_t EVALUATION_BYTES = 128 << 20;
 static const int STEPS_PER_GRAPH = 16;
 
@@ -36,7 +35,6 @@ struct General {
     void *deltas[2];  /* of even and odd layers */
     void *chunk_sums; /* these two serve ColumnSums */
     uint32_t *chunks_done;
-    void *outputs;
     bool evaluation_planned;
 };
 
@@ -67,8 +65,8 @@ static bool lay_out_forward(BpnSession *session, int64_t training_rows)
 {
     const BpnPlan *plan = session->plan;
     General *general = session->general = (General *)calloc(1, sizeof(General));
-    int64_t limit = plan->members ? MAX_VALIDATION_ROWS : MAX_PREDICTION_ROWS;
-    int64_t rows = rows_within(session, EVALUATION_BYTES, least(limit, plan->row_capacity));
+    int64_t rows =
+        rows_within(session, EVALUATION_BYTES, least(MAX_VALIDATION_ROWS, plan->row_capacity));
     int64_t parameters = plan->member_count * session->parameters.size;
 
     if (!general)
@@ -82,9 +80,6 @@ static bool lay_out_forward(BpnSession *session, int64_t training_rows)
     reserve(session, &general->workspace.memory, general->workspace.bytes);
     if (session->precision == BPN_BF16)
         reserve(session, &general->rounded, parameters * sizeof(bf16), true);
-    if (!plan->members)
-        reserve(session, &general->outputs,
-                rows * bpn_output_layer(&plan->network)->units * real_bytes(session));
     return true;
 }
 
@@ -98,8 +93,6 @@ static bool lay_out(BpnSession *session)
     const BpnPlan *plan = session->plan;
     Stage *stage = &session->stage;
 
-    if (!plan->members)
-        return general_lay_out_evaluation(session);
     /* Slopes and deltas take at most as much again as the values, each. */
     stage->training_rows =
         part_rows(plan->batch_size, rows_within(session, TRAINING_BYTES / 3, MAX_TRAINING_ROWS));
@@ -197,7 +190,7 @@ static bool prepare(BpnSession *session)
 {
     const BpnPlan *plan = session->plan;
 
-    for (int l = 0; plan->members && l <= last_layer(session); l++)
+    for (int l = 0; l <= last_layer(session); l++)
         if (!plan->network.layers[l].window && !plan_training(session, l))
             return false;
     return true;
@@ -402,24 +395,6 @@ bool general_validate(BpnSession *session, int)
                return forward_to_loss(
                    session, staged_batch<decltype(real), decltype(operand)>(session, 0), false);
            });
-}
-
-bool general_predict(BpnSession *session, int rows, void *outputs)
-{
-    General *general = session->general;
-    LayerShape shape = layer_shape(session, last_layer(session), false);
-    auto compute = [&](auto real, auto operand) {
-        return forward(session, staged_batch<decltype(real), decltype(operand)>(session, 0),
-                       false) &&
-               launch(session, average_outputs<decltype(real)>,
-                      {blocks_for((int64_t)rows * WARP, THREADS), THREADS}, shape,
-                      session->plan->member_count, rows, session->parameters.weights,
-                      general->layers[shape.index].values, general->outputs);
-    };
-
-    return plan_evaluation(session) && with_types(session, compute) &&
-           download(session->handles, outputs, general->outputs,
-                    rows * real_bytes(session) * shape.layer.units, session->error);
 }
 
 const Path general_path = {

@@ -131,40 +131,6 @@ static __global__ void measure_loss(LayerShape shape, OutputLayer output,
 }
 
 /*
- * Averages the members' activated outputs into outputs[row][unit]. A warp takes a row, and a lane
- * every 32nd unit. The result repeats because a lane adds the members in order.
- */
-template <typename real>
-static __global__ void average_outputs(LayerShape shape, int members, int rows,
-                                       const real *parameters, const real *logits, real *outputs)
-{
-    int row = (int)(first_item() / WARP);
-    int units = shape.layer.units;
-    bool softmax = shape.layer.activation == BPN_SOFTMAX;
-
-    if (row >= rows)
-        return;
-    outputs += (int64_t)row * units;
-    for (int64_t member = 0; member < members; member++) {
-        auto logit = [&](int unit) {
-            return logits[shape.unit_row(member * shape.rows + row) + unit] +
-                   parameters[member * shape.member_stride + shape.place.biases + unit];
-        };
-        Normaliser<real> normaliser = {};
-
-        if (softmax)
-            normaliser = softmax_normaliser<real>(units, WARP, logit);
-        for (int unit = threadIdx.x % WARP; unit < units; unit += WARP) {
-            real sum = softmax ? exp(logit(unit) - normaliser.max - normaliser.log_sum)
-                               : bpn_activate_unit(shape.layer.activation, logit(unit));
-
-            sum += member > 0 ? outputs[unit] : 0;
-            outputs[unit] = member == members - 1 ? sum / members : sum;
-        }
-    }
-}
-
-/*
  * Makes W x for a window layer, which has one weight for each input. A group of `lanes` takes one
  * unit of one row. The result repeats because each lane adds its inputs in order, and the lanes are
  * added in a fixed order.

@@ -54,8 +54,6 @@ void reserve_parameters(BpnSession *session)
 
     reserve(session, &parameters->weights, bytes, true);
     reserve(session, &parameters->flat, flat_bytes(session));
-    if (!plan->members)
-        return;
     reserve(session, &parameters->first_moments, bytes, true);
     if (has_second_moment(plan->optimizer))
         reserve(session, &parameters->second_moments, bytes, true);
@@ -122,7 +120,7 @@ bool write_weights(BpnSession *session, int member, const void *flat)
     return upload(session->handles, parameters->flat, flat, flat_bytes(session), session->error) &&
            rearrange_member(session, of_member(session, parameters->weights, member), true) &&
            (session->precision != BPN_BF16 || session->path->round_weights(session, member)) &&
-           (!parameters->kept || keep_from(session, parameters->weights, member));
+           keep_from(session, parameters->weights, member);
 }
 
 bool read_weights(BpnSession *session, int member, void *flat)

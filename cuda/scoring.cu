@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "device.cuh"
+#include "scoring.cuh"
 #include "scoring_kernels.cuh"
 
 /* The most in a call: rows, bytes of the arrays that grow with them, and multiply-adds. */
@@ -296,6 +297,20 @@ static bool score(BpnScoringSession *session, const void *slots, int64_t count, 
            (plan->predictor.fp64 ? run_rows<double> : run_rows<float>)(session, (int32_t)count) &&
            download(session->handles, results, session->results, count * result_bytes,
                     session->error);
+}
+
+/* Asking for a kernel's attributes is CUDA's way to load it without a launch. */
+template <typename... Kernels> static bool load(BpnError *error, Kernels... kernels)
+{
+    cudaFuncAttributes attributes;
+
+    return (cuda_ok(cudaFuncGetAttributes(&attributes, kernels), error) && ...);
+}
+
+bool load_scoring_kernels(BpnError *error)
+{
+    return load(error, fill_tables<float>, encode_terms<float>, sum_lookups<float>,
+                sum_products<float>, take_softmax<float>, gather_results<float>);
 }
 
 extern "C" const BpnScoring bpn_cuda_scoring = {

@@ -81,7 +81,7 @@ struct Parameters {
 struct Stage {
     int32_t capacity;        /* in batches */
     int32_t training_rows;   /* the most in a batch, or in one part of a large one */
-    int32_t evaluation_rows; /* the most that are validated or predicted at once */
+    int32_t evaluation_rows; /* the most that are validated at once */
     void *batches;           /* Batch<real>[batch][member] */
     void *inputs;            /* [batch][member][row][padded inputs], bf16 or real */
     void *transposed_inputs; /* for the fused path's update only */

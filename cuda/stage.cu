@@ -13,7 +13,7 @@ struct Gather {
 
     int64_t list_pitch;
     const void *rows;
-    const uint32_t *lists; /* null in prediction, where a position is a row number */
+    const uint32_t *lists;
     const BpnMember *members;
     const BpnInput *inputs;
     const BpnInputShaping *shaping; /* or null */
@@ -77,12 +77,11 @@ static __device__ void describe_batch(const Gather &gather, BatchExtent extent, 
 
 template <typename real> static __device__ const real *find_row(const Gather &gather, int64_t at)
 {
-    if (gather.lists) {
-        uint64_t seed = gather.training ? gather.members[blockIdx.y].seed : 0;
+    uint64_t seed = gather.training ? gather.members[blockIdx.y].seed : 0;
+    int64_t row =
+        gather.lists[blockIdx.y * gather.list_pitch + bpn_list_entry(&gather.steps, seed, at)];
 
-        at = gather.lists[blockIdx.y * gather.list_pitch + bpn_list_entry(&gather.steps, seed, at)];
-    }
-    return (const real *)gather.rows + at * gather.layout.width;
+    return (const real *)gather.rows + row * gather.layout.width;
 }
 
 /* The rows that a block stages, and what their member adds to reading them. */
@@ -111,7 +110,7 @@ static __device__ void find_rows(const Gather &gather, BatchExtent extent, int r
                               ? bpn_dropout_threshold(bpn_faded(member->column_dropout, extent.step,
                                                                 gather.steps.total_steps))
                               : 0;
-        rows->slot_shift = gather.members ? member->slot_shift : 0;
+        rows->slot_shift = member->slot_shift;
     }
 }
 
@@ -224,7 +223,7 @@ static __global__ void gather_batches(const __grid_constant__ Gather gather)
 
     int count = min(TILE, gather.max_rows - first);
     int64_t staged_row = batch * gather.max_rows + first;
-    int tail = gather.lists ? tail_layout(gather.layout).width : 0;
+    int tail = tail_layout(gather.layout).width;
     real *tails = (real *)gather.stage.tails + staged_row * tail;
     Operand *inputs = (Operand *)gather.stage.inputs + staged_row * gather.padded_inputs;
 
@@ -269,13 +268,12 @@ void reserve_stage(BpnSession *session)
         greatest((int64_t)stage->capacity * stage->training_rows, stage->evaluation_rows);
 
     reserve(session, &stage->batches,
-            greatest(stage->capacity, 1) * session->plan->member_count * sizeof(Batch<double>));
+            stage->capacity * session->plan->member_count * sizeof(Batch<double>));
     reserve(session, &stage->inputs, input_bytes(session, rows));
     if (session->parameters.arrangement == IN_TILES)
         reserve(session, &stage->transposed_inputs,
                 input_bytes(session, (int64_t)stage->capacity * stage->training_rows));
-    if (session->plan->members)
-        reserve(session, &stage->tails, tail_bytes(session, rows));
+    reserve(session, &stage->tails, tail_bytes(session, rows));
 }
 
 /* Completes `gather` with what all purposes share, and runs it. */
@@ -330,10 +328,4 @@ bool stage_validation(BpnSession *session, int64_t first_entry, int rows, uint64
     gather.steps.active = active;
     gather.max_rows = session->stage.evaluation_rows;
     return run_gather(session, gather, 1);
-}
-
-/* A session that predicts has no lists, so its entries are row numbers. */
-bool stage_prediction(BpnSession *session, int64_t first_row, int rows)
-{
-    return stage_validation(session, first_row, rows, UINT64_MAX);
 }

@@ -40,7 +40,6 @@ void reserve_stage(BpnSession *session);
 /* Stages `batches` batches of `steps`, the first of them from `position` in the pass. */
 bool stage_training(BpnSession *session, const BpnSteps *steps, int64_t position, int batches);
 bool stage_validation(BpnSession *session, int64_t first_entry, int rows, uint64_t active);
-bool stage_prediction(BpnSession *session, int64_t first_row, int rows);
 
 /* Member 0's share of a staged batch; the other members' follow it. */
 template <typename real, typename Operand> struct Staged {

@@ -58,7 +58,7 @@ static void divide_work(BpnSession *session)
         session->tile_count +=
             (int32_t)bpn_divide_up(network->layers[l].units, tile_units(plan, &network->layers[l]));
     }
-    int64_t wanted = plan->members ? BPN_MAX(plan->batch_size, 256) : MAX_PART_ROWS;
+    int64_t wanted = BPN_MAX(plan->batch_size, 256);
     int64_t affordable = BPN_MAX(PART_BYTES / (row_values * (int64_t)session->real_size), 16);
 
     session->part_rows = (int32_t)bpn_clamp(BPN_MIN(wanted, affordable), 1,
@@ -98,13 +98,10 @@ static void take_member(Allocator *allocator, const BpnSession *session, CpuMemb
         const BpnLayer *layer = &network->layers[l];
 
         member->values[l + 1] = take(allocator, rows * layer->units, size);
-        if (plan->members)
-            member->deltas[l] = take(allocator, rows * layer->units, size);
-        if (plan->members && layer->activation != BPN_RELU && l < network->layer_count - 1)
+        member->deltas[l] = take(allocator, rows * layer->units, size);
+        if (layer->activation != BPN_RELU && l < network->layer_count - 1)
             member->slopes[l] = take(allocator, rows * layer->units, size);
     }
-    if (!plan->members)
-        return;
     member->gradient = take(allocator, parameters, size);
     member->first_moment = take(allocator, parameters, size);
     member->second_moment = take(allocator, parameters, size);
@@ -278,11 +275,10 @@ static bool is_cancelled(const BpnPlan *plan)
 }
 
 /* Runs the rows from part.position on, as one batch, a part at a time. */
-static void run_batch(CpuPart part, BpnPool *pool, void *outputs)
+static void run_batch(CpuPart part, BpnPool *pool)
 {
     BpnSession *session = part.session;
     const CpuKernels *arithmetic = kernels(session);
-    size_t output_bytes = bpn_output_layer(&session->plan->network)->units * session->real_size;
 
     for (; part.rows_before < part.batch_rows;
          part.rows_before += part.rows, part.position += part.rows) {
@@ -292,10 +288,6 @@ static void run_batch(CpuPart part, BpnPool *pool, void *outputs)
         int pieces = (int)bpn_divide_up(part.rows, session->piece_rows);
 
         bpn_pool_run(pool, part.member_count * pieces, arithmetic->run_piece, &part);
-        if (part.mode == CPU_PREDICT) {
-            arithmetic->average_outputs(&part, (char *)outputs + part.rows_before * output_bytes);
-            continue;
-        }
         for (int m = 0; m < part.member_count; m++) {
             CpuMember *member = &session->members[part.members[m]];
             double *sum = part.mode == CPU_TRAIN ? &member->sums.train : &member->sums.validation;
@@ -319,7 +311,7 @@ static void run_steps(CpuPart part, BpnPool *pool)
     for (part.position = part.steps->first_position; part.position < end;
          part.position += batch_size, part.step++) {
         part.batch_rows = BPN_MIN(batch_size, end - part.position);
-        run_batch(part, pool, NULL);
+        run_batch(part, pool);
         if (gates_learn && bpn_gates_move_after(part.step))
             bpn_pool_run(pool, part.member_count, kernels(part.session)->move_gates, &part);
     }
@@ -362,26 +354,15 @@ static bool train(BpnSession *session, const BpnSteps *steps)
            bpn_cancelled(session->error);
 }
 
-static bool run_forward(BpnSession *session, CpuMode mode, int64_t first, int64_t count,
-                        uint64_t active, void *outputs)
-{
-    int members[BPN_MAX_MEMBERS];
-    CpuPart part = start_part(session, mode, active, members);
-
-    part.position = first;
-    part.batch_rows = count;
-    run_batch(part, session->pool, outputs);
-    return true;
-}
-
 static bool validate(BpnSession *session, int64_t first_entry, int64_t count, uint64_t active)
 {
-    return run_forward(session, CPU_VALIDATE, first_entry, count, active, NULL);
-}
+    int members[BPN_MAX_MEMBERS];
+    CpuPart part = start_part(session, CPU_VALIDATE, active, members);
 
-static bool predict(BpnSession *session, int64_t first, int64_t count, void *outputs)
-{
-    return run_forward(session, CPU_PREDICT, first, count, UINT64_MAX, outputs);
+    part.position = first_entry;
+    part.batch_rows = count;
+    run_batch(part, session->pool);
+    return true;
 }
 
 static bool pace(BpnSession *session)
@@ -458,5 +439,4 @@ const BpnEngine bpn_cpu_engine = {
     .keep = keep,
     .read_weights = read_weights,
     .read_gates = read_gates,
-    .predict = predict,
 };

@@ -76,8 +76,7 @@ static void find_rows(Piece *piece, int member)
 
         if (part->mode == CPU_TRAIN)
             row = bpn_list_entry(part->steps, piece->plan->members[member].seed, row);
-        if (part->mode != CPU_PREDICT)
-            row = piece->member->list[row];
+        row = piece->member->list[row];
         piece->sources[r] = (const real *)part->session->rows + row * piece->plan->row.width;
         __builtin_prefetch(piece->sources[r]);
     }
@@ -190,7 +189,7 @@ BPN_SIMD static void forward(const Piece *piece, int l)
             }
             if (piece->dropout > 0)
                 drop_units(slopes, units, row_key, piece->dropout);
-        } else if (hidden || piece->part->mode == CPU_PREDICT) {
+        } else if (hidden) {
             bpn_activate_row(layer->activation, a, units);
         }
         if (hidden && piece->dropout > 0)
@@ -269,7 +268,7 @@ static void follow_member(Piece *piece, const BpnMember *member)
     const CpuPart *part = piece->part;
     bool training = part->mode == CPU_TRAIN;
 
-    piece->slot_shift = piece->plan->members ? member->slot_shift : 0;
+    piece->slot_shift = member->slot_shift;
     piece->dropout = training ? bpn_step_dropout(member, part->step, part->steps->total_steps) : 0;
     piece->column_dropout =
         training ? bpn_faded(member->column_dropout, part->step, part->steps->total_steps) : 0;
@@ -301,8 +300,7 @@ static void run_piece(void *context, int item, int thread)
         shape_rows(&piece);
     for (int l = 0; l < layers; l++)
         forward(&piece, l);
-    if (part->mode != CPU_PREDICT)
-        piece.member->piece_losses[item % pieces] = measure_loss(&piece);
+    piece.member->piece_losses[item % pieces] = measure_loss(&piece);
     for (int l = layers - 1; training && l > 0; l--)
         backward(&piece, l);
     restore_denormals(mode);
@@ -428,22 +426,4 @@ static void move_gates(void *context, int item, int thread)
     restore_denormals(mode);
 }
 
-static void average_outputs(const CpuPart *part, void *outputs)
-{
-    const BpnNetwork *network = &part->session->plan->network;
-    int64_t count = (int64_t)part->rows * bpn_output_layer(network)->units;
-    real *mean = outputs;
-
-    memset(mean, 0, count * sizeof(real));
-    for (int m = 0; m < part->member_count; m++) {
-        const real *a = part->session->members[m].values[network->layer_count];
-
-        for (int64_t i = 0; i < count; i++)
-            mean[i] += a[i];
-    }
-    for (int64_t i = 0; i < count; i++)
-        mean[i] /= (real)part->member_count;
-}
-
-const CpuKernels BPN_REAL_NAME(bpn_cpu_kernels) = {run_piece, update_tile, move_gates,
-                                                   average_outputs};
+const CpuKernels BPN_REAL_NAME(bpn_cpu_kernels) = {run_piece, update_tile, move_gates};

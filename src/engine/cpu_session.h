@@ -77,8 +77,7 @@ struct BpnSession {
 
 typedef enum CpuMode {
     CPU_TRAIN,
-    CPU_VALIDATE,
-    CPU_PREDICT
+    CPU_VALIDATE
 } CpuMode;
 
 /* One part of one batch, for some of the members. */
@@ -89,7 +88,7 @@ typedef struct CpuPart {
     int member_count;
     const BpnSteps *steps;
     int64_t step;
-    int64_t position; /* of the part's first row: in the pass, the list or the block, by mode */
+    int64_t position; /* of the part's first row: in the pass or in the list, by mode */
     int32_t rows;
     int64_t batch_rows;
     int64_t rows_before; /* in this batch */
@@ -100,7 +99,6 @@ typedef struct CpuKernels {
     BpnPoolWork *run_piece; /* the context of both is a CpuPart */
     BpnPoolWork *update_tile;
     BpnPoolWork *move_gates; /* an item is a member */
-    void (*average_outputs)(const CpuPart *part, void *outputs);
 } CpuKernels;
 
 extern const CpuKernels bpn_cpu_kernels_fp32;

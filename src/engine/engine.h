@@ -1,5 +1,5 @@
 /*
- * What the training loop and the scorer ask of a device.
+ * What the training loop asks of a device.
  *
  * A session holds one job's networks (its members, all of one shape) and a block of prepared rows.
  * One thread uses it; other sessions run on other threads meanwhile. Calls take effect in order,
@@ -33,7 +33,6 @@ typedef struct BpnPlan {
     int32_t gpu;
     int32_t threads;
 
-    /* A session either trains, or predicts and has no `members`. */
     const BpnMember *members;
     BpnOptimizer optimizer;
     BpnSchedule schedule;
@@ -43,8 +42,7 @@ typedef struct BpnPlan {
     /* NULL, or one for each input. Gates learn only with Adam and a dense first layer. */
     const BpnInputShaping *shaping;
 
-    /* Beyond these, a row has slots for each member: an input's slot plus the member's slot_shift.
-     */
+    /* An input whose slot is not among these first ones adds its member's slot_shift to it. */
     int32_t common_slots;
 
     /* May be NULL. An engine whose one step is long asks this, from any thread, and gives up. */
@@ -154,12 +152,6 @@ typedef struct BpnEngine {
 
     /* Waits, and fills gates[bpn_column_count] with those that go with these weights. */
     bool (*read_gates)(BpnSession *session, int member, BpnGate *gates);
-
-    /*
-     * Waits, and fills real[count][output units] with the mean of the members' activated outputs
-     * for rows of the block. The precision is fp32 or fp64, and rows need have only their slots.
-     */
-    bool (*predict)(BpnSession *session, int64_t first, int64_t count, void *outputs);
 } BpnEngine;
 
 /* The one symbol of libbpn_cuda.so. It returns NULL to a program of any other build. */

@@ -18,16 +18,10 @@ BPN_SHARED real bpn_log_sum_exp(const real *z, int32_t units, real *row_max)
     return (real)log(sum);
 }
 
-/* From z to a, in place. */
+/* From a hidden layer's z to a, in place. */
 BPN_SHARED void bpn_activate_row(BpnActivation activation, real *values, int32_t units)
 {
-    if (activation == BPN_SOFTMAX) {
-        real row_max;
-        real log_sum = bpn_log_sum_exp(values, units, &row_max);
-
-        for (int32_t u = 0; u < units; u++)
-            values[u] = BPN_MATH(exp)(values[u] - row_max - log_sum);
-    } else if (activation == BPN_RELU) {
+    if (activation == BPN_RELU) {
         /* A loop of its own, which the compiler vectorises. */
         for (int32_t u = 0; u < units; u++)
             values[u] = bpn_activate_unit(BPN_RELU, values[u]);

@@ -96,10 +96,9 @@ static bool start(Drive *drive)
 {
     const Problem *problem = drive->problem;
     int64_t count = problem->parameter_count;
-    int64_t row_values = drive->plan.row.width + bpn_output_layer(&drive->plan.network)->units;
 
     drive->plan.row_capacity += drive->manner.first_row;
-    drive->reals = allocate(count + problem->row_count * row_values, real_size(drive));
+    drive->reals = allocate(count + problem->row_count * drive->plan.row.width, real_size(drive));
     drive->session = drive->engine->open(&drive->plan, &drive->error);
     for (int m = 0; drive->session && m < drive->plan.member_count; m++) {
         to_reals(drive, 0, problem->weights + m * count, count);
@@ -153,9 +152,10 @@ static bool queue_pass(Drive *drive, int pass)
 static bool run_passes(Drive *drive, Outcome *outcome)
 {
     const BpnEngine *engine = drive->engine;
-    int passes = drive->problem->recipe.passes;
+    int passes = drive->problem->recipe.passes - drive->manner.omit_last_pass;
     int kept = passes - 1 - drive->manner.keep_last_but_one;
     int64_t count = drive->problem->parameter_count;
+    int64_t columns = drive->problem->column_count;
 
     for (int pass = -1; pass < passes; pass++) {
         if (pass + 1 < passes && !queue_pass(drive, pass + 1))
@@ -167,7 +167,8 @@ static bool run_passes(Drive *drive, Outcome *outcome)
                 return false;
     }
     for (int m = 0; m < drive->plan.member_count; m++) {
-        if (!engine->read_weights(drive->session, m, drive->reals))
+        if (!engine->read_weights(drive->session, m, drive->reals) ||
+            (columns > 0 && !engine->read_gates(drive->session, m, outcome->gates + m * columns)))
             return false;
         from_reals(drive, outcome->weights + m * count, count);
     }
@@ -184,23 +185,4 @@ Outcome *engine_train(const BpnEngine *engine, const Problem *problem, Manner ma
         return outcome;
     free_outcome(outcome);
     return NULL;
-}
-
-bool engine_predict(const BpnEngine *engine, const Problem *problem, Manner manner, double *outputs)
-{
-    Drive drive = {.engine = engine, .problem = problem, .manner = manner, .plan = problem->plan};
-    int64_t units = bpn_output_layer(&drive.plan.network)->units;
-
-    drive.plan.members = NULL;
-    drive.plan.batch_size = 0;
-    drive.plan.row = (BpnRowLayout){.width = drive.plan.row.slots, .slots = drive.plan.row.slots};
-    bool ok = start(&drive) && write_rows(&drive, 0);
-
-    for (int64_t done = 0, count; ok && done < problem->row_count; done += count) {
-        count = next_slice(&drive, problem->row_count - done, 1);
-        spoil_reals(&drive, count * units);
-        ok = engine->predict(drive.session, manner.first_row + done, count, drive.reals);
-        from_reals(&drive, outputs + done * units, count * units);
-    }
-    return finish(&drive, ok);
 }

@@ -1,4 +1,4 @@
-/* Runs a problem on an engine, the way the training loop and the scorer do. */
+/* Runs a problem on an engine, the way the training loop does. */
 #ifndef BPN_TEST_DRIVE_H
 #define BPN_TEST_DRIVE_H
 
@@ -12,12 +12,10 @@ typedef struct Manner {
     int64_t first_row;      /* leaves the block unwritten before this */
     uint64_t stopped;       /* members that are inactive after the first pass */
     bool keep_last_but_one; /* returns that pass's weights, chosen after the last was queued */
+    bool omit_last_pass;    /* but keeps to the schedule of all */
 } Manner;
 
 /* Returns null if a call fails, with a note of why. */
 Outcome *engine_train(const BpnEngine *engine, const Problem *problem, Manner manner);
-/* Fills outputs[row_count][output units] from the initial weights, and rows cut to their slots. */
-bool engine_predict(const BpnEngine *engine, const Problem *problem, Manner manner,
-                    double *outputs);
 
 #endif

@@ -1,4 +1,7 @@
-/* The reference's gradient and the engine's, against central differences of the loss. */
+/*
+ * The reference's gradient and the engine's, against central differences of the loss. Likewise the
+ * gates' gradient that model/shaping.h derives from the weights'.
+ */
 #include <stdlib.h>
 
 #include "drive.h"
@@ -6,31 +9,31 @@
 #include "suite.h"
 
 #define SAMPLES_AN_ARRAY 6
+#define SAMPLED_COLUMNS 12
 #define NUDGE 1e-6
 #define DIFFERENCE_TOLERANCE 1e-6
 
 /* Of the error's norm over the gradient's, by precision. */
 static const double tolerances[] = {0.05, 0.01, 1e-4, DIFFERENCE_TOLERANCE};
 
-static double central_difference(Problem *problem, int64_t at)
+/* `value` is one of the problem's weights, or one of the gates. */
+static double central_difference(Problem *problem, const double *gates, double *value)
 {
-    double weight = problem->weights[at];
+    double middle = *value;
 
-    problem->weights[at] = weight + NUDGE;
-    double above = reference_first_batch(problem, problem->weights, NULL);
+    *value = middle + NUDGE;
+    double above = reference_first_batch(problem, problem->weights, gates, NULL);
 
-    problem->weights[at] = weight - NUDGE;
-    double below = reference_first_batch(problem, problem->weights, NULL);
+    *value = middle - NUDGE;
+    double below = reference_first_batch(problem, problem->weights, gates, NULL);
 
-    problem->weights[at] = weight;
+    *value = middle;
     return (above - below) / (2 * NUDGE);
 }
 
 /* One step of plain SGD at rate 1 subtracts the gradient itself. */
-static Problem *single_step_problem(Suite *suite, Family family)
+static Problem *single_step_problem(Suite *suite, Recipe recipe, Family family)
 {
-    Recipe recipe = random_recipe(&suite->random, family);
-
     recipe.optimizer = BPN_SGD;
     recipe.schedule = BPN_CONSTANT;
     recipe.plain = true;
@@ -50,7 +53,7 @@ static Problem *single_step_problem(Suite *suite, Family family)
 
 static void test_gradient(Suite *suite, Family family)
 {
-    Problem *problem = single_step_problem(suite, family);
+    Problem *problem = single_step_problem(suite, random_recipe(&suite->random, family), family);
     const BpnNetwork *network = &problem->plan.network;
     Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
     double *gradient = allocate(problem->parameter_count, sizeof(double));
@@ -58,7 +61,7 @@ static void test_gradient(Suite *suite, Family family)
     double reference_error = 0;
     double engine_error = outcome ? 0 : INFINITY;
 
-    reference_first_batch(problem, problem->weights, gradient);
+    reference_first_batch(problem, problem->weights, NULL, gradient);
     for (int l = 0; l < network->layer_count; l++) {
         const BpnLayer *layer = &network->layers[l];
 
@@ -67,7 +70,7 @@ static void test_gradient(Suite *suite, Family family)
                 bpn_layer_offset(network, l) +
                 (i % 2 ? random_below(&suite->random, bpn_weight_count(layer))
                        : bpn_weight_count(layer) + random_below(&suite->random, layer->units));
-            double difference = central_difference(problem, at);
+            double difference = central_difference(problem, NULL, &problem->weights[at]);
 
             size += difference * difference;
             reference_error += pow(gradient[at] - difference, 2);
@@ -91,4 +94,68 @@ void test_gradients(Suite *suite)
     for (Family family = 0; family < FAMILIES; family++)
         for (int i = 0; i < (suite->quick ? family != GENERAL : 20); i++)
             test_gradient(suite, family);
+}
+
+/* How far sum(W dL/dW) over a column's weights is from g dL/dg, for some of the columns. */
+static double gate_error(Problem *problem, double *gates, const double *gradient)
+{
+    int64_t weights = bpn_weight_count(&problem->plan.network.layers[0]);
+    double *terms = allocate(weights, sizeof(double));
+    double size = 1e-4;
+    double error = 0;
+
+    for (int64_t i = 0; i < weights; i++)
+        terms[i] = problem->weights[i] * gradient[i];
+    for (int32_t c = 0; c < problem->column_count;
+         c += 1 + problem->column_count / SAMPLED_COLUMNS) {
+        double difference = central_difference(problem, gates, &gates[c]) * gates[c];
+
+        /* The terms may cancel, but their errors do not. */
+        size += difference * difference + reference_column_sum(problem, c, terms, terms);
+        error += pow(reference_column_sum(problem, c, problem->weights, gradient) - difference, 2);
+    }
+    free(terms);
+    return sqrt(error / size);
+}
+
+/* An engine's gates are 1 in its first step, so only the reference is tried with others. */
+static void test_gate_gradient(Suite *suite, Family family, BpnPrecision precision)
+{
+    Recipe recipe;
+
+    do
+        recipe = random_shaped_recipe(&suite->random, family, precision);
+    while (!recipe.shaped || recipe.network.layers[0].window);
+
+    Problem *problem = single_step_problem(suite, recipe, family);
+    Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
+    double *gradient = allocate(problem->parameter_count, sizeof(double));
+    double *gates = allocate(problem->column_count, sizeof(double));
+
+    for (int32_t c = 0; c < problem->column_count; c++)
+        gates[c] = 1;
+    for (int64_t i = 0; outcome && i < problem->parameter_count; i++)
+        gradient[i] = problem->weights[i] - outcome->weights[i];
+    double engine_error = outcome ? gate_error(problem, gates, gradient) : INFINITY;
+
+    for (int32_t c = 0; c < problem->column_count; c++)
+        gates[c] = random_between(&suite->random, 0.2, 2);
+    reference_first_batch(problem, problem->weights, gates, gradient);
+    double reference_error = gate_error(problem, gates, gradient);
+
+    check(reference_error < DIFFERENCE_TOLERANCE &&
+              engine_error < tolerances[problem->plan.precision],
+          "gates' gradient of %s (errors: reference %.1e, engine %.1e)",
+          describe_recipe(&problem->recipe), reference_error, engine_error);
+    free(gates);
+    free(gradient);
+    free_outcome(outcome);
+    free_problem(problem);
+}
+
+void test_gate_gradients(Suite *suite)
+{
+    for (Family family = 0; !suite->quick && family < FAMILIES; family++)
+        for (BpnPrecision precision = BPN_BF16; precision <= BPN_FP64; precision++)
+            test_gate_gradient(suite, family, precision);
 }

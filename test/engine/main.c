@@ -107,7 +107,7 @@ int main(int argc, char **argv)
     note("%s; seed %" PRIu64, device.name, suite.random.key);
     test_gradients(&suite);
     test_training(&suite);
-    test_prediction(&suite);
+    test_gate_gradients(&suite);
     test_sessions(&suite);
     printf("1..%d\n", test_count);
     return failure_count > 0;

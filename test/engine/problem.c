@@ -8,7 +8,10 @@
 /* Parameters times rows visited, which the reference's time goes by. */
 #define MAX_WORK 12000000
 
+#define SLOT_COPIES 3
+
 const char *const family_names[FAMILIES] = {"general", "fused", "online"};
+const char *const precision_names[] = {"bf16", "tf32", "fp32", "fp64"};
 
 int64_t random_below(Random *random, int64_t count)
 {
@@ -137,16 +140,46 @@ static Recipe draw_recipe(Random *random, Family family)
     return recipe;
 }
 
+static bool is_affordable(const Recipe *recipe, Family family)
+{
+    int64_t parameters = bpn_parameter_count(&recipe->network);
+
+    return parameters * recipe->members * recipe->training_rows * recipe->passes <= MAX_WORK &&
+           (family != ONLINE || (parameters <= 4000 && parameters * recipe->batch_size <= 16384));
+}
+
 Recipe random_recipe(Random *random, Family family)
 {
     for (;;) {
         Recipe recipe = draw_recipe(random, family);
-        int64_t parameters = bpn_parameter_count(&recipe.network);
 
-        if (parameters * recipe.members * recipe.training_rows * recipe.passes <= MAX_WORK &&
-            (family != ONLINE || (parameters <= 4000 && parameters * recipe.batch_size <= 16384)))
+        if (is_affordable(&recipe, family))
             return recipe;
     }
+}
+
+Recipe random_shaped_recipe(Random *random, Family family, BpnPrecision precision)
+{
+    for (;;) {
+        Recipe recipe = draw_recipe(random, family);
+
+        if (family == GENERAL)
+            recipe.precision = precision;
+        if (!one_in(random, 4))
+            recipe.optimizer = BPN_ADAM;
+        recipe.training_rows += recipe.batch_size * (15 + random_below(random, 8));
+        recipe.shaped = !one_in(random, 8);
+        recipe.fading = !one_in(random, 3);
+        recipe.own_slots = !one_in(random, 3);
+        if (is_affordable(&recipe, family))
+            return recipe;
+    }
+}
+
+void shape_fully(Recipe *recipe)
+{
+    recipe->optimizer = BPN_ADAM;
+    recipe->shaped = recipe->dropout = recipe->fading = recipe->own_slots = true;
 }
 
 const char *describe_recipe(const Recipe *recipe)
@@ -154,7 +187,6 @@ const char *describe_recipe(const Recipe *recipe)
     static const char *const activations[] = {"linear", "relu", "sigmoid", "tanh",
                                               "gelu",   "silu", "softmax"};
     static const char *const losses[] = {"mse", "cross_entropy", "huber", "tanh"};
-    static const char *const precisions[] = {"bf16", "tf32", "fp32", "fp64"};
     static const char *const optimizers[] = {"adam", "sgd", "rmsprop"};
     static _Thread_local char text[BPN_MAX_LAYERS * 32 + 256];
     const BpnNetwork *network = &recipe->network;
@@ -166,10 +198,13 @@ const char *describe_recipe(const Recipe *recipe)
                              network->layers[l].window ? "window " : "", network->layers[l].units,
                              activations[network->layers[l].activation]);
     snprintf(text + length, sizeof text - length,
-             ", %s, %s, %s, %" PRId64 " rows by %" PRId64 ", %d members%s%s", losses[network->loss],
-             optimizers[recipe->optimizer], precisions[recipe->precision], recipe->training_rows,
-             recipe->batch_size, recipe->members, recipe->dropout ? ", dropout" : "",
-             recipe->weighted ? ", weighted" : "");
+             ", %s, %s, %s, %" PRId64 " rows by %" PRId64 ", %d members%s%s%s%s%s",
+             losses[network->loss], optimizers[recipe->optimizer],
+             precision_names[recipe->precision], recipe->training_rows, recipe->batch_size,
+             recipe->members, recipe->dropout ? ", dropout" : "",
+             recipe->dropout && recipe->fading ? " that fades" : "",
+             recipe->weighted ? ", weighted" : "", recipe->shaped ? ", shaped" : "",
+             recipe->own_slots ? ", own slots" : "");
     return text;
 }
 
@@ -194,6 +229,52 @@ static int32_t draw_inputs(BpnInput *inputs, int32_t count, Random *random)
     return slot;
 }
 
+/*
+ * A column has one slot or several. Gains are powers of two because one engine rounds gain times
+ * gate to fp32 and the other does not, which would hide errors from the comparisons in fp64.
+ */
+static void draw_shaping(Problem *problem, Random *random)
+{
+    int32_t count = problem->plan.network.layers[0].inputs;
+    const BpnInput *inputs = problem->inputs;
+    int32_t column = 0;
+
+    problem->plan.shaping = problem->shaping = allocate(count, sizeof(BpnInputShaping));
+    for (int32_t i = 0; i < count; i++) {
+        column += i > 0 && inputs[i].slot != inputs[i - 1].slot && !one_in(random, 4);
+        problem->shaping[i].column = column;
+        problem->shaping[i].center = (float)random_between(random, -0.5, 0.5);
+        problem->shaping[i].gain = ldexpf(1, (int)random_below(random, 3) - 1);
+    }
+    problem->column_count = column + 1;
+}
+
+/* Makes room in a row for copies of the slots that follow some common ones. */
+static void copy_slots(Problem *problem, Random *random)
+{
+    BpnPlan *plan = &problem->plan;
+    int32_t own = 1 + (int32_t)random_below(random, plan->row.slots);
+
+    plan->common_slots = plan->row.slots - own;
+    plan->row.slots += (SLOT_COPIES - 1) * own;
+    plan->row.width += (SLOT_COPIES - 1) * own;
+}
+
+/* Of one copy, or 0 if there are no copies. */
+static int32_t own_slot_count(const Problem *problem)
+{
+    const BpnPlan *plan = &problem->plan;
+
+    return problem->recipe.own_slots ? (plan->row.slots - plan->common_slots) / SLOT_COPIES : 0;
+}
+
+static double draw_slot(BpnInput input, Random *random)
+{
+    if (input.kind == BPN_INPUT_EQUALS)
+        return (double)random_below(random, 4);
+    return one_in(random, 10) ? NAN : random_between(random, -1.5, 1.5);
+}
+
 static void draw_row(const Problem *problem, double *row, Random *random)
 {
     BpnRowLayout layout = problem->plan.row;
@@ -203,11 +284,10 @@ static void draw_row(const Problem *problem, double *row, Random *random)
 
     for (int32_t i = 0; i < problem->plan.network.layers[0].inputs; i++) {
         BpnInput input = problem->inputs[i];
+        bool copied = problem->recipe.own_slots && input.slot >= problem->plan.common_slots;
 
-        if (input.kind == BPN_INPUT_EQUALS)
-            row[input.slot] = (double)random_below(random, 4);
-        else
-            row[input.slot] = one_in(random, 10) ? NAN : random_between(random, -1.5, 1.5);
+        for (int copy = 0; copy < (copied ? SLOT_COPIES : 1); copy++)
+            row[input.slot + copy * own_slot_count(problem)] = draw_slot(input, random);
     }
     for (int32_t i = layout.slots; i < layout.width - layout.weighted; i++)
         row[i] = layout.classified ? (double)random_below(random, output->units)
@@ -251,6 +331,23 @@ static BpnMember draw_member(const Recipe *recipe, Random *random)
     return member;
 }
 
+/* A gate moves by a few hundredths at a time. Member 2 has gates that stay, beside ones that move.
+ */
+static void draw_member_shaping(Problem *problem, int number, Random *random)
+{
+    const Recipe *recipe = &problem->recipe;
+    BpnMember *member = &problem->members[number];
+
+    member->dropout_fades = recipe->fading && number % 2 == 0;
+    member->slot_shift = (number + 1) % SLOT_COPIES * own_slot_count(problem);
+    if (!recipe->shaped)
+        return;
+    member->column_dropout = number == 1 ? 0 : random_between(random, 0.05, 0.3);
+    member->gate_penalty = number == 3 ? 0 : random_between(random, 0, 0.002);
+    if (recipe->optimizer == BPN_ADAM && !recipe->network.layers[0].window && number != 2)
+        member->gate_rate = random_between(random, 0.01, 0.04) / member->learning_rate;
+}
+
 static int64_t steps_a_pass(const Recipe *recipe)
 {
     return (recipe->training_rows + recipe->batch_size - 1) / recipe->batch_size;
@@ -280,8 +377,11 @@ Problem *new_problem(const Recipe *recipe, Random *random)
         .optimizer = recipe->optimizer,
         .schedule = recipe->schedule,
         .batch_size = recipe->batch_size,
-
         .allow_fused = recipe->allow_fused};
+    if (recipe->shaped)
+        draw_shaping(problem, random);
+    if (recipe->own_slots)
+        copy_slots(problem, random);
     problem->rows = allocate(rows * problem->plan.row.width, sizeof(double));
     problem->lists = allocate(recipe->members * rows, sizeof(uint32_t));
     problem->weights = allocate(recipe->members * problem->parameter_count, sizeof(double));
@@ -289,6 +389,7 @@ Problem *new_problem(const Recipe *recipe, Random *random)
         draw_row(problem, problem->rows + r * problem->plan.row.width, random);
     for (int m = 0; m < recipe->members; m++) {
         problem->members[m] = draw_member(recipe, random);
+        draw_member_shaping(problem, m, random);
         draw_weights(network, problem->weights + m * problem->parameter_count, random);
         for (int64_t r = 0; r < rows; r++)
             problem->lists[m * rows + r] =
@@ -300,6 +401,7 @@ Problem *new_problem(const Recipe *recipe, Random *random)
 void free_problem(Problem *problem)
 {
     free(problem->inputs);
+    free(problem->shaping);
     free(problem->rows);
     free(problem->lists);
     free(problem->weights);
@@ -311,13 +413,17 @@ Outcome *new_outcome(const Problem *problem)
     Outcome *outcome = allocate(1, sizeof *outcome);
 
     outcome->weights = allocate(problem->recipe.members * problem->parameter_count, sizeof(double));
+    outcome->gates =
+        allocate((int64_t)problem->recipe.members * problem->column_count, sizeof(BpnGate));
     return outcome;
 }
 
 void free_outcome(Outcome *outcome)
 {
-    if (outcome)
-        free(outcome->weights);
+    if (!outcome)
+        return;
+    free(outcome->weights);
+    free(outcome->gates);
     free(outcome);
 }
 

@@ -30,7 +30,10 @@ typedef struct Recipe {
     bool dropout;
     bool weighted;
     bool classified;
-    bool plain; /* no momentum, l2 or weight decay */
+    bool plain;     /* no momentum, l2 or weight decay */
+    bool shaped;    /* centres, gains, column dropout, and gates if they can learn */
+    bool fading;    /* the dropout of every other member, from the first */
+    bool own_slots; /* members read different copies of the last slots */
 } Recipe;
 
 /* What a recipe is drawn for. Each suits the CUDA path of that name. */
@@ -42,12 +45,18 @@ typedef enum Family {
 } Family;
 
 extern const char *const family_names[FAMILIES];
+extern const char *const precision_names[];
 
 /* One pass of plain SGD in one member, on a dense network whose `widths` end with 0. */
 Recipe dense_recipe(const int *widths, BpnActivation hidden, BpnPrecision precision,
                     int64_t batch_size, int64_t training_rows);
 void set_output(Recipe *recipe, BpnActivation activation, BpnLoss loss);
 Recipe random_recipe(Random *random, Family family);
+/* With enough steps for gates to move twice or more. Only the general family takes any precision.
+ */
+Recipe random_shaped_recipe(Random *random, Family family, BpnPrecision precision);
+/* Turns on all that shapes inputs, and Adam, which gates need. */
+void shape_fully(Recipe *recipe);
 /* A line that tells the recipe from others. It lasts until the thread's next call. */
 const char *describe_recipe(const Recipe *recipe);
 
@@ -57,6 +66,8 @@ typedef struct Problem {
     BpnPlan plan;
     BpnMember members[BPN_MAX_MEMBERS];
     BpnInput *inputs;
+    BpnInputShaping *shaping;
+    int32_t column_count; /* 0 without shaping */
     int64_t row_count;
     int64_t parameter_count;
     double *rows;    /* [row_count][plan.row.width] */
@@ -70,6 +81,7 @@ void free_problem(Problem *problem);
 /* What training leaves. */
 typedef struct Outcome {
     double *weights; /* [member][parameter_count] */
+    BpnGate *gates;  /* [member][column_count] */
     BpnLossSums losses[MAX_PASSES][BPN_MAX_MEMBERS];
     const char *path;
 } Outcome;

@@ -6,12 +6,15 @@
 #include "suite.h"
 
 #define PI 3.14159265358979323846
+#define GATE_PERIOD 16
 
 /* One row on its way through one member. Level 0 is the input, and level l + 1 is layer l. */
 typedef struct Walk {
     const Problem *problem;
     BpnPrecision precision;
+    const BpnMember *member;
     const double *weights;
+    const double *gates;
     double *z[BPN_MAX_LAYERS + 1];
     double *a[BPN_MAX_LAYERS + 1];
     double *kept[BPN_MAX_LAYERS + 1]; /* dropout's factor */
@@ -137,19 +140,50 @@ static double log_sum_exp(const double *z, int32_t count)
 
 /* Where a row stands in training, which fixes its dropout mask. */
 typedef struct Place {
-    const BpnMember *member;
     int64_t step;
     int64_t row;
 } Place;
 
-static double dropout_factor(const Place *place, int layer, int32_t unit)
+/* Falls in a straight line from 1 at 40% of the steps to 0 at 90%. */
+static double fade(const Walk *walk, const Place *place)
 {
-    uint32_t step_key = bpn_dropout_step_key(place->member->seed, place->step);
-    uint32_t row_key = bpn_dropout_row_key(step_key, layer, (uint32_t)place->row);
-    double dropout = place->member->dropout;
+    double done = (double)place->step / (double)whole_pass(walk->problem, 0).total_steps;
 
-    return bpn_dropout_keeps(row_key, (uint32_t)unit, bpn_dropout_threshold(dropout)) /
-           (1 - dropout);
+    return done <= 0.4 ? 1 : done >= 0.9 ? 0 : (0.9 - done) / 0.5;
+}
+
+static bool is_kept(const Walk *walk, const Place *place, int layer, int32_t unit, double dropout)
+{
+    uint32_t step_key = bpn_dropout_step_key(walk->member->seed, place->step);
+    uint32_t row_key = bpn_dropout_row_key(step_key, layer, (uint32_t)place->row);
+
+    return bpn_dropout_keeps(row_key, (uint32_t)unit, bpn_dropout_threshold(dropout));
+}
+
+static double dropout_factor(const Walk *walk, const Place *place, int layer, int32_t unit)
+{
+    double dropout = walk->member->dropout * (walk->member->dropout_fades ? fade(walk, place) : 1);
+
+    return is_kept(walk, place, layer, unit, dropout) / (1 - dropout);
+}
+
+/* A dropped column is at its centre, and the others are not scaled up to make up for it. */
+static double shaped_input(const Walk *walk, const double *row, const Place *place, int32_t i)
+{
+    const Problem *problem = walk->problem;
+    BpnInput input = problem->inputs[i];
+    bool common = input.slot < problem->plan.common_slots;
+    double x = input_value(input, row[common ? input.slot : input.slot + walk->member->slot_shift]);
+
+    if (!problem->shaping)
+        return x;
+
+    BpnInputShaping shaping = problem->shaping[i];
+
+    if (place && !is_kept(walk, place, BPN_MAX_LAYERS, shaping.column,
+                          walk->member->column_dropout * fade(walk, place)))
+        return 0;
+    return (x - shaping.center) * shaping.gain * walk->gates[shaping.column];
 }
 
 /* Without a `place` there is no dropout. */
@@ -157,11 +191,8 @@ static void forward(Walk *walk, const double *row, const Place *place)
 {
     const BpnNetwork *network = &walk->problem->plan.network;
 
-    for (int32_t i = 0; i < network->layers[0].inputs; i++) {
-        BpnInput input = walk->problem->inputs[i];
-
-        walk->a[0][i] = to_operand(input_value(input, row[input.slot]), walk->precision);
-    }
+    for (int32_t i = 0; i < network->layers[0].inputs; i++)
+        walk->a[0][i] = to_operand(shaped_input(walk, row, place, i), walk->precision);
     for (int l = 0; l < network->layer_count; l++) {
         const BpnLayer *layer = &network->layers[l];
         const double *weights = walk->weights + bpn_layer_offset(network, l);
@@ -175,7 +206,7 @@ static void forward(Walk *walk, const double *row, const Place *place)
             for (int64_t i = 0; i < fan_in; i++)
                 z += weights[j * fan_in + i] * x[i];
             walk->z[l + 1][j] = z = to_real(z, walk->precision);
-            walk->kept[l + 1][j] = hidden && place ? dropout_factor(place, l, (int32_t)j) : 1;
+            walk->kept[l + 1][j] = hidden && place ? dropout_factor(walk, place, l, (int32_t)j) : 1;
             walk->a[l + 1][j] = activate(layer->activation, z) * walk->kept[l + 1][j];
             if (hidden)
                 walk->a[l + 1][j] = to_operand(walk->a[l + 1][j], walk->precision);
@@ -284,14 +315,14 @@ static double run_batch(Walk *walk, int member, const BpnSteps *pass, int64_t fi
     const Problem *problem = walk->problem;
     int64_t batch_size = problem->plan.batch_size;
     int64_t rows = pass->rows - first < batch_size ? pass->rows - first : batch_size;
-    Place place = {&problem->members[member], pass->first_step + first / batch_size, 0};
+    Place place = {pass->first_step + first / batch_size, 0};
     double loss = 0;
 
     if (gradient)
         memset(gradient, 0, (size_t)problem->parameter_count * sizeof(double));
     for (; place.row < rows; place.row++) {
         const double *row = listed_row(problem, member,
-                                       bpn_list_entry(pass, place.member->seed, first + place.row));
+                                       bpn_list_entry(pass, walk->member->seed, first + place.row));
 
         forward(walk, row, &place);
         loss += measure(walk, row);
@@ -301,16 +332,31 @@ static double run_batch(Walk *walk, int member, const BpnSteps *pass, int64_t fi
     return loss;
 }
 
-double reference_first_batch(const Problem *problem, const double *weights, double *gradient)
+double reference_first_batch(const Problem *problem, const double *weights, const double *gates,
+                             double *gradient)
 {
     Walk walk = start_walk(problem, BPN_FP64);
     BpnSteps pass = whole_pass(problem, 0);
 
+    walk.member = &problem->members[0];
     walk.weights = weights;
+    walk.gates = gates;
     double loss = run_batch(&walk, 0, &pass, 0, gradient);
 
     end_walk(&walk);
     return loss / (double)problem->plan.batch_size;
+}
+
+double reference_column_sum(const Problem *problem, int32_t column, const double *weights,
+                            const double *factors)
+{
+    const BpnLayer *layer = &problem->plan.network.layers[0];
+    double sum = 0;
+
+    for (int32_t i = 0; i < layer->inputs; i++)
+        for (int64_t j = 0; problem->shaping[i].column == column && j < layer->units; j++)
+            sum += weights[j * layer->inputs + i] * factors[j * layer->inputs + i];
+    return sum;
 }
 
 typedef struct Learner {
@@ -319,20 +365,50 @@ typedef struct Learner {
     double *gradient;
     double *first;
     double *second;
+    double *gates;
+    BpnGate *stored_gates;
 } Learner;
 
-/* `k` counts steps from 1. */
-static void update(const Walk *walk, const BpnMember *member, double k, Learner *learner)
+/* `k` counts steps from 1, here and below. */
+static double scheduled_rate(const Walk *walk, double k)
+{
+    double steps = (double)whole_pass(walk->problem, 0).total_steps;
+    double rate = walk->member->learning_rate;
+
+    if (walk->problem->plan.schedule == BPN_COSINE)
+        rate *= fmin(k / (0.05 * steps), (1 + cos(PI * (k - 1) / steps)) / 2);
+    return rate;
+}
+
+/* A step of RMSprop with Adam's correction. Gates are held in fp32, whatever the precision. */
+static void move_gates(const Walk *walk, double k, Learner *learner)
+{
+    const BpnMember *member = walk->member;
+
+    for (int32_t c = 0; c < walk->problem->column_count; c++) {
+        BpnGate *stored = &learner->stored_gates[c];
+        double gate = 1.0 + stored->excess;
+        double g = reference_column_sum(walk->problem, c, learner->weights, learner->first) / gate +
+                   member->gate_penalty;
+        double v = 0.95 * stored->second_moment + 0.05 * g * g;
+
+        gate -= scheduled_rate(walk, k) * member->gate_rate * g /
+                (sqrt(v / (1 - pow(0.95, k / GATE_PERIOD))) + 1e-12);
+        gate = gate < 0.001 ? 0.001 : gate > 30 ? 30 : gate;
+        *stored = (BpnGate){(float)(gate - 1), (float)v};
+        learner->gates[c] = (float)(1.0 + stored->excess);
+    }
+}
+
+static void update(const Walk *walk, double k, Learner *learner)
 {
     const BpnPlan *plan = &walk->problem->plan;
-    double steps = (double)whole_pass(walk->problem, 0).total_steps;
-    double rate = member->learning_rate;
+    const BpnMember *member = walk->member;
+    double rate = scheduled_rate(walk, k);
     double unbias1 = 1 - pow(member->beta1, k);
     double unbias2 = 1 - pow(member->beta2, k);
     int64_t at = 0;
 
-    if (plan->schedule == BPN_COSINE)
-        rate *= fmin(k / (0.05 * steps), (1 + cos(PI * (k - 1) / steps)) / 2);
     for (int l = 0; l < plan->network.layer_count; l++) {
         const BpnLayer *layer = &plan->network.layers[l];
 
@@ -364,23 +440,35 @@ static void train_member(Walk *walk, int member, Outcome *outcome)
 {
     const Problem *problem = walk->problem;
     int64_t count = problem->parameter_count;
-    double *memory = allocate(4 * count, sizeof(double));
-    Learner learner = {outcome->weights + member * count, memory, memory + count,
-                       memory + 2 * count, memory + 3 * count};
+    int64_t columns = problem->column_count;
+    double *memory = allocate(4 * count + columns, sizeof(double));
+    Learner learner = {.weights = outcome->weights + member * count,
+                       .operands = memory,
+                       .gradient = memory + count,
+                       .first = memory + 2 * count,
+                       .second = memory + 3 * count,
+                       .gates = memory + 4 * count,
+                       .stored_gates = outcome->gates + member * columns};
     int64_t steps = 0;
 
     for (int64_t i = 0; i < count; i++) {
         learner.weights[i] = problem->weights[member * count + i];
         learner.operands[i] = to_operand(learner.weights[i], walk->precision);
     }
+    for (int64_t c = 0; c < columns; c++)
+        learner.gates[c] = 1;
+    walk->member = &problem->members[member];
     walk->weights = learner.operands;
+    walk->gates = learner.gates;
     for (int p = 0; p < problem->recipe.passes; p++) {
         BpnSteps pass = whole_pass(problem, p);
         BpnLossSums *sums = &outcome->losses[p][member];
 
         for (int64_t first = 0; first < pass.rows; first += problem->plan.batch_size) {
             sums->train += run_batch(walk, member, &pass, first, learner.gradient);
-            update(walk, &problem->members[member], (double)++steps, &learner);
+            update(walk, (double)++steps, &learner);
+            if (walk->member->gate_rate > 0 && steps % GATE_PERIOD == 0)
+                move_gates(walk, (double)steps, &learner);
         }
         for (int64_t entry = pass.rows; entry < problem->row_count; entry++) {
             forward(walk, listed_row(problem, member, entry), NULL);
@@ -399,28 +487,4 @@ Outcome *reference_train(const Problem *problem, BpnPrecision precision)
         train_member(&walk, member, outcome);
     end_walk(&walk);
     return outcome;
-}
-
-void reference_predict(const Problem *problem, double *outputs)
-{
-    const BpnPlan *plan = &problem->plan;
-    const BpnLayer *layer = bpn_output_layer(&plan->network);
-    Walk walk = start_walk(problem, BPN_FP64);
-    const double *z = walk.z[plan->network.layer_count];
-
-    memset(outputs, 0, (size_t)(problem->row_count * layer->units) * sizeof(double));
-    for (int member = 0; member < plan->member_count; member++) {
-        walk.weights = problem->weights + member * problem->parameter_count;
-        for (int64_t r = 0; r < problem->row_count; r++) {
-            forward(&walk, problem->rows + r * plan->row.width, NULL);
-            double normaliser = log_sum_exp(z, layer->units);
-
-            for (int32_t j = 0; j < layer->units; j++)
-                outputs[r * layer->units + j] +=
-                    (layer->activation == BPN_SOFTMAX ? exp(z[j] - normaliser)
-                                                      : activate(layer->activation, z[j])) /
-                    plan->member_count;
-        }
-    }
-    end_walk(&walk);
 }

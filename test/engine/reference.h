@@ -13,10 +13,15 @@
  */
 Outcome *reference_train(const Problem *problem, BpnPrecision precision);
 
-/* The mean loss of member 0's first batch at `weights`, and its gradient unless that is null. */
-double reference_first_batch(const Problem *problem, const double *weights, double *gradient);
+/*
+ * The mean loss of member 0's first batch at `weights`, and its gradient unless that is null. A
+ * shaped problem needs gates[column_count].
+ */
+double reference_first_batch(const Problem *problem, const double *weights, const double *gates,
+                             double *gradient);
 
-/* Fills outputs[row_count][output units] with the mean over the members' initial weights. */
-void reference_predict(const Problem *problem, double *outputs);
+/* The sum of weight times factor over the first layer's weights for a column's inputs. */
+double reference_column_sum(const Problem *problem, int32_t column, const double *weights,
+                            const double *factors);
 
 #endif

@@ -16,10 +16,19 @@ static bool same_weights(const Problem *problem, const Outcome *a, const Outcome
                   (size_t)problem->parameter_count * sizeof(double)) == 0;
 }
 
+static bool same_gates(const Problem *problem, const Outcome *a, const Outcome *b, int member)
+{
+    int64_t first = (int64_t)member * problem->column_count;
+
+    return a && b &&
+           memcmp(a->gates + first, b->gates + first,
+                  (size_t)problem->column_count * sizeof(BpnGate)) == 0;
+}
+
 static bool same_member(const Problem *problem, const Outcome *a, const Outcome *b, int member)
 {
-    if (!same_weights(problem, a, b, member)) {
-        note("member %d: the weights differ", member);
+    if (!same_weights(problem, a, b, member) || !same_gates(problem, a, b, member)) {
+        note("member %d: the weights or gates differ", member);
         return false;
     }
     for (int pass = 0; pass < problem->recipe.passes; pass++) {
@@ -72,16 +81,16 @@ static Problem *long_problem(Suite *suite, Family family, int64_t batch_size)
 static void test_keeping(Suite *suite, Problem *problem, const Outcome *last, const char *name)
 {
     Outcome *kept = engine_train(suite->engine, problem, (Manner){.keep_last_but_one = true});
-
-    problem->recipe.passes--;
-    Outcome *shorter = engine_train(suite->engine, problem, (Manner){0});
+    Outcome *shorter = engine_train(suite->engine, problem, (Manner){.omit_last_pass = true});
     bool right = true;
 
-    problem->recipe.passes++;
     for (int member = 0; member < problem->recipe.members; member++)
-        right &= same_weights(problem, kept, shorter, member) &&
-                 !same_weights(problem, kept, last, member);
-    check(right, "%s: a checkpoint's weights outlast the next pass", name);
+        right &=
+            same_weights(problem, kept, shorter, member) &&
+            same_gates(problem, kept, shorter, member) &&
+            !same_weights(problem, kept, last, member) &&
+            (problem->members[member].gate_rate == 0 || !same_gates(problem, kept, last, member));
+    check(right, "%s: a checkpoint's weights and gates outlast the next pass", name);
     free_outcome(kept);
     free_outcome(shorter);
 }
@@ -239,6 +248,60 @@ static void test_classic_repeatability(Suite *suite)
     free_problem(problem);
 }
 
+/* Member 0 changes all that it shapes its inputs with, and then its gates take in a NaN. */
+static void test_shaped_independence(Suite *suite, Problem *problem, const Outcome *first,
+                                     const char *name)
+{
+    BpnMember *member = &problem->members[0];
+
+    *member = (BpnMember){.learning_rate = member->learning_rate,
+                          .beta1 = 0.5,
+                          .beta2 = 0.9,
+                          .gate_rate = 3 * member->gate_rate,
+                          .column_dropout = 0.5};
+    Outcome *changed = engine_train(suite->engine, problem, (Manner){0});
+
+    problem->weights[3] = NAN;
+    Outcome *spoilt = engine_train(suite->engine, problem, (Manner){0});
+    bool right = !same_gates(problem, changed, first, 0);
+
+    for (int other = 1; other < problem->recipe.members; other++)
+        right &= same_member(problem, changed, first, other) &&
+                 same_member(problem, spoilt, first, other);
+    check(right, "%s: a member's shaping is its own", name);
+    free_outcome(changed);
+    free_outcome(spoilt);
+}
+
+/* A pass has 41 steps, so the gates move at other places in each. */
+static void test_shaped_sessions(Suite *suite, Family family, BpnPrecision precision)
+{
+    int64_t batch_size = family == ONLINE ? 2 : 20;
+    Recipe recipe = dense_recipe((int[]){21, 24, 12, 3, 0}, BPN_RELU, precision, batch_size,
+                                 40 * batch_size + 1);
+    char name[64];
+
+    set_output(&recipe, BPN_SOFTMAX, BPN_CROSS_ENTROPY);
+    shape_fully(&recipe);
+    recipe.schedule = BPN_COSINE;
+    recipe.members = 4;
+    recipe.passes = 4;
+    recipe.validation_rows = 50;
+    recipe.allow_fused = family != GENERAL;
+    snprintf(name, sizeof name, "%s, shaped, %s", family_names[family], precision_names[precision]);
+
+    Problem *problem = new_problem(&recipe, &suite->random);
+    Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
+
+    if (suite->cuda)
+        check(outcome && strcmp(outcome->path, family_names[family]) == 0, "%s: the path is taken",
+              name);
+    test_repeatability(suite, problem, outcome, name);
+    test_shaped_independence(suite, problem, outcome, name);
+    free_outcome(outcome);
+    free_problem(problem);
+}
+
 void test_sessions(Suite *suite)
 {
     Problem *problems[FAMILIES];
@@ -261,8 +324,13 @@ void test_sessions(Suite *suite)
         test_divergence(suite, family, true);
         test_divergence(suite, family, false);
     }
-    if (!suite->quick)
+    if (!suite->quick) {
         test_classic_repeatability(suite);
+        for (BpnPrecision precision = BPN_BF16; precision <= BPN_FP64; precision++)
+            test_shaped_sessions(suite, GENERAL, precision);
+        test_shaped_sessions(suite, FUSED, BPN_BF16);
+        test_shaped_sessions(suite, ONLINE, BPN_FP32);
+    }
     test_rivals(suite, problems, outcomes);
     /* Sanitizers report every CUDA call that fails, even on purpose. */
     if (suite->cuda && !suite->quick) {

@@ -21,8 +21,8 @@ __attribute__((noreturn)) void bail_out(const char *reason);
 void *allocate(int64_t count, size_t size);
 
 void test_gradients(Suite *suite);
+void test_gate_gradients(Suite *suite);
 void test_training(Suite *suite);
-void test_prediction(Suite *suite);
 void test_sessions(Suite *suite);
 
 #endif

@@ -1,9 +1,10 @@
 /*
  * Training on the engine against training on the reference, and on the peer engine.
  *
- * What is compared is how far each array of weights or biases has moved, and each pass's losses.
- * How much rounding disturbs those depends on the problem, so the tolerance is a base for the
- * precision plus a multiple of what the reference itself loses when it rounds to that precision.
+ * What is compared is how far each array of weights or biases has moved, the gates, and each pass's
+ * losses. How much rounding disturbs those depends on the problem, so the tolerance is a base for
+ * the precision plus a multiple of what the reference itself loses when it rounds to that
+ * precision.
  */
 #include <float.h>
 #include <string.h>
@@ -99,6 +100,45 @@ static double weight_error(Comparison comparison, const Outcome *a, const Outcom
     return worst;
 }
 
+/* The root of the second moment shows the size of a gate's gradient, which its moves hide. */
+static double gate_distance(const BpnGate *a, const BpnGate *b, int64_t count, bool of_roots)
+{
+    double sum = 0;
+
+    for (int64_t c = 0; c < count; c++) {
+        BpnGate other = b ? b[c] : (BpnGate){0};
+
+        sum += pow(of_roots ? sqrt((double)a[c].second_moment) - sqrt((double)other.second_moment)
+                            : (double)a[c].excess - other.excess,
+                   2);
+    }
+    return sqrt(sum);
+}
+
+static double gate_error(Comparison comparison, const Outcome *a, const Outcome *b, int member)
+{
+    const Problem *problem = comparison.problem;
+    int64_t count = problem->column_count;
+    int64_t at = member * count;
+    const BpnGate *exact = comparison.exact->gates + at;
+    bool learns = problem->members[member].gate_rate > 0;
+    double worst = 0;
+
+    for (int of_roots = 0; count > 0 && of_roots <= learns; of_roots++) {
+        double move = gate_distance(exact, NULL, count, of_roots);
+        double rounding = gate_distance(exact, comparison.rounded->gates + at, count, of_roots);
+        double error = gate_distance(a->gates + at, b->gates + at, count, of_roots);
+        double tolerance = (move_tolerance(&problem->plan, count) + FLT_EPSILON) * move +
+                           ROUNDING_MULTIPLE * rounding;
+
+        if (!(error <= tolerance))
+            note("member %d, %s: moved %g, off by %g, rounding explains %g", member,
+                 of_roots ? "gates' second moments" : "gates", move, error, rounding);
+        worst = worse(worst, error == 0 ? 0 : error / tolerance);
+    }
+    return worst;
+}
+
 static double loss_of(const Outcome *outcome, int member, int which)
 {
     const BpnLossSums *sums = &outcome->losses[which / 2][member];
@@ -134,9 +174,11 @@ static double disagreement(Comparison comparison, const Outcome *a, const Outcom
 
     if (!a || !b)
         return INFINITY;
-    for (int member = 0; member < comparison.problem->recipe.members; member++)
-        worst = worse(worst, worse(weight_error(comparison, a, b, member),
-                                   loss_error(comparison, a, b, member)));
+    for (int member = 0; member < comparison.problem->recipe.members; member++) {
+        worst = worse(worst, weight_error(comparison, a, b, member));
+        worst = worse(worst, gate_error(comparison, a, b, member));
+        worst = worse(worst, loss_error(comparison, a, b, member));
+    }
     return worst;
 }
 
@@ -317,6 +359,61 @@ static void test_tanh_error_bound(Suite *suite, Family family)
     test_recipe(suite, recipe, family);
 }
 
+/* Enough columns for a tight tolerance, and enough units for the fused path to use clusters. */
+static void test_shaped_network(Suite *suite, Family family, BpnPrecision precision)
+{
+    int width = family == FUSED && !suite->quick ? 72 : 20;
+    Recipe recipe = dense_recipe((int[]){family == FUSED ? 330 : 100, width, 3, 0}, BPN_SILU,
+                                 precision, 6, 100);
+
+    set_output(&recipe, BPN_SOFTMAX, BPN_CROSS_ENTROPY);
+    shape_fully(&recipe);
+    recipe.members = suite->quick ? 1 : 4;
+    recipe.passes = suite->quick ? 1 : 2;
+    test_recipe(suite, recipe, family);
+}
+
+/* Column dropout counts rows from the batch's start, and gates count whole steps. */
+static void test_shaped_batches_in_parts(Suite *suite, Family family, int64_t batch_size)
+{
+    Recipe recipe =
+        dense_recipe((int[]){9, 3, 1, 0}, BPN_LINEAR, family == FUSED ? BPN_BF16 : BPN_FP64,
+                     batch_size, batch_size + 30);
+
+    shape_fully(&recipe);
+    recipe.passes = MAX_PASSES;
+    test_recipe(suite, recipe, family);
+}
+
+/* One move takes every gate to a bound, and the next starts from there. */
+static void test_gate_bounds(Suite *suite)
+{
+    Recipe recipe = dense_recipe((int[]){30, 5, 2, 0}, BPN_TANH, BPN_FP64, 4, 130);
+
+    shape_fully(&recipe);
+    recipe.allow_fused = false;
+    Problem *problem = new_problem(&recipe, &suite->random);
+
+    problem->members[0].gate_rate = 40 / problem->members[0].learning_rate;
+    test_problem(suite, problem, GENERAL, (Manner){0});
+}
+
+static void test_shaping(Suite *suite)
+{
+    test_shaped_network(suite, FUSED, BPN_BF16);
+    if (suite->quick)
+        return;
+    for (BpnPrecision precision = BPN_BF16; precision <= BPN_FP64; precision++) {
+        test_shaped_network(suite, GENERAL, precision);
+        for (int i = 0; i < 2; i++)
+            for (Family family = 0; family < FAMILIES; family++)
+                test_recipe(suite, random_shaped_recipe(&suite->random, family, precision), family);
+    }
+    test_shaped_batches_in_parts(suite, FUSED, 4100);
+    test_shaped_batches_in_parts(suite, GENERAL, 16400);
+    test_gate_bounds(suite);
+}
+
 static void test_block_beyond_32_bits(Suite *suite, Family family, BpnPrecision precision)
 {
     Recipe recipe =
@@ -345,6 +442,7 @@ void test_training(Suite *suite)
     test_default_networks(suite);
     test_classic_networks(suite);
     test_batches_in_parts(suite);
+    test_shaping(suite);
     if (suite->quick)
         return;
     test_extreme_widths(suite);

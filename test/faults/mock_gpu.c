@@ -42,7 +42,7 @@ static bool warm_up(int gpu, BpnError *error)
 static BpnSession *open_session(const BpnPlan *plan, BpnError *error)
 {
     session_error = error;
-    session_rate = plan->members ? plan->members[0].learning_rate : 0;
+    session_rate = plan->members[0].learning_rate;
     if (session_rate == OUT_OF_MEMORY) {
         bpn_set_error(error, BPN_ERR_MEMORY, "Use a smaller network.", "out of GPU memory");
         return NULL;
