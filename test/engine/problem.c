@@ -253,7 +253,8 @@ static void draw_shaping(Problem *problem, Random *random)
 static void copy_slots(Problem *problem, Random *random)
 {
     BpnPlan *plan = &problem->plan;
-    int32_t own = 1 + (int32_t)random_below(random, plan->row.slots);
+    int32_t last_slot = problem->inputs[plan->network.layers[0].inputs - 1].slot;
+    int32_t own = 1 + (int32_t)random_below(random, last_slot + 1);
 
     plan->common_slots = plan->row.slots - own;
     plan->row.slots += (SLOT_COPIES - 1) * own;

@@ -16,15 +16,15 @@ int64_t random_below(Random *random, int64_t count);
 double random_between(Random *random, double low, double high);
 
 typedef struct Recipe {
+    int64_t batch_size;
+    int64_t training_rows;
+    int64_t validation_rows;
     BpnNetwork network;
     BpnPrecision precision;
     BpnOptimizer optimizer;
     BpnSchedule schedule;
     int32_t members;
     int32_t passes;
-    int64_t batch_size;
-    int64_t training_rows;
-    int64_t validation_rows;
     bool allow_fused;
     bool shuffle;
     bool dropout;

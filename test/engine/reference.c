@@ -141,13 +141,14 @@ static double log_sum_exp(const double *z, int32_t count)
 /* Where a row stands in training, which fixes its dropout mask. */
 typedef struct Place {
     int64_t step;
+    int64_t total_steps;
     int64_t row;
 } Place;
 
 /* Falls in a straight line from 1 at 40% of the steps to 0 at 90%. */
-static double fade(const Walk *walk, const Place *place)
+static double fade(const Place *place)
 {
-    double done = (double)place->step / (double)whole_pass(walk->problem, 0).total_steps;
+    double done = (double)place->step / (double)place->total_steps;
 
     return done <= 0.4 ? 1 : done >= 0.9 ? 0 : (0.9 - done) / 0.5;
 }
@@ -162,7 +163,7 @@ static bool is_kept(const Walk *walk, const Place *place, int layer, int32_t uni
 
 static double dropout_factor(const Walk *walk, const Place *place, int layer, int32_t unit)
 {
-    double dropout = walk->member->dropout * (walk->member->dropout_fades ? fade(walk, place) : 1);
+    double dropout = walk->member->dropout * (walk->member->dropout_fades ? fade(place) : 1);
 
     return is_kept(walk, place, layer, unit, dropout) / (1 - dropout);
 }
@@ -181,7 +182,7 @@ static double shaped_input(const Walk *walk, const double *row, const Place *pla
     BpnInputShaping shaping = problem->shaping[i];
 
     if (place && !is_kept(walk, place, BPN_MAX_LAYERS, shaping.column,
-                          walk->member->column_dropout * fade(walk, place)))
+                          walk->member->column_dropout * fade(place)))
         return 0;
     return (x - shaping.center) * shaping.gain * walk->gates[shaping.column];
 }
@@ -315,7 +316,7 @@ static double run_batch(Walk *walk, int member, const BpnSteps *pass, int64_t fi
     const Problem *problem = walk->problem;
     int64_t batch_size = problem->plan.batch_size;
     int64_t rows = pass->rows - first < batch_size ? pass->rows - first : batch_size;
-    Place place = {pass->first_step + first / batch_size, 0};
+    Place place = {pass->first_step + first / batch_size, pass->total_steps, 0};
     double loss = 0;
 
     if (gradient)
@@ -441,13 +442,13 @@ static void train_member(Walk *walk, int member, Outcome *outcome)
     const Problem *problem = walk->problem;
     int64_t count = problem->parameter_count;
     int64_t columns = problem->column_count;
-    double *memory = allocate(4 * count + columns, sizeof(double));
+    double *memory = allocate(3 * count + columns, sizeof(double));
     Learner learner = {.weights = outcome->weights + member * count,
                        .operands = memory,
-                       .gradient = memory + count,
-                       .first = memory + 2 * count,
-                       .second = memory + 3 * count,
-                       .gates = memory + 4 * count,
+                       .gradient = allocate(count, sizeof(double)),
+                       .first = memory + count,
+                       .second = memory + 2 * count,
+                       .gates = memory + 3 * count,
                        .stored_gates = outcome->gates + member * columns};
     int64_t steps = 0;
 
@@ -475,6 +476,7 @@ static void train_member(Walk *walk, int member, Outcome *outcome)
             sums->validation += measure(walk, listed_row(problem, member, entry));
         }
     }
+    free(learner.gradient);
     free(memory);
 }
 
