@@ -103,8 +103,8 @@ SELECT label, c.* FROM (VALUES
         (SELECT *, repeat('w', 2000 + id % 5) w FROM part1 OFFSET 0) s$$)
 ) v(label, query), compare(query) c;
 
--- Batched, though not every row has the call or is asked for
-SELECT label, c.nodes, c.runs, c.rows, c.same FROM (VALUES
+-- Batched, though not every row has the call or is asked for. Which rows pass depends on the device.
+SELECT label, c.nodes, c.runs, c.rows > 0 AS has_rows, c.same FROM (VALUES
     ('WHERE', $$SELECT count(*) FROM part1 p WHERE bpn_predict('value', p) > 0$$),
     ('WHERE, and shown', $$SELECT bpn_probabilities('class', p) FROM part1 p WHERE bpn_classify('class', p) = 'true'$$),
     ('WHERE, five times', $$SELECT count(*) FROM t WHERE bpn_predict('value', a + 1, b, kind) > -9

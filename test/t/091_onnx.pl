@@ -74,6 +74,10 @@ for my $precision (qw(fp32 fp64))
 	add_case("windows in $precision", 'TABLE signals', 'TABLE signals',
 		{ hidden => [ { window => 3, activation => 'tanh' }, 6, { window => 2, activation => 'silu' } ], precision => $precision });
 }
+my $coded = q{SELECT nullif(g % 40, 3) * 2 AS number, 'k' || nullif(g % 31, 5) AS word, hashint4(g % 40) % 9 + hashint4(-(g % 31)) % 9 + 0.0 AS y};
+add_case("statistics, $_", "$coded FROM everything", "$coded FROM everything WHERE g < 200 UNION ALL VALUES (7, 'new', 0), (-1, 'k1', 0), (999, NULL, 0)",
+	{ effort => $_, hidden => [32] })
+  for qw(fast thorough);
 my $awkward = q{SELECT x AS t3, skewed AS bpn_outputs, CASE colour WHEN 'red' THEN '' ELSE colour END AS "a b", y FROM everything};
 add_case('awkward names and an empty label', $awkward, "$awkward LIMIT 200", {}, null => '\N', outputs => ['bpn_outputs_1']);
 

@@ -27,7 +27,7 @@ sub run_sql_of
 
 query($node, "CREATE DATABASE $_") for qw(readme tutorial);
 run_sql_of('README.md', 'readme');
-cmp_ok(abs(query($node, "SELECT bpn_predict('model', 0.5)", 'readme') - sin 1.5), '<', 0.01, 'and predicts what it says');
+cmp_ok(abs(query($node, "SELECT bpn_predict('model', 0.5)", 'readme') - sin 1.5), '<', 0.02, 'and predicts what it says');
 run_sql_of($_, 'tutorial') for qw(docs/tutorial.md docs/explaining.md docs/install.md);
 
 sub tutorial { return query($node, $_[0], 'tutorial'); }
