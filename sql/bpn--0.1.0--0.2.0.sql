@@ -18,3 +18,14 @@ RETURNS TABLE (feature text, psi float8, missing float8, unseen float8, out_of_r
 AS 'MODULE_PATHNAME' LANGUAGE C;
 COMMENT ON FUNCTION bpn_drift(text, text) IS
     'How far each feature, and the prediction, is from the training rows on a query''s rows';
+
+CREATE FUNCTION bpn_cross_validate(
+    query text,
+    target text DEFAULT NULL,
+    task text DEFAULT NULL,
+    options jsonb DEFAULT '{}',
+    folds int DEFAULT 5)
+RETURNS jsonb
+AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION bpn_cross_validate(text, text, text, jsonb, int) IS
+    'Judges each fold of a query''s rows by a model of the others, and stores nothing';

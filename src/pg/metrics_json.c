@@ -3,15 +3,20 @@
 
 char **bpn_output_names(const BpnModel *model)
 {
-    char **names = palloc(bpn_output_count(&model->predictor) * sizeof(char *));
+    int count = 0;
+
+    for (int t = 0; t < model->target_count; t++)
+        count += model->targets[t].length;
+
+    char **names = palloc(count * sizeof(char *));
+    char **next = names;
 
     for (const BpnColumn *target = model->targets; target < model->targets + model->target_count;
          target++)
         for (int i = 0; i < target->length; i++)
-            names[target->first_value + i] =
-                target->type == BPN_TYPE_ARRAY
-                    ? psprintf("%s[%d]", bpn_from_utf8(target->name), i + 1)
-                    : bpn_from_utf8(target->name);
+            *next++ = target->type == BPN_TYPE_ARRAY
+                          ? psprintf("%s[%d]", bpn_from_utf8(target->name), i + 1)
+                          : bpn_from_utf8(target->name);
     return names;
 }
 

@@ -237,6 +237,8 @@ void bpn_code_train_request(BpnCodec *codec, void *structure)
     request->goal.kind = bpn_code_int(codec, request->goal.kind, 0,
                                       request->positive_class >= 0 ? BPN_GOAL_RECALL : 0);
     request->goal.level = bpn_code_finite(codec, request->goal.level);
+    request->folds = bpn_code_int(codec, request->folds, 0, BPN_MOST_FOLDS);
+    bpn_code_require(codec, request->folds != 1);
     request->candidate_count = bpn_code_int(codec, request->candidate_count, 1, BPN_MAX_CANDIDATES);
     request->candidates = bpn_code_array(codec, request->candidates, request->candidate_count,
                                          sizeof(BpnOptions), bpn_code_options);
@@ -303,6 +305,17 @@ void bpn_code_train_result(BpnCodec *codec, void *structure)
     result->device_bytes = bpn_code_int64(codec, result->device_bytes, 0, INT64_MAX);
     for (int t = 0; t < BPN_TIMINGS; t++)
         result->timings[t] = bpn_code_finite(codec, result->timings[t]);
+}
+
+void bpn_code_cross_result(BpnCodec *codec, void *structure)
+{
+    BpnCrossResult *result = structure;
+
+    result->folds = bpn_code_int(codec, result->folds, 2, BPN_MOST_FOLDS);
+    result->metrics =
+        bpn_code_array(codec, result->metrics, result->folds, sizeof(BpnMetrics), code_metrics);
+    result->baselines =
+        bpn_code_array(codec, result->baselines, result->folds, sizeof(BpnMetrics), code_metrics);
 }
 
 void bpn_code_evaluate_request(BpnCodec *codec, void *structure)

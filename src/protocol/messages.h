@@ -131,6 +131,8 @@ typedef struct BpnInitialLayer {
     double *parameters; /* weights[units][fan_in], then bias[units] */
 } BpnInitialLayer;
 
+#define BPN_MOST_FOLDS BPN_MAX_MEMBERS
+
 /* Comes with the table's file, and then that of the validation rows if there are any. */
 typedef struct BpnTrainRequest {
     BpnTable table;
@@ -143,7 +145,8 @@ typedef struct BpnTrainRequest {
     int32_t initial_layer_count;
     BpnInitialLayer *initial_layers;
     BpnPredictor *warm_start;
-    BpnGoal goal; /* for the threshold */
+    BpnGoal goal;  /* for the threshold */
+    int32_t folds; /* 0, or so many to cross-validate on; the result is then a BpnCrossResult */
 } BpnTrainRequest;
 
 typedef enum BpnStopReason {
@@ -216,6 +219,12 @@ typedef struct BpnTrainResult {
     int64_t device_bytes;
     double timings[BPN_TIMINGS];
 } BpnTrainResult;
+
+typedef struct BpnCrossResult {
+    int32_t folds;
+    BpnMetrics *metrics; /* both have one for each fold */
+    BpnMetrics *baselines;
+} BpnCrossResult;
 
 typedef enum BpnEvaluation {
     BPN_WANT_METRICS,
@@ -300,6 +309,7 @@ BpnDescribe bpn_code_job_list;
 BpnDescribe bpn_code_device_list;
 BpnDescribe bpn_code_train_request;
 BpnDescribe bpn_code_train_result;
+BpnDescribe bpn_code_cross_result;
 BpnDescribe bpn_code_evaluate_request;
 BpnDescribe bpn_code_evaluate_result;
 BpnDescribe bpn_code_predict_request;

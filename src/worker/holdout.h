@@ -4,8 +4,6 @@
 
 #include "worker/kinship.h"
 
-#define BPN_MOST_FOLDS BPN_MAX_MEMBERS
-
 typedef struct BpnHoldout {
     int32_t folds;        /* sets that share no row; member m holds out set m % folds */
     uint8_t *fold_of_row; /* counted from 1, or 0; NULL if no row is held out */

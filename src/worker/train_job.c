@@ -1,4 +1,5 @@
-/* A training job: receives the request, waits for its turn, trains, and sends the model. */
+/* A training job: takes the request, waits for its turn, and trains or cross-validates. */
+#include "worker/cross.h"
 #include "worker/drift.h"
 #include "worker/periods.h"
 #include "worker/serve.h"
@@ -40,6 +41,14 @@ static bool train(BpnTraining *training)
     return bpn_finish_job(training->job, bpn_code_train_result, result);
 }
 
+static bool cross_validate(const BpnTraining *training)
+{
+    BpnCrossResult result;
+
+    return bpn_cross_validate(training, &result) &&
+           bpn_finish_job(training->job, bpn_code_cross_result, &result);
+}
+
 bool bpn_serve_training(BpnJob *job)
 {
     BpnTraining *training = BPN_JOB_NEW(job, BpnTraining, 1);
@@ -50,7 +59,8 @@ bool bpn_serve_training(BpnJob *job)
 
     bool served = bpn_receive_from_backend(job, BPN_MSG_REQUEST, bpn_code_train_request,
                                            &training->request) &&
-                  start(training) && train(training);
+                  start(training) &&
+                  (training->request.folds > 0 ? cross_validate(training) : train(training));
 
     bpn_arena_free(&training->kept);
     return served;
