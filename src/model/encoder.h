@@ -32,9 +32,10 @@ typedef enum BpnTransform {
     BPN_SINE_WAVE,   /* of z turns */
     BPN_COSINE_WAVE, /* of z turns */
     BPN_CYCLE_PART,  /* one-hot: which of `count` equal parts of a turn z is in */
-    BPN_LOOKED_UP    /* a number that was stored for the value, such as its rows' mean target */
+    BPN_LOOKED_UP,   /* a number that was stored for the value, such as its rows' mean target */
+    BPN_IN_RANGE     /* z, but missing unless it is from -1 to 1 */
 } BpnTransform;
-#define BPN_TRANSFORMS (BPN_LOOKED_UP + 1)
+#define BPN_TRANSFORMS (BPN_IN_RANGE + 1)
 
 typedef struct BpnTransformTraits {
     bool one_hot; /* its slot is the number of the one input that is 1 */
@@ -124,6 +125,8 @@ static inline double bpn_slot_value(const BpnSlot *slot, double value)
     switch (slot->transform) {
     case BPN_SCALED:
         return z;
+    case BPN_IN_RANGE:
+        return fabs(z) > 1 ? NAN : z;
     case BPN_SQUASHED:
         return bpn_squash(z);
     case BPN_CATEGORY:

@@ -235,6 +235,13 @@ static BpnTensor look_up(Export *out, BpnTensor x, int32_t count)
     return cast(out, joined, BPN_ONNX_DOUBLE);
 }
 
+static BpnTensor keep_in_range(Export *out, BpnTensor z)
+{
+    BpnTensor beyond = NODE("Greater", NODE("Abs", z), number(out, 1));
+
+    return NODE("Where", beyond, number(out, NAN), z);
+}
+
 /* As bpn_slot_value. The constants are the slots' centres, factors, and counts or missing codes. */
 static BpnTensor transform_slots(Export *out, BpnTransform transform, BpnTensor x, int32_t count)
 {
@@ -243,6 +250,8 @@ static BpnTensor transform_slots(Export *out, BpnTransform transform, BpnTensor 
         return NODE("Where", is_present(out, x), x, numbers(out, out->third, count));
     case BPN_SCALED:
         return scale(out, x, count);
+    case BPN_IN_RANGE:
+        return keep_in_range(out, scale(out, x, count));
     case BPN_SQUASHED:
         return squash(out, scale(out, x, count));
     case BPN_CYCLE_PART:

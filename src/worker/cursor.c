@@ -10,6 +10,7 @@
 
 #define GROUP_BYTES (4 << 20)
 #define MOST_GROUP_CHUNKS 4096
+#define FORGETFUL_SHARE 0.2
 
 BpnPreparation bpn_preparation_to_predict(const BpnPredictor *predictor)
 {
@@ -75,6 +76,26 @@ static void add_statistics(const BpnCursor *cursor, int64_t number, const double
                          bpn_get_real(row, fp64, statistics->slots[s % statistics->slot_count]));
 }
 
+/* Takes from a row what only the training period has: a date's bins, and its statistics. */
+static void forget_dates(const BpnPreparation *preparation, void *row)
+{
+    const BpnEncoder *encoder = &preparation->predictor->encoder;
+    const BpnStatistics *statistics = preparation->statistics;
+    bool fp64 = preparation->predictor->fp64;
+
+    for (int32_t date = 0; date < encoder->slot_count; date++) {
+        if (encoder->slots[date].transform != BPN_IN_RANGE)
+            continue;
+        bpn_set_real(row, fp64, date, NAN);
+        for (int32_t s = 0; s < preparation->layout.slots - encoder->slot_count; s++) {
+            const BpnSlot *slot = &encoder->slots[statistics->slots[s % statistics->slot_count]];
+
+            if (slot->value == encoder->slots[date].value)
+                bpn_set_real(row, fp64, encoder->slot_count + s, slot->entries[slot->key_count]);
+        }
+    }
+}
+
 static void prepare_row(const BpnCursor *cursor, int64_t number, const double *raw, void *row)
 {
     const BpnRows *rows = cursor->rows;
@@ -85,6 +106,8 @@ static void prepare_row(const BpnCursor *cursor, int64_t number, const double *r
     bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, row);
     if (cursor->preparation.statistics)
         add_statistics(cursor, number, raw, row);
+    if (rows == cursor->preparation.forgetful && bpn_uniform(1, (uint64_t)number) < FORGETFUL_SHARE)
+        forget_dates(&cursor->preparation, row);
     if (layout.width == layout.slots)
         return;
     weight *= bpn_prepare_targets(&predictor->head, raw + rows->feature_values, predictor->fp64,

@@ -13,6 +13,9 @@ typedef struct BpnPreparation {
     /* If set, rows for training get statistics for each fold, and rows to predict their own fold's.
      */
     const BpnStatistics *statistics;
+
+    /* If set, some of these rows are prepared as if their dates lay beyond all the others. */
+    const BpnRows *forgetful;
 } BpnPreparation;
 
 typedef struct BpnCursor {

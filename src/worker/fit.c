@@ -2,6 +2,11 @@
  * The automatic encoding scales a number by its median and quartiles, so that outliers cannot
  * flatten the rest, and adds ramps between its quantiles, which let a network step as sharply as a
  * tree does (Gorishniy et al., "On embeddings for numerical features").
+ *
+ * A date's ramps learn what was special about each month, which is of no use for the months to
+ * come. So they have a slot of their own, which is missing beyond the training rows. It is also
+ * hidden from some of those (cursor.c), so that the network learns to do with the trend and the
+ * seasons.
  */
 #include "worker/fit.h"
 
@@ -10,7 +15,10 @@
 #include "worker/spread.h"
 
 #define OUTER_KNOTS 2 /* beyond the data; see bpn_extend_trends */
-#define SLOTS_PER_TIME 6
+#define SLOTS_PER_TIME 8
+#define LEAST_BINS 3
+#define ROUNDING 1e-13 /* of a double, after some arithmetic */
+#define FLOAT_ROUNDING (4 * FLT_EPSILON)
 
 #define HOUR 3600.0
 #define DAY (24 * HOUR)
@@ -21,6 +29,7 @@ typedef struct Fit {
     const BpnRows *rows;
     const BpnSurvey *survey;
     BpnEncoding encoding;
+    BpnBinning binning;
     BpnEncoder *encoder;
     int32_t binnable_count;
     BpnSlot **binnable;
@@ -36,12 +45,22 @@ static bool has_missing(const Fit *fit, int32_t value)
     return fit->survey->values[value].count < (double)fit->rows->table->rows;
 }
 
-/* A value that is constant but for its missing rows still tells something. */
-static bool varies(const Fit *fit, int32_t value)
+/* Scaling would blow up the difference between 0.3 and 0.1 + 0.2, and give it a meaning. */
+static bool is_constant(const Fit *fit, const BpnField *field, int32_t value)
 {
     const BpnValueStats *stats = &fit->survey->values[value];
+    bool rounds = fit->encoding == BPN_ENCODING_AUTO && stats->max - stats->min < 1 &&
+                  (field->kind == BPN_FIELD_NUMBER || field->kind == BPN_FIELD_ARRAY);
+    double rounding = field->cell == BPN_CELL_FLOAT ? FLOAT_ROUNDING : ROUNDING;
 
-    return stats->count > 0 && (stats->min < stats->max || has_missing(fit, value));
+    return stats->max - stats->min <= (rounds ? rounding * fabs(stats->max) : 0);
+}
+
+/* A value that is constant but for its missing rows still tells something. */
+static bool varies(const Fit *fit, const BpnField *field, int32_t value)
+{
+    return fit->survey->values[value].count > 0 &&
+           (!is_constant(fit, field, value) || has_missing(fit, value));
 }
 
 static BpnSlot *add_slot(Fit *fit, int32_t value, BpnTransform transform)
@@ -52,13 +71,15 @@ static BpnSlot *add_slot(Fit *fit, int32_t value, BpnTransform transform)
     return slot;
 }
 
-static BpnSpread spread_of(const Fit *fit, int32_t value, bool in_long_array)
+static BpnSpread spread_of(const Fit *fit, const BpnField *field, int32_t value)
 {
     const BpnValueStats *stats = &fit->survey->values[value];
 
     if (fit->encoding != BPN_ENCODING_AUTO)
         return (BpnSpread){stats->mean, stats->deviation};
-    return in_long_array ? bpn_guarded_spread(stats) : bpn_quartile_spread(stats);
+    if (is_constant(fit, field, value))
+        return (BpnSpread){stats->min, 0};
+    return field->length >= BPN_LONG_ARRAY ? bpn_guarded_spread(stats) : bpn_quartile_spread(stats);
 }
 
 static BpnSlot *add_number(Fit *fit, int32_t value, BpnSpread spread)
@@ -74,8 +95,9 @@ static BpnSlot *add_number(Fit *fit, int32_t value, BpnSpread spread)
     return slot;
 }
 
-static bool add_array(Fit *fit, int32_t first, int32_t length)
+static bool add_array(Fit *fit, const BpnField *field, int32_t first)
 {
+    int32_t length = field->length;
     bool is_long = length >= BPN_LONG_ARRAY;
     double *scales = BPN_JOB_NEW(fit->rows->job, double, length);
     BpnSlot *slots = fit->encoder->slots + fit->encoder->slot_count;
@@ -84,7 +106,7 @@ static bool add_array(Fit *fit, int32_t first, int32_t length)
     if (!scales)
         return false;
     for (int32_t v = first; v < first + length; v++) {
-        BpnSpread spread = spread_of(fit, v, is_long);
+        BpnSpread spread = spread_of(fit, field, v);
 
         add_number(fit, v, spread);
         if (spread.scale > 0)
@@ -96,7 +118,7 @@ static bool add_array(Fit *fit, int32_t first, int32_t length)
     bpn_sort_doubles(scales, varying);
     for (int32_t i = 0; i < length; i++) {
         double shared = inverse(scales[varying * 9 / 10]);
-        bool constant = fit->survey->values[first + i].deviation == 0;
+        bool constant = is_constant(fit, field, first + i);
 
         slots[i].factor = constant ? shared : fmin(slots[i].factor, shared);
     }
@@ -115,21 +137,40 @@ static void add_cycle(Fit *fit, int32_t value, double period, bool smooth, int32
     }
 }
 
+/*
+ * Months are not quite twelfths of a year. Where rows come by the month, the twelfths begin some
+ * days early, so that a month's first or last day is in the same one every year.
+ */
+static void add_months(Fit *fit, int32_t value, bool has_days)
+{
+    add_cycle(fit, value, YEAR, false, 12);
+    fit->encoder->slots[fit->encoder->slot_count - 1].center = has_days ? -DAY / 2 : -4 * DAY;
+}
+
 /* A cycle that the rows do not span would only repeat their position, and mislead beyond it. */
 static void add_cycles(Fit *fit, const BpnField *field, int32_t value)
 {
     const BpnValueStats *stats = &fit->survey->values[value];
     double span = stats->max - stats->min;
     bool has_hours = false;
+    /* The weekday of the first of a month would only tell the months apart. */
+    bool has_days = fit->encoding != BPN_ENCODING_AUTO;
 
-    for (int32_t i = 1; i < stats->sample_count; i++)
+    for (int32_t i = 1; i < stats->sample_count; i++) {
+        double step = stats->sample[i] - stats->sample[i - 1];
+
         has_hours |= fmod(stats->sample[i] - stats->sample[0], DAY) != 0;
+        has_days |= step > 0 && step < 27 * DAY;
+    }
     if (field->kind == BPN_FIELD_CLOCK || (has_hours && span >= DAY))
         add_cycle(fit, value, DAY, true, stats->count >= 24 * 20 ? 24 : 0);
-    if (span >= WEEK)
+    if (has_days && span >= WEEK)
         add_cycle(fit, value, WEEK, false, 7);
     if (span >= 0.9 * YEAR)
         add_cycle(fit, value, YEAR, true, 0);
+    /* Else a sharp season would be left to the bins, which end with the rows. */
+    if (span >= 1.9 * YEAR && fit->encoding == BPN_ENCODING_AUTO)
+        add_months(fit, value, has_days);
 }
 
 /*
@@ -148,6 +189,23 @@ static bool suits_bins(const Fit *fit, int32_t value)
     return false;
 }
 
+/* The slot for a date's bins. */
+static void add_range(Fit *fit, int32_t value)
+{
+    const BpnValueStats *stats = &fit->survey->values[value];
+
+    if (stats->count < LEAST_BINS * fit->binning.rows_per_bin)
+        return;
+
+    BpnSlot *slot = add_slot(fit, value, BPN_IN_RANGE);
+
+    slot->flags_missing = true;
+    slot->center = stats->min / 2 + stats->max / 2;
+    /* With a little to spare, so that rounding puts neither end outside. */
+    slot->factor = (1 - 1e-9) * inverse(fmax(stats->max - slot->center, slot->center - stats->min));
+    fit->binnable[fit->binnable_count++] = slot;
+}
+
 static bool add_field(Fit *fit, const BpnField *field, int32_t first)
 {
     bool useful = fit->encoding == BPN_ENCODING_NONE;
@@ -156,12 +214,12 @@ static bool add_field(Fit *fit, const BpnField *field, int32_t first)
         const BpnValueStats *stats = &fit->survey->values[v];
 
         fit->encoder->typical[v] = stats->count > 0 ? bpn_quantile(stats, 0.5) : NAN;
-        useful |= varies(fit, v);
+        useful |= varies(fit, field, v);
     }
     if (!useful || field->cell == BPN_CELL_NONE)
         return true;
     if (field->kind == BPN_FIELD_ARRAY)
-        return add_array(fit, first, field->length);
+        return add_array(fit, field, first);
     if (field->kind == BPN_FIELD_CATEGORY) {
         const BpnValueStats *stats = &fit->survey->values[first];
         BpnSlot *slot = add_slot(fit, first, BPN_CATEGORY);
@@ -172,9 +230,12 @@ static bool add_field(Fit *fit, const BpnField *field, int32_t first)
             stats->sample_count ? stats->sample[bpn_longest_run(stats)] : NAN;
         return true;
     }
-    BpnSlot *slot = add_number(fit, first, spread_of(fit, first, false));
+    BpnSlot *slot = add_number(fit, first, spread_of(fit, field, first));
+    bool binned = fit->encoding == BPN_ENCODING_AUTO && suits_bins(fit, first);
 
-    if (fit->encoding == BPN_ENCODING_AUTO && suits_bins(fit, first))
+    if (binned && field->kind == BPN_FIELD_INSTANT)
+        add_range(fit, first);
+    else if (binned)
         fit->binnable[fit->binnable_count++] = slot;
     if (field->kind != BPN_FIELD_NUMBER && fit->encoding != BPN_ENCODING_NONE)
         add_cycles(fit, field, first);
@@ -233,8 +294,9 @@ static bool add_bins(Fit *fit, BpnSlot *slot, int32_t bins)
     return true;
 }
 
-static bool share_out_bins(Fit *fit, BpnBinning binning)
+static bool share_out_bins(Fit *fit)
 {
+    BpnBinning binning = fit->binning;
     int64_t room = binning.most_inputs - bpn_count_inputs(fit->encoder);
 
     for (int32_t b = 0; b < fit->binnable_count; b++) {
@@ -243,7 +305,7 @@ static bool share_out_bins(Fit *fit, BpnBinning binning)
         int64_t bins =
             BPN_MIN(BPN_MIN(by_rows, binning.most_bins), room / fit->binnable_count - OUTER_KNOTS);
 
-        if (bins >= 3 && !add_bins(fit, slot, (int32_t)bins))
+        if (bins >= LEAST_BINS && !add_bins(fit, slot, (int32_t)bins))
             return false;
     }
     return true;
@@ -272,8 +334,13 @@ bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding e
 {
     BpnJob *job = rows->job;
     const BpnTable *table = rows->table;
-    Fit fit = {rows,    survey, encoding,
-               encoder, 0,      BPN_JOB_NEW(job, BpnSlot *, table->feature_count)};
+    Fit fit = {rows,
+               survey,
+               encoding,
+               binning,
+               encoder,
+               0,
+               BPN_JOB_NEW(job, BpnSlot *, table->feature_count)};
     int32_t value = 0;
 
     *encoder = (BpnEncoder){
@@ -291,7 +358,7 @@ bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding e
     if (encoder->slot_count == 0)
         return BPN_FAIL(&job->error, BPN_ERR_DATA, "Select a column whose values vary and repeat.",
                         "no feature column has anything to learn from");
-    if (!share_out_bins(&fit, binning))
+    if (!share_out_bins(&fit))
         return false;
     if (bpn_count_inputs(encoder) > BPN_MAX_WIDTH)
         return BPN_FAIL(&job->error, BPN_ERR_LIMIT, "Select fewer columns.",

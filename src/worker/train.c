@@ -284,7 +284,10 @@ static void lay_out_rows(BpnTraining *training)
         layout.weighted |= head->class_weights[c] != 1;
     layout.width = layout.slots + rows->table.target_values + layout.weighted;
     rows->preparation = (BpnPreparation){&training->base, layout, 1 / training->survey.mean_weight,
-                                         statistics->slot_count > 0 ? statistics : NULL};
+                                         statistics->slot_count > 0 ? statistics : NULL, NULL};
+    for (int32_t s = 0; s < training->base.encoder.slot_count; s++)
+        if (training->base.encoder.slots[s].transform == BPN_IN_RANGE)
+            rows->preparation.forgetful = &rows->table;
 }
 
 /* Networks that share streamed blocks share their training rows, so then all hold out one fold. */
