@@ -4,6 +4,8 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 : "${PG_CONFIG:=pg_config}" "${BUILD:=build}" "${PYTHON:=python3}" "${MAKE:=make}"
+# Counted now, because nproc obeys the OMP_NUM_THREADS that the tests set.
+CORES=$(nproc)
 
 # shellcheck source=scripts/lib/packages.sh
 . scripts/lib/packages.sh
@@ -11,7 +13,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 . scripts/lib/tools.sh
 
 build() {
-    "$MAKE" -s --no-print-directory -j"$(nproc)" PG_CONFIG="$PG_CONFIG" BUILD="$BUILD" "$@" | sed '/^\(CC\|LD\) /d'
+    "$MAKE" -s --no-print-directory -j"$CORES" PG_CONFIG="$PG_CONFIG" BUILD="$BUILD" "$@" | sed '/^\(CC\|LD\) /d'
 }
 
 # PostgreSQL refuses to run as root.
