@@ -14,7 +14,7 @@
 
 /* Trials take as many folds as make this many held-out rows. */
 #define ENOUGH_TRIAL_ROWS 12000
-#define MOST_TRIAL_STEPS 4000
+#define MOST_TRIAL_ROWS (4000.0 * 1024) /* that a network learns from, over all its epochs */
 /* Of max_seconds. What is left must suffice for the model itself. */
 #define TRIAL_TIME 0.6
 
@@ -61,12 +61,12 @@ static void plan_trials(Thorough *thorough)
 {
     const BpnTraining *training = thorough->training;
     const BpnOptions *first = &training->candidates->options;
-    double steps = (double)(bpn_divide_up(training->rows.train_count,
-                                          BPN_MIN(first->batch_size, training->rows.train_count)) *
-                            first->epochs);
+    int64_t batch = BPN_MIN(first->batch_size, training->rows.train_count);
+    double rows =
+        (double)(bpn_divide_up(training->rows.train_count, batch) * batch * first->epochs);
     double share = bpn_option_is_set(training->request.candidates, BPN_OPT_EPOCHS)
                        ? 1
-                       : fmin(MOST_TRIAL_STEPS / steps, 1);
+                       : fmin(MOST_TRIAL_ROWS / rows, 1);
 
     for (int r = 0; r < training->candidate_count; r++) {
         thorough->trials[r] = training->candidates[r];
