@@ -10,7 +10,7 @@ CREATE FUNCTION r2(query text, test text = NULL, options jsonb = '{}') RETURNS f
     SELECT (bpn_evaluate('m', coalesce(test, query))->>'r2')::float8;
 $$ LANGUAGE sql;
 
-SELECT sentinel, share, r2(format('SELECT CASE WHEN b < %2$s THEN %1$s ELSE a END AS x, CASE WHEN b < %2$s THEN 0 ELSE sin(6 * a) END AS y FROM t', sentinel, share)) > 0.98 AS learned
+SELECT sentinel, share, r2(format('SELECT CASE WHEN b < %2$s THEN %1$s ELSE a END AS x, CASE WHEN b < %2$s THEN 0 ELSE sin(6 * a) END AS y FROM t', sentinel, share)) > 0.995 AS learned
 FROM (VALUES (-9999, 0.3), (99999999, 0.3), (99999999, 0.7)) v(sentinel, share);
 SELECT r2('SELECT 10 ^ (12 * a) AS x, sin(12 * a) AS y FROM t') > 0.95 AS many_decades;
 SELECT r2('SELECT a, b, CASE i WHEN 7 THEN 999999 ELSE 10 * a + 5 * b END AS y FROM t', 'SELECT a, b, 10 * a + 5 * b AS y FROM t') > 0.98 AS wild_target;
@@ -25,9 +25,9 @@ SELECT r2('SELECT CASE WHEN b < 0.3 THEN md5(i::text) END AS coupon, (b < 0.3)::
 
 -- However the shares round, a rare class is among the validation rows.
 SET client_min_messages = warning;
-SELECT n, bpn_train('rare', 'SELECT a, i <= 5 AS y FROM t WHERE i <= ' || n, options => '{"hidden": [], "epochs": 1}')
+SELECT n, bpn_train('rare', 'SELECT a, i <= 5 AS y FROM t WHERE i <= ' || n, options => jsonb_build_object('hidden', '[]'::jsonb, 'epochs', 1, 'ensemble', members))
           ->'validation'->>'roc_auc' IS NOT NULL AS held_out
-FROM generate_series(1000, 1003) n;
+FROM (VALUES (1000, 4), (1001, 4), (1002, 4), (1003, 4), (1004, 8)) v(n, members);
 
 -- In a split by time, the epoch is chosen by the loss of the network that is stored.
 SELECT r2('SELECT i, b, i / 1000.0 + b AS y FROM t WHERE i <= 2400', 'SELECT i, b, i / 1000.0 + b AS y FROM t WHERE i > 2400',

@@ -20,6 +20,11 @@ typedef struct Stratum {
     int64_t seen;
 } Stratum;
 
+static bool must_be_held_out(const Stratum *stratum, int32_t classes)
+{
+    return classes <= FEW_CLASSES && stratum->rows >= 4;
+}
+
 /*
  * Rounds the running total, not each class, so that many small classes still add up to the share.
  */
@@ -29,13 +34,13 @@ static int64_t set_quotas(Stratum *strata, int32_t count, double share, int32_t 
     int64_t total = 0;
     double owed = 0;
 
+    /* No best epoch may be chosen without a rare class, which may be the one of interest. */
+    for (Stratum *stratum = strata; stratum < strata + count; stratum++)
+        if (must_be_held_out(stratum, count))
+            *folds = (int32_t)BPN_MIN(*folds, stratum->rows);
     for (Stratum *stratum = strata; stratum < strata + count; stratum++) {
         int64_t most = BPN_MIN(stratum->rows - 1, stratum->rows / *folds);
-
-        /*
-         * The best epoch must not be chosen without a rare class, which may be the one of interest.
-         */
-        int64_t least = count <= FEW_CLASSES && stratum->rows >= 4 ? BPN_MIN(most, 1) : 0;
+        int64_t least = must_be_held_out(stratum, count);
 
         owed += share * (double)stratum->rows;
         stratum->quota = bpn_clamp(llround(owed), least,

@@ -52,6 +52,19 @@ static bool suits_statistics(const BpnEncoder *encoder, const BpnField *field, i
                                                        : BPN_SQUASHED);
 }
 
+/* The commonest is left aside, since it may be a 0 or a placeholder among values that never repeat.
+ */
+static bool values_repeat(const BpnValueStats *stats, int32_t keys)
+{
+    int32_t longest = 0;
+
+    for (int32_t i = 0, run; i < stats->sample_count; i += run) {
+        run = bpn_run_length(stats, i);
+        longest = BPN_MAX(longest, run);
+    }
+    return stats->sample_count - longest >= (keys - 1) * ROWS_PER_VALUE;
+}
+
 /* The keys are the values in the survey's sample, which any common value is likely to be. */
 static bool list_columns(const BpnRows *rows, const BpnSurvey *survey, const BpnEncoder *encoder,
                          BpnStatistics *statistics)
@@ -68,7 +81,7 @@ static bool list_columns(const BpnRows *rows, const BpnSurvey *survey, const Bpn
                            : 0;
 
         if (keys < FEWEST_VALUES || survey->values[value].moves_on || keys > room ||
-            keys * ROWS_PER_VALUE > survey->values[value].sample_count)
+            !values_repeat(&survey->values[value], keys))
             continue;
 
         BpnCountedColumn *column = &statistics->columns[statistics->column_count++];
