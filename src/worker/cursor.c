@@ -87,7 +87,8 @@ static void forget_dates(const BpnPreparation *preparation, void *row)
         if (encoder->slots[date].transform != BPN_IN_RANGE)
             continue;
         bpn_set_real(row, fp64, date, NAN);
-        for (int32_t s = 0; s < preparation->layout.slots - encoder->slot_count; s++) {
+        for (int32_t s = 0; statistics && s < preparation->layout.slots - encoder->slot_count;
+             s++) {
             const BpnSlot *slot = &encoder->slots[statistics->slots[s % statistics->slot_count]];
 
             if (slot->value == encoder->slots[date].value)

@@ -3,6 +3,10 @@
  * from which it fits its own encoder and statistics, and the latest rows as validation_query would
  * give them. It yields the metrics, and chooses the recipes and how long to train. The second
  * training repeats those choices on all the rows, since the latest say the most about what is next.
+ *
+ * If the latest rows follow other rules, every epoch makes them worse, and the best one leaves a
+ * network that has learned nothing. So a very early best is not taken on trust: each member of an
+ * ensemble then holds out random rows of its own, as it does without a time.
  */
 #include "worker/periods.h"
 
@@ -12,6 +16,7 @@
 #include "worker/train.h"
 
 #define PIECES 64
+#define VERY_EARLY 0.1     /* of the epochs */
 #define REHEARSAL_TIME 0.6 /* of max_seconds */
 
 /* Of the groups with rows on both sides, one in so many is judged and not learned from. */
@@ -173,10 +178,9 @@ static void join_results(BpnTraining *training, const BpnTraining *rehearsal)
     result->streamed |= final.streamed;
     result->steps += final.steps;
     result->device_bytes = BPN_MAX(result->device_bytes, final.device_bytes);
-    if (final.trials->stop_reason == BPN_STOP_MAX_SECONDS) {
+    result->final_epochs = final.trials->epochs;
+    if (final.trials->stop_reason == BPN_STOP_MAX_SECONDS)
         result->trials[result->winner].stop_reason = BPN_STOP_MAX_SECONDS;
-        result->final_epochs = final.trials->epochs;
-    }
     for (int t = 0; t < BPN_TIMINGS; t++)
         result->timings[t] += final.timings[t];
 }
@@ -200,6 +204,9 @@ bool bpn_train_by_time(BpnTraining *training)
     if (trained) {
         rehearsal->result.final_epochs = final_epochs(rehearsal);
         rehearsal->result.options.validation = share;
+        training->finds_own_length =
+            rehearsal->ensemble > 1 &&
+            best_epoch(rehearsal) < VERY_EARLY * (double)rehearsal->result.options.epochs;
         training->timed_until = rehearsal->timed_until;
         trained = bpn_train_model(training);
     }

@@ -156,8 +156,8 @@ static bool train_model(Thorough *thorough, const int *picks)
         entrants[m] = (BpnEntrant){&training->candidates[picks[m]], m};
         training->result.recipes[picks[m]].kept++;
     }
-    training->result.options = entrants->candidate->options;
-    *predictor = bpn_candidate_predictor(training, entrants->candidate);
+    training->result.options = training->candidates[*picks].options;
+    *predictor = bpn_candidate_predictor(training, &training->candidates[*picks]);
     predictor->parameters = bpn_job_allocate(training->job, count, real_size);
     return predictor->parameters && bpn_run_contest(training, &contest) &&
            join_histories(thorough) &&

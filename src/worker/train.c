@@ -98,16 +98,22 @@ static BpnDataShape data_shape(const BpnTraining *training)
     };
 }
 
-/* The rehearsal's winner or all its recipes, for a set number of epochs with no row held out. */
+/* The rehearsal's winner or all its recipes, as a rule for a set time with no row held out. */
 static void repeat_candidates(BpnTraining *training)
 {
     const BpnTraining *rehearsal = training->rehearsal;
+    BpnDataShape shape = data_shape(training);
 
+    training->finds_own_length &= shape.can_hold_out;
     training->candidate_count = BPN_MAX(rehearsal->result.recipe_count, 1);
     for (int c = 0; c < training->candidate_count; c++) {
         BpnCandidate *candidate = &training->candidates[c];
 
         *candidate = rehearsal->candidates[rehearsal->result.winner + c];
+        if (training->finds_own_length) {
+            candidate->options.validation = bpn_usual_validation(shape.rows);
+            continue;
+        }
         candidate->options.epochs = rehearsal->result.final_epochs;
         candidate->options.validation = 0;
         candidate->options.patience = 0;

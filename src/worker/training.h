@@ -25,6 +25,7 @@ typedef struct BpnTraining {
     BpnRows validation_rows;
     /* With time_column: the training on the earlier rows, whose choices this one repeats. */
     const struct BpnTraining *rehearsal;
+    bool finds_own_length; /* by rows held out at random, since the rehearsal could not */
     BpnSurvey survey;
     BpnStatistics statistics;
     BpnPredictor base; /* what all candidates share: everything but the network and its weights */

@@ -449,7 +449,7 @@ bool bpn_count_columns(const BpnRows *rows, const BpnSurvey *survey, const BpnHe
     double mean_weight = rows->table->weighted ? survey->values[rows->raw_width - 1].mean : 1;
     Counting counting = {rows, head, statistics, 1 / mean_weight, 0};
     BpnArena scratch = {0};
-    bool counted = statistics->column_count == 0 || count_rows(&counting, &scratch);
+    bool counted = statistics->column_count < 1 || count_rows(&counting, &scratch);
 
     bpn_arena_free(&scratch);
     return counted;

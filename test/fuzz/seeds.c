@@ -35,7 +35,8 @@ static void save_message(BpnMessageType type, BpnDescribe *describe, void *struc
 
 static BpnTable table_of(const BpnModel *model)
 {
-    BpnTable table = {3, 0, model->feature_count, model->target_count, false, NULL};
+    BpnTable table = {
+        .rows = 3, .feature_count = model->feature_count, .target_count = model->target_count};
 
     table.fields = BPN_NEW(&arena, BpnField, bpn_field_count(&table));
     for (int32_t f = 0; f < bpn_field_count(&table); f++) {

@@ -117,6 +117,12 @@ cmp_ok(train($turn, time_column => 't', ignore => ['t'])->{validation}{rmse}, '>
 cmp_ok(query_json($node, "SELECT bpn_evaluate('m', " . literal("$turn WHERE i > 1750") . ')')->{rmse}, '<', 5,
 	'but the stored model has learned it');
 
+# What the earlier rows teach only makes the latest worse.
+my $odd_end = 'SELECT id, a, b, a * b * CASE WHEN id > 3500 THEN -1 ELSE 1 END AS y FROM people WHERE id <= 4000';
+
+train($odd_end, time_column => 'id', ignore => ['id'], epochs => 40);
+cmp_ok(stored('final_epochs'), '>', 10, 'latest rows with other rules do not cut the second training short');
+
 for my $option ({ time_column => 'day' }, { group_column => 'day' })
 {
 	my ($key) = keys %$option;

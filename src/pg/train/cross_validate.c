@@ -7,6 +7,11 @@ typedef enum Figure {
     DEVIATION
 } Figure;
 
+typedef struct FoldValues {
+    int count;
+    JsonbValue **of_fold;
+} FoldValues;
+
 static void refuse_options(const BpnGivenOptions *options)
 {
     static const struct {
@@ -25,15 +30,14 @@ static void refuse_options(const BpnGivenOptions *options)
 }
 
 /* As avg and stddev would give it, leaving out the folds where it is null. */
-static double figure_of(List *values, Figure figure)
+static double figure_of(FoldValues values, Figure figure)
 {
     double count = 0;
     double mean = 0;
     double squares = 0;
-    ListCell *cell;
 
-    foreach (cell, values) {
-        const JsonbValue *value = lfirst(cell);
+    for (int fold = 0; fold < values.count; fold++) {
+        const JsonbValue *value = values.of_fold[fold];
 
         if (value->type != jbvNumeric)
             continue;
@@ -50,11 +54,10 @@ static double figure_of(List *values, Figure figure)
 }
 
 /* The folds' values all have one shape. This adds one more, with each number's figure. */
-static void add_figures(BpnJson *json, const char *key, List *values, Figure figure)
+static void add_figures(BpnJson *json, const char *key, FoldValues values, Figure figure)
 {
-    JsonbValue *first = linitial(values);
+    JsonbValue *first = values.of_fold[0];
     ListCell *member;
-    ListCell *cell;
 
     if (first->type == jbvString) {
         bpn_json_value(json, key, first);
@@ -69,32 +72,32 @@ static void add_figures(BpnJson *json, const char *key, List *values, Figure fig
 
     bpn_json_begin_object(json, key);
     foreach (member, keys) {
-        List *members = NIL;
+        FoldValues members = {values.count, palloc(values.count * sizeof(JsonbValue *))};
 
-        foreach (cell, values)
-            members = lappend(members, bpn_json_member(lfirst(cell), lfirst(member)));
+        for (int fold = 0; fold < values.count; fold++)
+            members.of_fold[fold] = bpn_json_member(values.of_fold[fold], lfirst(member));
         add_figures(json, lfirst(member), members, figure);
     }
     bpn_json_end(json);
 }
 
-static List *metrics_objects(const BpnMetrics *metrics, int count, const BpnModel *model)
+static FoldValues metrics_objects(const BpnMetrics *metrics, int count, const BpnModel *model)
 {
-    List *objects = NIL;
+    FoldValues objects = {count, palloc(count * sizeof(JsonbValue *))};
 
     for (int fold = 0; fold < count; fold++) {
         BpnJson json = {0};
 
         bpn_json_begin_array(&json, NULL);
         bpn_add_metrics(&json, NULL, &metrics[fold], model);
-        objects = lappend(objects, bpn_json_element(bpn_json_root(bpn_json_finish(&json)), 0));
+        objects.of_fold[fold] = bpn_json_element(bpn_json_root(bpn_json_finish(&json)), 0);
     }
     return objects;
 }
 
 static Jsonb *write_result(const BpnCrossResult *result, const BpnModel *model)
 {
-    List *folds = metrics_objects(result->metrics, result->folds, model);
+    FoldValues folds = metrics_objects(result->metrics, result->folds, model);
     BpnJson json = {0};
 
     bpn_json_begin_object(&json, NULL);
