@@ -1,9 +1,6 @@
 """What each effort costs: the time to train, and to predict one row with its model."""
 
-import re
-from statistics import median
-
-from database import gpu_name, print_table, sql, train
+from database import gpu_name, literal, print_table, seconds, sql, train
 from datasets import DataSet, public_sets
 
 RUNS = 3
@@ -12,11 +9,8 @@ LARGE_ROWS = 1_000_000
 
 
 def seconds_a_row(table: str) -> float:
-    """Row by row, in the session. The first run loads the model, and is not counted."""
-    query = f"SELECT count(bpn_classify('cost', t)) FROM (TABLE {table} LIMIT {PREDICTED_ROWS}) t;"
-    output = sql("SET bpn.enable_batch = off;\n\\timing on\n" + query * (RUNS + 1))
-    milliseconds = median(map(float, re.findall(r"Time: ([\d.]+) ms", output)[1:]))
-    return milliseconds / 1000 / PREDICTED_ROWS
+    query = f"SELECT count(bpn_classify('cost', t)) FROM (TABLE {table} LIMIT {PREDICTED_ROWS}) t"
+    return seconds("SET bpn.enable_batch = off", query) / PREDICTED_ROWS
 
 
 def measure(label: str, table: str, query: str, runs: int) -> list[list[str]]:
@@ -49,6 +43,12 @@ def measure_large() -> list[list[str]]:
     return rows
 
 
+def cross_validate(adult: DataSet) -> None:
+    query, options = literal(adult.query(test=False)), literal({"effort": "fast"})
+    taken = seconds("", f"SELECT bpn_cross_validate({query}, options => {options})")
+    print(f"\nFive folds of Adult, fast: {taken:.2f} s")
+
+
 def main() -> None:
     adult = public_sets().get("adult")
     rows = (measure_adult(adult) if adult else []) + (measure_large() if gpu_name() else [])
@@ -57,6 +57,8 @@ def main() -> None:
         ["Table", "Effort", "Training, s", "Of which", "Model, MB", "One row, µs"],
         rows,
     )
+    if adult:
+        cross_validate(adult)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The benchmark's server, reached through psql so that no driver is needed."""
 
 import json
+import re
+import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -45,6 +47,13 @@ def train(
             FROM bpn_models WHERE name = {literal(model)} AND active""")
     )
     return summary
+
+
+def seconds(settings: str, query: str, repeats: int = 3, between: str = "") -> float:
+    """The median of the times that a client waits, after a first run that is not counted."""
+    run = f"\\timing on\n{query};\n\\timing off\n{between};\n"
+    output = sql(f"{settings};\n" + run * (repeats + 1))
+    return statistics.median(map(float, re.findall(r"Time: ([\d.]+) ms", output)[1:])) / 1000
 
 
 def gpu_name() -> str | None:

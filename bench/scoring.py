@@ -15,7 +15,7 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from database import gpu_name, print_table, sql, train
+from database import gpu_name, print_table, seconds, sql, train
 
 ROWS = 1_000_000
 UPDATED_ROWS = 200_000
@@ -57,13 +57,6 @@ def describe(model: str) -> str:
                 FROM bpn_weights('{model}')""")
     )
     return f"{members} x {layers // members} layers, {weights:,} weights"
-
-
-def seconds(settings: str, query: str, repeats: int = REPEATS, between: str = "") -> float:
-    """The median of the times that a client waits, after a first run that is not counted."""
-    run = f"\\timing on\n{query};\n\\timing off\n{between};\n"
-    output = sql(f"{settings};\n" + run * (repeats + 1))
-    return statistics.median(map(float, re.findall(r"Time: ([\d.]+) ms", output)[1:])) / 1000
 
 
 def check_batched(settings: str, query: str, device: str) -> None:
