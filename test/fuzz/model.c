@@ -126,8 +126,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
     if (seed % 16 == 0 && bpn_read_model(data, size, &arena, &model, &error) &&
         model.predictor.encoder.input_count <= MOST_RESHAPED_INPUTS) {
         reshape(&model.predictor, seed, &arena);
-        if (bpn_write_model(&model, NULL, 0) <= most)
-            reshaped = bpn_write_model(&model, data, most);
+        if (bpn_write_model(&model, bpn_oldest_format(&model), NULL, 0) <= most)
+            reshaped = bpn_write_model(&model, bpn_oldest_format(&model), data, most);
     }
     bpn_arena_free(&arena);
     return reshaped ? reshaped : mutate(data, size, most, seed);
