@@ -9,6 +9,7 @@ endif
 
 BLAS_CFLAGS ?= $(patsubst -I%,-isystem %,$(shell pkg-config --cflags openblas 2>/dev/null))
 BLAS_LIBS ?= $(or $(shell pkg-config --libs openblas 2>/dev/null),-lopenblas)
+MODEL_LIBS = -lutf8proc -lm
 
 # A switch over an enumeration must name every value, so that the compiler finds what a new one needs.
 WARNINGS = -Wall -Wextra -Wshadow -Werror=switch -Wswitch-enum -Wno-declaration-after-statement $(if $(WERROR),-Werror)
@@ -31,7 +32,7 @@ ONNX_OBJECTS = $(call objects,$(wildcard src/onnx/*.c))
 PG_OBJECTS := $(call objects,$(sort $(shell find src/pg -name '*.c')))
 CPU_ENGINE_OBJECTS = $(call objects,$(wildcard src/engine/*.c))
 WORKER_OBJECTS = $(call objects,$(wildcard src/worker/*.c)) $(CPU_ENGINE_OBJECTS)
-WORKER_LIBS = $(BLAS_LIBS) -pthread -ldl -lm
+WORKER_LIBS = $(BLAS_LIBS) -pthread -ldl $(MODEL_LIBS)
 
 COMPILE = @mkdir -p $(@D); echo CC $@; $(CC) $(HOST_CFLAGS) $(MODULE_CFLAGS) -MMD -MP -c $< -o $@
 LINK = @echo LD $@; $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) -o $@ $(filter %.o,$^)
@@ -55,7 +56,7 @@ $(BUILD)/src/protocol/build_id.o: $(SOURCES)
 $(BUILD)/src/protocol/build_id.o: MODULE_CFLAGS = $(BUILD_ID_FLAG)
 
 $(BUILD)/bpn.so: $(PG_OBJECTS) $(ONNX_OBJECTS) $(SHARED_OBJECTS)
-	$(LINK) -shared -Wl,-Bsymbolic -ldl -lm
+	$(LINK) -shared -Wl,-Bsymbolic -ldl $(MODEL_LIBS)
 
 $(BUILD)/bpn_worker: $(WORKER_OBJECTS) $(SHARED_OBJECTS)
 	$(LINK) $(WORKER_LIBS)

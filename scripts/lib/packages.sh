@@ -45,6 +45,7 @@ need_build_tools() {
     command -v cc >/dev/null && command -v make >/dev/null || missing+=(build-essential)
     command -v pkg-config >/dev/null || missing+=(pkg-config)
     pkg-config --exists openblas 2>/dev/null || missing+=(libopenblas-dev)
+    pkg-config --exists libutf8proc 2>/dev/null || missing+=(libutf8proc-dev)
     perl -MIPC::Run -MTest::More -MJSON::PP -e 1 2>/dev/null || missing+=(perl libipc-run-perl)
     install_packages "${missing[@]}"
 
