@@ -54,6 +54,8 @@ for my $folder (@folders)
 			FROM $schema.cases, jsonb_each_text(c->'probabilities')}),
 		't', "$schema: classes and probabilities");
 }
+is(query($node, "SELECT DISTINCT bpn_classify('format_2.threshold', typed), bpn_probability('format_2.threshold', 'true', typed) < 0.5 FROM format_2.cases"),
+	'true|t', 'format_2: a stored threshold still decides');
 
 # People have indexes on predictions, so every bit counts. Release 0.1.0 computed bits.tsv row by row,
 # for JSON rows that take each column from another of the cases.
