@@ -50,13 +50,19 @@ static void bin_numbers(BpnSketch *sketch, const double *sample, int32_t count)
 
     int32_t size = BPN_MAX(others / NUMBER_BINS, LEAST_BIN_ROWS);
 
-    for (int32_t i = 0, start = 0, length; i < count && sketch->edge_count < BPN_MOST_EDGES;
+    /* Its neighbours may be too rare for the sample, as the other value of a flag can be. */
+    if (count > 0 && run_length(sample, count, 0) >= common && sketch->low < sample[0])
+        add_edge(sketch, nextafter(sample[0], -INFINITY), 0);
+    for (int32_t i = 0, start = 0, length; i < count && sketch->edge_count < BPN_MOST_EDGES - 1;
          i += length) {
         length = run_length(sample, count, i);
-        if (length >= common || (i - start >= size && count - i >= size / 2)) {
-            if (i > start)
-                add_edge(sketch, sample[i - 1], i - start);
+        if (i > start && (length >= common || (i - start >= size && count - i >= size / 2))) {
+            add_edge(sketch, sample[i - 1], i - start);
             start = i;
+        }
+        if (length >= common && sample[i] < sketch->high) {
+            add_edge(sketch, sample[i], length);
+            start = i + length;
         }
     }
 }

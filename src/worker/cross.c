@@ -80,8 +80,10 @@ static bool judge_fold(const Cross *cross, int fold, BpnTraining *training)
 {
     BpnRows judged;
 
-    if (!split_rows(cross, fold, &training->rows.table, &judged) || !train_fold(cross, training))
+    if (!split_rows(cross, fold, &training->rows.table, &judged))
         return false;
+    if (!train_fold(cross, training))
+        return bpn_blame_part(&training->rows.table, "that one of the folds learns from");
 
     BpnTrainingRows rows = {.table = training->rows.table,
                             .validation = &judged,

@@ -12,7 +12,7 @@
 
 #include <float.h>
 
-#include "worker/spread.h"
+#include "worker/row_weights.h"
 
 #define OUTER_KNOTS 2 /* beyond the data; see bpn_extend_trends */
 #define SLOTS_PER_TIME 8
@@ -374,13 +374,17 @@ static bool fit_target_scales(const BpnRows *rows, const BpnSurvey *survey,
     /* A bounded output could not reach standardised targets. */
     bool scaled =
         options->encoding != BPN_ENCODING_NONE && options->output_activation == BPN_LINEAR;
+    bool weighs = scaled && options->encoding == BPN_ENCODING_AUTO && rows->table->weighted;
+    BpnSpread *weighted = BPN_JOB_NEW(rows->job, BpnSpread, rows->target_values);
 
     head->center = BPN_JOB_NEW(rows->job, double, rows->target_values);
     head->scale = BPN_JOB_NEW(rows->job, double, rows->target_values);
-    if (!head->center || !head->scale)
+    if (!weighted || !head->center || !head->scale ||
+        (weighs && !bpn_weigh_targets(rows, survey, weighted)))
         return false;
     for (int32_t t = 0; t < rows->target_values; t++) {
-        BpnSpread spread = {targets[t].mean, targets[t].deviation};
+        BpnSpread spread =
+            weighs ? weighted[t] : (BpnSpread){targets[t].mean, targets[t].deviation};
 
         /* Huber's threshold is of no use in units that the outliers have set. */
         if (options->encoding == BPN_ENCODING_AUTO && options->loss == BPN_HUBER)

@@ -6,7 +6,8 @@
  *
  * If the latest rows follow other rules, every epoch makes them worse, and the best one leaves a
  * network that has learned nothing. So a very early best is not taken on trust: each member of an
- * ensemble then holds out random rows of its own, as it does without a time.
+ * ensemble then holds out random rows of its own, as it does without a time. A single network,
+ * which is to learn from every row, trains as if its best had come a little later.
  */
 #include "worker/periods.h"
 
@@ -138,7 +139,7 @@ static int32_t final_epochs(const BpnTraining *rehearsal)
 {
     const BpnOptions *options = &rehearsal->result.options;
     double planned = (double)options->epochs;
-    double epochs = best_epoch(rehearsal);
+    double epochs = fmax(best_epoch(rehearsal), VERY_EARLY * planned);
 
     if (options->schedule == BPN_COSINE && epochs > 0)
         epochs += planned * bpn_sin(M_PI * epochs / planned) / M_PI;
@@ -163,7 +164,8 @@ static bool rehearse(BpnTraining *rehearsal, const BpnRows *rows, double share)
     rehearsal->rows.validation = &rehearsal->validation_rows;
     return bpn_split_by_time(rows, latest, asked, &rehearsal->rows.table,
                              rehearsal->rows.validation) &&
-           bpn_train_model(rehearsal);
+           (bpn_train_model(rehearsal) ||
+            bpn_blame_part(&rehearsal->rows.table, "before the latest by option \"time_column\""));
 }
 
 /* The weights are the second training's, and the record of how well it went is the rehearsal's. */

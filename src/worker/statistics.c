@@ -1,6 +1,8 @@
 /* Chooses the columns that get target statistics, and gives them their slots in the encoder. */
 #include "worker/statistics.h"
 
+#include <string.h>
+
 #include "worker/spread.h"
 
 #define FEWEST_VALUES 17 /* fewer are learned as well by one-hot inputs and bins */
@@ -151,13 +153,40 @@ bool bpn_add_statistics(const BpnRows *rows, const BpnSurvey *survey, const BpnH
 }
 
 /* From a column's last slot, which has the logarithm of each value's rows. */
+static double rows_of_entry(const BpnSlot *slot, int32_t entry)
+{
+    return expm1(slot->entries[entry] / slot->factor + slot->center);
+}
+
 static double counted_rows(const BpnSlot *slot)
 {
     double rows = 0;
 
     for (int32_t key = 0; key < slot->key_count; key++)
-        rows += expm1(slot->entries[key] / slot->factor + slot->center);
+        rows += rows_of_entry(slot, key);
     return rows;
+}
+
+/*
+ * A value that the new rows lack, or have much less often, keeps what was known of it. Means are
+ * measured from what is usual, so its own moves by as much as the others have on average.
+ */
+static void keep_earlier_entries(const BpnStatistics *statistics, const BpnCountedColumn *column,
+                                 const BpnSlot *earlier)
+{
+    for (int32_t s = 0; s <= statistics->means; s++) {
+        float *entries = column->slots[s].entries;
+        double moved = 0;
+
+        for (int32_t key = 0; s < statistics->means && key < column->key_count; key++)
+            moved +=
+                bpn_entry_rows(statistics, column, key) * (entries[key] - earlier[s].entries[key]);
+        moved /= column->part_weights[statistics->parts];
+        for (int32_t key = 0; key < column->key_count; key++)
+            if (2 * bpn_entry_rows(statistics, column, key) <
+                rows_of_entry(&earlier[statistics->means], key))
+                entries[key] = (float)(earlier[s].entries[key] + moved);
+    }
 }
 
 static bool holds_statistics(const BpnSlot *slots, int32_t count)
@@ -173,9 +202,11 @@ bool bpn_recount_statistics(const BpnRows *rows, const BpnSurvey *survey, const 
                             BpnStatistics *statistics)
 {
     BpnJob *job = rows->job;
+    BpnSlot *earlier = BPN_JOB_NEW(job, BpnSlot, encoder->slot_count);
 
-    if (!bpn_start_statistics(rows, head, holdout, statistics))
+    if (!earlier || !bpn_start_statistics(rows, head, holdout, statistics))
         return false;
+    memcpy(earlier, encoder->slots, encoder->slot_count * sizeof *earlier);
     for (int32_t s = 0;
          s + statistics->means < encoder->slot_count && statistics->means <= BPN_MOST_MEANS &&
          statistics->column_count < BPN_MOST_COUNTED_COLUMNS;
@@ -206,5 +237,10 @@ bool bpn_recount_statistics(const BpnRows *rows, const BpnSurvey *survey, const 
             column->factors[m] = column->slots[m].factor;
         column->count_center = column->slots[statistics->means].center;
     }
-    return finish(statistics, encoder, job);
+    if (!finish(statistics, encoder, job))
+        return false;
+    for (const BpnCountedColumn *column = statistics->columns;
+         column < statistics->columns + statistics->column_count; column++)
+        keep_earlier_entries(statistics, column, earlier + (column->slots - encoder->slots));
+    return true;
 }

@@ -339,6 +339,18 @@ static bool measure(BpnTraining *training)
                                                       request->positive_class, result));
 }
 
+bool bpn_blame_part(const BpnRows *part, const char *which)
+{
+    BpnError *error = &part->job->error;
+    size_t length = strlen(error->message);
+
+    if (error->code == BPN_ERR_DATA || error->code == BPN_ERR_OPTION)
+        snprintf(error->message + length, sizeof error->message - length,
+                 " (among the %lld row%s %s)", (long long)part->table->rows,
+                 part->table->rows == 1 ? "" : "s", which);
+    return false;
+}
+
 bool bpn_train_model(BpnTraining *training)
 {
     BpnJob *job = training->job;

@@ -2,6 +2,7 @@
 #include "worker/cross.h"
 #include "worker/drift.h"
 #include "worker/periods.h"
+#include "worker/row_weights.h"
 #include "worker/serve.h"
 #include "worker/signs.h"
 #include "worker/train.h"
@@ -22,6 +23,8 @@ static bool start(BpnTraining *training)
     job->deadline = training->deadline;
     training->rows.validation = request->validation ? &training->validation_rows : NULL;
     return bpn_open_rows(job, &request->table, 0, &training->rows.table) &&
+           (asked->encoding != BPN_ENCODING_AUTO || asked->preset == BPN_PRESET_CLASSIC ||
+            bpn_drop_weightless_rows(&training->rows.table)) &&
            (!request->validation ||
             bpn_open_rows(job, request->validation, 1, training->rows.validation));
 }

@@ -400,6 +400,12 @@ bool bpn_fit_column(const BpnStatistics *statistics, BpnCountedColumn *column, B
     return true;
 }
 
+double bpn_entry_rows(const BpnStatistics *statistics, const BpnCountedColumn *column,
+                      int32_t entry)
+{
+    return sums_of(statistics, column, entry, statistics->parts)[WEIGHT];
+}
+
 bool bpn_fill_slots(const BpnStatistics *statistics, const BpnCountedColumn *column, BpnJob *job)
 {
     for (int32_t s = 0; s <= statistics->means; s++) {

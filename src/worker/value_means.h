@@ -49,6 +49,10 @@ bool bpn_count_columns(const BpnRows *rows, const BpnSurvey *survey, const BpnHe
 bool bpn_fit_column(const BpnStatistics *statistics, BpnCountedColumn *column, BpnJob *job,
                     bool *telling);
 
+/* How many rows have the entry's value, by their weights. The column has been fitted. */
+double bpn_entry_rows(const BpnStatistics *statistics, const BpnCountedColumn *column,
+                      int32_t entry);
+
 /* Gives the column's slots their entries, from all the rows. */
 bool bpn_fill_slots(const BpnStatistics *statistics, const BpnCountedColumn *column, BpnJob *job);
 

@@ -76,6 +76,22 @@ static void draw_layer(const BpnPredictor *predictor, int l, BpnPreset preset, u
                      classic && i >= weights ? 0 : bound * (2 * bpn_uniform(key, (uint64_t)i) - 1));
 }
 
+/*
+ * Answers are corrected for the class weights. So that other weights leave them as they were, the
+ * network must find each class likelier by as much as its weight has grown.
+ */
+static void follow_class_weights(const BpnTrainRequest *request, const BpnPredictor *predictor,
+                                 void *parameters)
+{
+    const BpnHead *head = &request->warm_start->head;
+    int64_t biases = bpn_parameter_count(&predictor->network) - head->outputs;
+
+    for (int32_t c = 0; c < head->outputs; c++)
+        bpn_set_real(parameters, predictor->fp64, biases + c,
+                     bpn_get_real(parameters, predictor->fp64, biases + c) +
+                         bpn_log(request->class_weights[c] / head->class_weights[c]));
+}
+
 void bpn_start_weights(const BpnTrainRequest *request, const BpnPredictor *predictor,
                        BpnPreset preset, int member, uint64_t seed, void *parameters)
 {
@@ -87,6 +103,8 @@ void bpn_start_weights(const BpnTrainRequest *request, const BpnPredictor *predi
 
         for (int64_t i = 0, count = bpn_parameter_count(network); i < count; i++)
             bpn_set_real(parameters, predictor->fp64, i, bpn_get_real(from, warm->fp64, i));
+        if (bpn_has_classes(&warm->head) && warm->head.link == BPN_SOFTMAX)
+            follow_class_weights(request, predictor, parameters);
     } else if (request->initial_layer_count > 0) {
         int64_t at = 0;
 

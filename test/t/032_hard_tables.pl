@@ -38,6 +38,20 @@ for my $effort (qw(fast thorough))
 my (undef, $warm) = train('SELECT code, y FROM codes WHERE i <= 8000', 'SELECT * FROM codes WHERE i > 8000', warm_start => 'm', epochs => 3);
 cmp_ok($warm->{r2}, '>', 0.48, 'a warm start counts the codes again, and gains from more rows');
 
+train('SELECT code, y FROM codes WHERE i <= 8000', 'TABLE codes', %small);
+(undef, $warm) = train('SELECT code, y FROM codes WHERE i <= 12000 AND code % 2 = 0', 'SELECT * FROM codes WHERE i > 12000 AND code % 2 = 1',
+	warm_start => 'm', epochs => 3);
+cmp_ok($warm->{r2}, '>', 0.42, '  but does not forget the codes that its rows lack');
+
+for my $weight (0, 1e-12)
+{
+	my (undef, $known) = train("SELECT code, CASE WHEN i % 5 = 0 THEN $weight ELSE 1 END AS w,
+			CASE WHEN i % 5 = 0 THEN -9999 ELSE sin(code / 100.0) END AS y FROM codes WHERE i <= 2000",
+		'SELECT code, sin(code / 100.0) AS y FROM codes', %small, weight_column => 'w');
+
+	cmp_ok($known->{r2}, '>', 0.97, "placeholder targets of weight $weight do no harm");
+}
+
 my $columns = join ', ', map { "gauss() AS x$_" } 1 .. 100;
 
 query($node, qq{

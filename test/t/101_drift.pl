@@ -57,6 +57,10 @@ for my $case (
 	like(flagged('m', later(@$case[ 0, 1 ])), qr/^$case->[2]$/, $case->[3]);
 }
 
+query($node, qq{SELECT bpn_train('flags', 'SELECT amount, g = 9 AS seldom, g <> 9 AS mostly, y FROM t', options => '{$small}')});
+like(flagged('flags', "'SELECT amount, true AS seldom, false AS mostly FROM t'"), qr/^seldom mostly/, 'a flag that was set in one row, now in all');
+is(flagged('flags', "'SELECT amount, g < 4 AS seldom, g > 3 AS mostly FROM t'"), '', '  but not in three');
+
 my $changed = later(amount => 'CASE g % 10 WHEN 0 THEN NULL WHEN 1 THEN -1 WHEN 2 THEN 101 ELSE 50 END', plan => "CASE WHEN g % 4 = 0 THEN 'New' ELSE plan END");
 is(query($node, "SELECT missing, unseen, out_of_range FROM bpn_drift('m', $changed) WHERE feature IN ('amount', 'plan')"),
 	"0.1|0|0.2\n0|0.25|0", 'the shares are exact');

@@ -74,6 +74,19 @@ for my $case (
 	is(messages($node, training('changes', $case->[0])), $case->[1] && qq{WARNING:  the new version of model "changes" $case->[1]}, $case->[2]);
 }
 
+query($node, training('eager', 'a, b, left_us', threshold => 0.25));
+is(messages($node, training('eager', 'a, b, left_us')),
+	'WARNING:  the new version of model "eager" has no threshold, but the active one had 0.25', 'a threshold is not lost in silence');
+
+my $again = 'SELECT bpn_train($$warm$$, $$SELECT a, b, left_us FROM t$$, activate => false, options => %s)';
+
+like(messages($node, sprintf $again, literal({ warm_start => 'eager', epochs => 1 })), qr/^NOTICE:  the validation figures are too good if/,
+	'a warm start says that its held-out rows may have been learned');
+is(messages($node, sprintf $again, literal({ warm_start => 'eager', epochs => 1, validation_query => 'TABLE t' })), '', '  unless you give others');
+query($node, sprintf $again, literal({ warm_start => 'eager', epochs => 0, class_weight => { true => 20 } }));
+cmp_ok(query($node, "SELECT max(abs(bpn_probability('warm\@3', 'true', t) - bpn_probability('eager', 'true', t))) FROM t"), '<', 0.02,
+	'other class weights leave the probabilities about where a warm start found them');
+
 my $leak = 'NOTICE:  a column alone gives the target away:';
 my $number = 'NOTICE:  a serial or primary key column is used as a feature: "g" (it looks like a row number)';
 my $count = 0;

@@ -122,6 +122,16 @@ my $odd_end = 'SELECT id, a, b, a * b * CASE WHEN id > 3500 THEN -1 ELSE 1 END A
 
 train($odd_end, time_column => 'id', ignore => ['id'], epochs => 40);
 cmp_ok(stored('final_epochs'), '>', 10, 'latest rows with other rules do not cut the second training short');
+train($odd_end, time_column => 'id', ignore => ['id'], epochs => 40, ensemble => 1);
+is(stored('final_epochs'), 8, '  and a single network gets a fifth of its epochs');
+
+$summary = train('SELECT id, a, (id <= 800)::int AS w, a * 2 AS y FROM people WHERE id <= 1000', time_column => 'id', weight_column => 'w');
+is($summary->{validation}{rows}, 100, 'the latest rows are the latest that have a weight');
+like(sql_error($node, q{SELECT bpn_train('m', 'SELECT id, id > 950 AS late, a FROM people WHERE id <= 1000',
+		options => '{"time_column": "id", "ignore": ["id"]}')}),
+	qr/anything to learn from \(among the 875 rows before the latest by option "time_column"\)/, 'an error about the earlier rows says so');
+like(sql_error($node, q{SELECT bpn_cross_validate('SELECT a, b FROM people WHERE id <= 2', folds => 2)}),
+	qr/\(among the 1 row that one of the folds learns from\)/, '  and so does one about the rows of a fold');
 
 for my $option ({ time_column => 'day' }, { group_column => 'day' })
 {

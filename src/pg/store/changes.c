@@ -45,6 +45,7 @@ void bpn_warn_of_changes(const char *name, JsonbValue *active, JsonbValue *added
     List *tasks[] = {strings_of(active, "task"), strings_of(added, "task")};
     List *targets[] = {strings_of(active, "targets"), strings_of(added, "targets")};
     List *features[] = {strings_of(active, "features"), strings_of(added, "features")};
+    List *threshold = strings_of(active, "threshold");
 
     if (!tasks[0] || !tasks[1] || !targets[0] || !targets[1])
         return;
@@ -65,4 +66,10 @@ void bpn_warn_of_changes(const char *name, JsonbValue *active, JsonbValue *added
                       join(features[0], "\"")),
             errhint(
                 "Calls that pass values in order must change. Those that pass a row need not."));
+    if (threshold && !strings_of(added, "threshold") && equal(targets[0], targets[1]))
+        ereport(
+            WARNING,
+            errmsg("the new version of model \"%s\" has no threshold, but the active one had %s",
+                   name, join(threshold, "")),
+            errhint("To go on flagging rows from there, train with the option \"threshold\"."));
 }

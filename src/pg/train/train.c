@@ -54,6 +54,11 @@ static void advise(BpnTrainCall *training, BpnTask task)
         bpn_advise_on_columns(training->scan, &training->model, training->result.signs);
     if (!training->warm_start && task == BPN_TASK_DEFAULT)
         bpn_advise_on_task(training->scan, &training->result);
+    if (training->warm_start && training->result.validation && !training->validation)
+        ereport(NOTICE,
+                errmsg("the validation figures are too good if the model of \"warm_start\" has "
+                       "already learned from these rows"),
+                errhint("Give rows that it has never seen in the option \"validation_query\"."));
     bpn_advise_on_labels(training->scan);
     bpn_advise_on_result(&training->result);
 }
