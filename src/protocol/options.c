@@ -1,6 +1,8 @@
 /* The table of options, and their fields as numbers for the code that goes through it. */
 #include "protocol/options.h"
 
+#include "model/elementary.h"
+
 #define AUTO NAN
 #define TUNABLE (BPN_SEARCHABLE | BPN_SIDE_BY_SIDE)
 #define LARGEST_EXACT 9007199254740992.0
@@ -206,6 +208,11 @@ void bpn_code_options(BpnCodec *codec, void *structure)
         if (bpn_code_require(codec, isnan(value) ? isnan(info->presets[BPN_PRESET_DEFAULT])
                                                  : bpn_option_allows(info, value)))
             bpn_set_option(options, o, value);
+
+        /* A value has one spelling, so NaN has no payload and an integer's 0 no sign. */
+        double kept = bpn_get_option(options, o);
+
+        bpn_code_require(codec, bpn_bits_of(kept) == bpn_bits_of(value));
     }
     for (int l = 0; !codec->failed && l < options->hidden; l++) {
         BpnHiddenLayer *layer = &options->layers[l];
