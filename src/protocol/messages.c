@@ -129,6 +129,7 @@ static void code_field(BpnCodec *codec, void *structure)
     field->length = bpn_code_int(codec, field->length, !array, array ? BPN_MAX_WIDTH : 1);
     field->offset = bpn_code_int(codec, field->offset, 0, INT32_MAX);
     field->label_count = bpn_code_int(codec, field->label_count, 0, BPN_MAX_WIDTH);
+    field->joins_previous = bpn_code_bool(codec, field->joins_previous);
     if (bpn_code_bool(codec, field->keys != NULL))
         field->keys = bpn_code_reals(codec, field->keys, field->label_count, sizeof(double));
 }

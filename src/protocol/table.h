@@ -28,7 +28,8 @@ typedef struct BpnField {
     int32_t length; /* in cells */
     int32_t offset; /* in bytes, from the start of the row */
     int32_t label_count;
-    double *keys; /* the cell of each label; if NULL, a cell is its label's number */
+    double *keys;        /* the cell of each label; if NULL, a cell is its label's number */
+    bool joins_previous; /* the two are parts of one column, and have one importance */
 } BpnField;
 
 typedef struct BpnTable {

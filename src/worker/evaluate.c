@@ -182,6 +182,7 @@ static bool find_importances(Evaluation *evaluation)
     const BpnEncoder *encoder = &evaluation->request.predictor.encoder;
     double *importances = BPN_JOB_NEW(evaluation->job, double, table->feature_count);
     int32_t end_value = 0;
+    int32_t joined_end = 0;
     int32_t slot = 0;
     double plain_loss;
     Sample sample;
@@ -194,7 +195,11 @@ static bool find_importances(Evaluation *evaluation)
         double loss = plain_loss;
 
         end_value += table->fields[f].length;
-        while (slot < encoder->slot_count && encoder->slots[slot].value < end_value)
+        /* It takes the next field's slots too, which leaves that one none. */
+        if (f + 1 < table->feature_count && table->fields[f + 1].joins_previous)
+            joined_end = end_value + table->fields[f + 1].length;
+        while (slot < encoder->slot_count &&
+               encoder->slots[slot].value < BPN_MAX(end_value, joined_end))
             slot++;
         if (slot > first && !loss_with_shuffled(evaluation, &sample, first, slot - first, &loss))
             return false;
