@@ -51,3 +51,28 @@ void bpn_code_column(BpnCodec *codec, void *structure)
     bpn_code_require(codec,
                      array || column->categorical || bpn_type_traits[column->type].read_as_number);
 }
+
+static bool reading_suits_type(const BpnColumn *column)
+{
+    switch (column->reading) {
+    case BPN_READ_EXACTLY:
+        return !column->in_json || bpn_holds_array(column);
+    case BPN_READ_PARSED:
+        return !column->categorical && (bpn_type_is(column->type, BPN_FAMILY_NUMBER) ||
+                                        bpn_type_is(column->type, BPN_FAMILY_INSTANT));
+    case BPN_READ_LOOSELY:
+    case BPN_READ_WORDS:
+        break;
+    }
+    return column->categorical && bpn_type_is(column->type, BPN_FAMILY_TEXT);
+}
+
+void bpn_code_reading(BpnCodec *codec, BpnColumn *column)
+{
+    column->reading = bpn_code_int(codec, column->reading, 0, BPN_READINGS - 1);
+    column->optional = bpn_code_bool(codec, column->optional);
+    column->in_json = bpn_code_bool(codec, column->in_json);
+    column->depth = bpn_code_int(codec, column->depth, 0, column->in_json ? BPN_MAX_DEPTH : 0);
+    column->keys = bpn_code_array(codec, column->keys, column->depth, sizeof(char *), code_label);
+    bpn_code_require(codec, reading_suits_type(column));
+}

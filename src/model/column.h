@@ -5,6 +5,7 @@
 #include "model/codec.h"
 
 #define BPN_MAX_COLUMNS 1664 /* PostgreSQL's limit for a select list */
+#define BPN_MAX_DEPTH 16     /* of a path in a JSON document */
 
 /* A column's type, as far as reading it and spelling its labels goes. Stored: append only. */
 typedef enum BpnType {
@@ -54,6 +55,19 @@ static inline bool bpn_type_is(BpnType type, BpnTypeFamily family)
     return bpn_type_traits[type].family == family;
 }
 
+/* How a value as it is given becomes the column's. Stored: append only. */
+typedef enum BpnReading {
+    BPN_READ_EXACTLY,
+    BPN_READ_LOOSELY, /* text with no label takes the one that differs only in how it is written */
+    BPN_READ_PARSED,  /* text is read as the column's type, and is missing if it is none */
+    BPN_READ_WORDS    /* loosely, the text that the parsed feature before this one cannot read */
+} BpnReading;
+#define BPN_READINGS (BPN_READ_WORDS + 1)
+
+/*
+ * A feature or a target. One column of a query, its *source*, can give several features, which are
+ * adjacent and all have its name: a number and the words among it, or the paths of a document.
+ */
 typedef struct BpnColumn {
     char *name;
     BpnType type;
@@ -62,9 +76,17 @@ typedef struct BpnColumn {
     int32_t label_count;
     char **labels;
 
+    BpnReading reading;
+    bool optional; /* a row or an object may lack it, and then it is missing */
+    bool in_json;  /* its source is a document, in which it lies at `depth` keys */
+    int32_t depth;
+    char **keys;
+
     /* Derived by bpn_place_columns. */
     int32_t first_value;
-    bool used; /* false if it was left out */
+    bool used;           /* false if it was left out */
+    int32_t source;      /* its place among features that are passed in order */
+    BpnType parsed_type; /* for words, that of the feature before */
 } BpnColumn;
 
 static inline bool bpn_holds_array(const BpnColumn *column)
@@ -72,6 +94,21 @@ static inline bool bpn_holds_array(const BpnColumn *column)
     return column->type == BPN_TYPE_ARRAY && !column->categorical;
 }
 
+/* Words are shown, shuffled and explained as one with the feature before them. */
+static inline bool bpn_holds_words(const BpnColumn *column)
+{
+    return column->reading == BPN_READ_WORDS;
+}
+
+/* Whether one array may stand for it and all its like, when features are passed in order. */
+static inline bool bpn_is_given_as_numbers(const BpnColumn *column)
+{
+    return (bpn_type_is(column->type, BPN_FAMILY_NUMBER) || bpn_holds_array(column)) &&
+           column->reading == BPN_READ_EXACTLY && !column->in_json;
+}
+
 BpnDescribe bpn_code_column;
+/* What format 1 lacks of a column. */
+void bpn_code_reading(BpnCodec *codec, BpnColumn *column);
 
 #endif

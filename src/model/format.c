@@ -95,6 +95,7 @@ static const Section sections[] = {
     {"wght", true, code_weights, NULL},
     {"hist", false, code_history, NULL},
     {"summ", false, code_summary, NULL},
+    {"read", true, bpn_code_readings, bpn_has_readings},
     {"cash", true, code_money, has_unusual_money},
     {"thrs", true, code_threshold, has_threshold},
 };

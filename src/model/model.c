@@ -1,6 +1,8 @@
 /* Checks that a model's columns fit its predictor, and codes its history. */
 #include "model/model.h"
 
+#include <string.h>
+
 #define EPOCH_BYTES 32
 
 /* Returns the number of values in all the columns. */
@@ -14,6 +16,27 @@ static int64_t place(BpnColumn *columns, int32_t count)
         values += columns[c].length;
     }
     return values;
+}
+
+static bool find_sources(BpnModel *model)
+{
+    model->source_count = 0;
+    for (int32_t f = 0; f < model->feature_count; f++) {
+        BpnColumn *column = &model->features[f];
+        const BpnColumn *before = f > 0 ? column - 1 : NULL;
+        bool continues = before && (column->in_json || bpn_holds_words(column)) &&
+                         before->in_json == column->in_json &&
+                         strcmp(before->name, column->name) == 0;
+
+        if (bpn_holds_words(column)) {
+            if (!continues || before->reading != BPN_READ_PARSED)
+                return false;
+            column->parsed_type = before->type;
+        }
+        model->source_count += !continues;
+        column->source = model->source_count - 1;
+    }
+    return true;
 }
 
 /* Also marks the features that a slot reads. */
@@ -70,7 +93,35 @@ static bool targets_fit_head(BpnModel *model)
 bool bpn_place_columns(BpnModel *model)
 {
     return place(model->features, model->feature_count) == model->predictor.encoder.value_count &&
-           slots_fit_columns(model) && typical_row_is_raw(model) && targets_fit_head(model);
+           find_sources(model) && slots_fit_columns(model) && typical_row_is_raw(model) &&
+           targets_fit_head(model);
+}
+
+static bool any_has_reading(const BpnColumn *columns, int32_t count)
+{
+    for (const BpnColumn *column = columns; column < columns + count; column++)
+        if (column->reading != BPN_READ_EXACTLY || column->optional || column->in_json)
+            return true;
+    return false;
+}
+
+bool bpn_has_readings(const BpnModel *model)
+{
+    return any_has_reading(model->features, model->feature_count) ||
+           any_has_reading(model->targets, model->target_count);
+}
+
+void bpn_code_readings(BpnCodec *codec, BpnModel *model)
+{
+    for (int32_t f = 0; f < model->feature_count; f++)
+        bpn_code_reading(codec, &model->features[f]);
+    for (int32_t t = 0; t < model->target_count; t++) {
+        BpnColumn *target = &model->targets[t];
+
+        bpn_code_reading(codec, target);
+        bpn_code_require(codec, !target->in_json && !target->optional &&
+                                    (target->reading == BPN_READ_EXACTLY || !target->categorical));
+    }
 }
 
 static void code_epoch(BpnCodec *codec, void *structure)

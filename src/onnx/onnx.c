@@ -100,6 +100,50 @@ static BpnTensor code_strings(Export *out, BpnTensor x, char *const *labels, int
                                bpn_onnx_positions(&out->graph, x, out->keys, keys)));
 }
 
+/* The one word that a column of numbers as text has for NULL, such as NA, or else NULL. */
+static const char *placeholder_of(const BpnModel *model, int32_t feature)
+{
+    const BpnColumn *words = &model->features[bpn_next_feature(model, feature) - 1];
+
+    return words->label_count > 0 ? words->labels[0] : NULL;
+}
+
+static BpnTensor integer(Export *out, int32_t value)
+{
+    return bpn_onnx_scalar(&out->graph, BPN_ONNX_INT64, value);
+}
+
+static BpnTensor parse_numbers(Export *out, BpnTensor x)
+{
+    const char *placeholder = placeholder_of(out->graph.model, x);
+    int32_t keys = 0;
+
+    for (int n = 0; n < NULL_SPELLINGS; n++)
+        if (!placeholder || strcmp(placeholder, null_spellings[n]) != 0)
+            out->keys[keys++] = null_spellings[n];
+    if (placeholder)
+        out->keys[keys++] = placeholder;
+
+    BpnTensor is_number =
+        NODE("Equal", bpn_onnx_positions(&out->graph, x, out->keys, keys), integer(out, keys));
+    BpnTensor missing = bpn_onnx_strings(&out->graph, (char *[]){"NaN"}, 1);
+
+    return as_column(out, cast(out, NODE("Where", is_number, x, missing), BPN_ONNX_DOUBLE));
+}
+
+const BpnColumn *bpn_feature_beyond_onnx(const BpnModel *model)
+{
+    for (const BpnColumn *column = model->features; column < model->features + model->feature_count;
+         column++) {
+        bool date =
+            column->reading == BPN_READ_PARSED && bpn_type_is(column->type, BPN_FAMILY_INSTANT);
+
+        if (column->used && (column->in_json || date || bpn_holds_words(column)))
+            return column;
+    }
+    return NULL;
+}
+
 static BpnTensor code_numbers(Export *out, BpnTensor x, const BpnColumn *column,
                               const double *labels)
 {
@@ -142,10 +186,13 @@ static BpnTensor read_features(Export *out, const BpnOnnxLabels *labels, int32_t
     for (BpnTensor f = 0; f < model->feature_count; f++) {
         const BpnColumn *column = &model->features[f];
         bool array = bpn_holds_array(column);
-        bool strings = column->categorical && !labels[f].numbers;
+        bool parsed = column->reading == BPN_READ_PARSED;
+        bool strings = parsed || (column->categorical && !labels[f].numbers);
         BpnOnnxType type = strings ? BPN_ONNX_STRING : BPN_ONNX_DOUBLE;
         char meaning[64];
 
+        if (!column->used && !bpn_starts_source(model, f))
+            continue;
         bpn_onnx_input(&out->graph, f, type, array ? column->length : 0,
                        meaning_of(column, strings, meaning, sizeof meaning));
         if (!column->used) {
@@ -155,7 +202,8 @@ static BpnTensor read_features(Export *out, const BpnOnnxLabels *labels, int32_t
         starts[f] = width;
         width += column->length;
         out->tensors[used++] =
-            strings               ? code_strings(out, f, labels[f].strings, column->label_count)
+            parsed                ? parse_numbers(out, f)
+            : strings             ? code_strings(out, f, labels[f].strings, column->label_count)
             : column->categorical ? code_numbers(out, f, column, labels[f].numbers)
             : array               ? f
                                   : as_column(out, f);
@@ -186,11 +234,6 @@ static BpnTensor cycle_part(Export *out, BpnTensor z, int32_t count)
 
     part = NODE("Sub", part, NODE("Mul", NODE("Floor", NODE("Div", part, parts)), parts));
     return NODE("Where", is_present(out, z), part, number(out, -1));
-}
-
-static BpnTensor integer(Export *out, int32_t value)
-{
-    return bpn_onnx_scalar(&out->graph, BPN_ONNX_INT64, value);
 }
 
 /* As bpn_find_entry. The operators that map keys do not take doubles. */

@@ -10,6 +10,9 @@ typedef struct BpnOnnxLabels {
     double *numbers;
 } BpnOnnxLabels;
 
+/* The first feature that a file cannot read as bpn does, or NULL. */
+const BpnColumn *bpn_feature_beyond_onnx(const BpnModel *model);
+
 /*
  * Returns the file's size, or 0 if memory runs out. Unless `bytes` is NULL, writes it. `labels` has
  * an entry for each feature.

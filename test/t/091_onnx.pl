@@ -78,6 +78,8 @@ my $coded = q{SELECT nullif(g % 40, 3) * 2 AS number, 'k' || nullif(g % 31, 5) A
 add_case("statistics, $_", "$coded FROM everything", "$coded FROM everything WHERE g < 200 UNION ALL VALUES (7, 'new', 0), (-1, 'k1', 0), (999, NULL, 0)",
 	{ effort => $_, hidden => [32] })
   for qw(fast thorough);
+my $written = q{SELECT x::text, coalesce(skewed::text, 'NA') AS skewed, code::text, y FROM everything};
+add_case('numbers as text', $written, "$written LIMIT 200", {}, inputs => [qw(x skewed code)]);
 my $awkward = q{SELECT x AS t3, skewed AS bpn_outputs, CASE colour WHEN 'red' THEN '' ELSE colour END AS "a b", y FROM everything};
 add_case('awkward names and an empty label', $awkward, "$awkward LIMIT 200", {}, null => '\N', outputs => ['bpn_outputs_1']);
 

@@ -46,7 +46,7 @@ for my $case (
 	[ amount => 'amount * 100', 'amount prediction', 'a smaller unit' ],
 	[ amount => 'amount / 100', 'amount prediction', 'a larger unit, which stays in range' ],
 	[ rare => 'rare / 100', 'rare', 'the unit of an amount that is mostly 0' ],
-	[ plan => 'lower(plan)', 'plan( prediction)?', 'categories in another case' ],
+	[ plan => 'reverse(plan)', 'plan( prediction)?', 'categories with other names' ],
 	[ plan => "CASE WHEN g % 20 = 0 THEN 'New' ELSE plan END", 'plan', 'a new category in a few rows' ],
 	[ plan => "CASE WHEN g % 2 = 0 THEN 'Team' ELSE plan END", 'plan( prediction)?', 'another mix of the same categories' ],
 	[ noise => 'CASE WHEN g % 8 > 0 THEN noise END', 'noise', 'more NULLs' ],
@@ -107,7 +107,7 @@ like(sql_error($node, "SELECT bpn_drift('forged', 'TABLE earlier')"), qr/22P03: 
 like(sql_error($node, "SELECT bpn_drift('m', 'SELECT amount FROM t')"), qr/42703: .*"rare"/, 'a missing feature is named');
 
 is(messages($node, "SELECT bpn_evaluate('m', 'SELECT * FROM t WHERE g > 4000')"), '', 'evaluation is quiet about a column that always has new values');
-like(messages($node, "SELECT bpn_evaluate('m', 'SELECT amount, rare, lower(plan) AS plan, tag, flag, day, list, noise, y FROM t')"),
+like(messages($node, "SELECT bpn_evaluate('m', 'SELECT amount, rare, reverse(plan) AS plan, tag, flag, day, list, noise, y FROM t')"),
 	qr/^NOTICE: +many rows have categories unseen in training: "plan" \(100% of the rows\)$/, 'but not about one that has changed');
 
 SKIP:

@@ -8,6 +8,7 @@
 #include "pg/settings.h"
 #include "pg/store/catalog.h"
 #include "pg/store/stored_summary.h"
+#include "pg/types/documents.h"
 
 /* Of the sketches from `first` to `end`, those whose position is one of `length` from `start`. */
 static BpnColumnDrift *worst_drift(const BpnProfile *profile, const BpnDrift *drifts, int first,
@@ -26,6 +27,13 @@ static BpnColumnDrift *worst_drift(const BpnProfile *profile, const BpnDrift *dr
     return worst;
 }
 
+static void add_words(BpnDrift *drift, BpnDrift words)
+{
+    drift->psi = fmax(drift->psi, words.psi);
+    drift->unseen = words.unseen;
+    drift->drifted |= words.drifted;
+}
+
 List *bpn_ask_for_drift(BpnEvaluator *evaluator)
 {
     const BpnModel *model = evaluator->model;
@@ -41,8 +49,11 @@ List *bpn_ask_for_drift(BpnEvaluator *evaluator)
         BpnColumnDrift *worst = worst_drift(&profile, drifts, 0, profile.feature_count,
                                             column->first_value, column->length);
 
-        worst->feature = bpn_from_utf8(column->name);
-        columns = lappend(columns, worst);
+        worst->feature = bpn_feature_title(column);
+        if (bpn_holds_words(column) && column[-1].used)
+            add_words(&((BpnColumnDrift *)llast(columns))->drift, worst->drift);
+        else
+            columns = lappend(columns, worst);
     }
     return lappend(columns, worst_drift(&profile, drifts, profile.feature_count, profile.count, 0,
                                         model->predictor.head.outputs));

@@ -10,6 +10,7 @@
 #include "pg/settings.h"
 #include "pg/store/catalog.h"
 #include "pg/store/stored_summary.h"
+#include "pg/types/documents.h"
 
 static char **all_labels(const BpnModel *model, BpnScanColumn *target)
 {
@@ -206,10 +207,12 @@ Datum bpn_importance(PG_FUNCTION_ARGS)
     int *order = bpn_rank_downwards(result.importances, result.importance_count);
 
     for (int f = 0; f < result.importance_count; f++) {
-        Datum values[] = {CStringGetTextDatum(loaded->features[order[f]].name),
+        const BpnColumn *column = &loaded->model.features[order[f]];
+        Datum values[] = {CStringGetTextDatum(bpn_feature_title(column)),
                           Float8GetDatum(result.importances[order[f]])};
 
-        bpn_return_row(fcinfo, values, NULL);
+        if (!bpn_holds_words(column))
+            bpn_return_row(fcinfo, values, NULL);
     }
     SPI_finish();
     return 0;

@@ -6,26 +6,36 @@
 
 #include "model/shapley.h"
 #include "pg/inspect/feature_text.h"
+#include "pg/types/documents.h"
 
 /* The players are the features whose values are not typical. The others contribute nothing. */
 typedef struct Explanation {
     BpnLoadedModel *loaded;
     const double *given;
+    const double *typical;
     double *mixed; /* the typical row, with the given values of the players that are in */
     int *players;
     int output;
     double *scores;
 } Explanation;
 
+/* Its words are next to it in the raw row, and count as part of it. */
+static Size feature_bytes(const BpnModel *model, int feature)
+{
+    int words = bpn_next_feature(model, feature) - feature - 1;
+
+    return (model->features[feature].length + words) * sizeof(double);
+}
+
 static void place_feature(void *context, int32_t player, bool in)
 {
     Explanation *explanation = context;
     const BpnModel *model = &explanation->loaded->model;
     const BpnColumn *column = &model->features[explanation->players[player]];
-    const double *source = in ? explanation->given : model->predictor.encoder.typical;
+    const double *source = in ? explanation->given : explanation->typical;
 
     memcpy(explanation->mixed + column->first_value, source + column->first_value,
-           column->length * sizeof(double));
+           feature_bytes(model, explanation->players[player]));
 }
 
 /* Returns the likeliest class. */
@@ -47,15 +57,26 @@ static double mixed_answer(void *context)
     return explanation->scores[explanation->output];
 }
 
+/* A typical value is a number, and so it is none of the words among its column's numbers. */
+static double *typical_row(const BpnModel *model)
+{
+    Size size = model->predictor.encoder.value_count * sizeof(double);
+    double *row = memcpy(palloc(size), model->predictor.encoder.typical, size);
+
+    for (int f = 0; f < model->feature_count; f++)
+        if (bpn_holds_words(&model->features[f]))
+            row[model->features[f].first_value] = NAN;
+    return row;
+}
+
 static double *find_contributions(BpnLoadedModel *loaded, const double *raw)
 {
     const BpnModel *model = &loaded->model;
-    const BpnEncoder *encoder = &model->predictor.encoder;
-    Size row_size = encoder->value_count * sizeof(double);
     Explanation explanation = {
         .loaded = loaded,
         .given = raw,
-        .mixed = memcpy(palloc(row_size), encoder->typical, row_size),
+        .typical = typical_row(model),
+        .mixed = typical_row(model),
         .players = palloc(model->feature_count * sizeof(int)),
         .scores = palloc(bpn_output_count(&model->predictor) * sizeof(double)),
     };
@@ -66,12 +87,12 @@ static double *find_contributions(BpnLoadedModel *loaded, const double *raw)
 
     explanation.output =
         model->positive_class >= 0 ? model->positive_class : score(&explanation, raw);
-    for (int f = 0; f < model->feature_count; f++) {
+    for (int f = 0; f < model->feature_count; f = bpn_next_feature(model, f)) {
         const BpnColumn *column = &model->features[f];
 
         if (column->used &&
-            memcmp(raw + column->first_value, encoder->typical + column->first_value,
-                   column->length * sizeof(double)) != 0)
+            memcmp(raw + column->first_value, explanation.typical + column->first_value,
+                   feature_bytes(model, f)) != 0)
             explanation.players[game.players++] = f;
     }
     if (!bpn_shapley_values(&game, &arena, shares))
@@ -108,8 +129,11 @@ Datum bpn_explain(PG_FUNCTION_ARGS)
     int *order = bpn_rank_downwards(sizes, model->feature_count);
 
     for (int f = 0; f < model->feature_count; f++) {
+        if (bpn_holds_words(&model->features[order[f]]))
+            continue;
+
         char *value = bpn_feature_text(fcinfo, loaded, order[f], raw);
-        Datum values[] = {CStringGetTextDatum(loaded->features[order[f]].name),
+        Datum values[] = {CStringGetTextDatum(bpn_feature_title(&model->features[order[f]])),
                           value ? CStringGetTextDatum(value) : 0,
                           Float8GetDatum(contributions[order[f]])};
         bool nulls[] = {false, !value, false};

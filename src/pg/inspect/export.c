@@ -28,6 +28,21 @@ static BpnOnnxLabels input_labels(const BpnLoadedColumn *feature)
                  : (BpnOnnxLabels){.strings = labels.strings};
 }
 
+static void refuse_what_onnx_lacks(const BpnModel *model)
+{
+    const BpnColumn *column = bpn_feature_beyond_onnx(model);
+
+    if (column)
+        BPN_ERROR(ERRCODE_FEATURE_NOT_SUPPORTED,
+                  column->in_json
+                      ? "Select its paths as columns of their own, and train again."
+                      : "Cast it, or list it in the option \"categorical\", and train again.",
+                  "ONNX cannot read column \"%s\", which is %s", bpn_from_utf8(column->name),
+                  column->in_json           ? "JSON"
+                  : bpn_holds_words(column) ? "text that has several kinds of value"
+                                            : "text that holds dates");
+}
+
 PG_FUNCTION_INFO_V1(bpn_export_onnx);
 Datum bpn_export_onnx(PG_FUNCTION_ARGS)
 {
@@ -36,6 +51,7 @@ Datum bpn_export_onnx(PG_FUNCTION_ARGS)
     BpnOnnxLabels *labels = palloc0(model->feature_count * sizeof(BpnOnnxLabels));
     BpnArena arena = bpn_context_arena(CurrentMemoryContext);
 
+    refuse_what_onnx_lacks(model);
     for (int f = 0; f < model->feature_count; f++)
         if (model->features[f].categorical)
             labels[f] = input_labels(&loaded->features[f]);

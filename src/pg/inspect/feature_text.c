@@ -14,7 +14,8 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
-#include "pg/json.h"
+#include "pg/predict/features.h"
+#include "pg/types/documents.h"
 
 static char *number_text(double number, bool may_be_real)
 {
@@ -68,18 +69,31 @@ static char *scalar_text(BpnType type, double value)
                                                  : number_text(value, type == BPN_TYPE_REAL);
 }
 
-static char *datum_text(const BpnModel *model, Oid type, Datum value, const char *name)
+static char *path_text(const BpnColumn *column, JsonbValue *root)
 {
-    if (type == UNKNOWNOID)
+    JsonbValue *value = bpn_value_at_path(column, root);
+
+    return value ? bpn_json_text(value) : NULL;
+}
+
+static char *datum_text(const BpnModel *model, Oid type, Datum value,
+                        const BpnLoadedColumn *feature)
+{
+    if (type == UNKNOWNOID && !feature->column->in_json)
         return DatumGetCString(value);
 
-    BpnReader reader = bpn_model_reader(type, name, model->extra_money_decimals);
+    BpnReader reader = bpn_model_reader(type, feature->name, model->extra_money_decimals);
+
+    if (feature->column->in_json && (type == UNKNOWNOID || bpn_reads_json(&reader)))
+        return path_text(feature->column, bpn_json_root(bpn_unpack_document(reader.base, value)));
+
     BpnScalar scalar = bpn_read_scalar(&reader, value);
 
     return scalar.missing ? NULL : bpn_from_utf8(bpn_spell_label(&reader, value, &scalar));
 }
 
-static char *attribute_text(const BpnModel *model, HeapTupleHeader row, const char *name)
+static char *attribute_text(const BpnModel *model, HeapTupleHeader row,
+                            const BpnLoadedColumn *feature)
 {
     TupleDesc columns =
         lookup_rowtype_tupdesc_copy(HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
@@ -88,36 +102,37 @@ static char *attribute_text(const BpnModel *model, HeapTupleHeader row, const ch
         Form_pg_attribute attribute = TupleDescAttr(columns, a);
         bool null;
 
-        if (attribute->attisdropped || strcmp(NameStr(attribute->attname), name) != 0)
+        if (attribute->attisdropped || strcmp(NameStr(attribute->attname), feature->name) != 0)
             continue;
 
         Datum value = GetAttributeByNum(row, attribute->attnum, &null);
 
-        return null ? NULL : datum_text(model, attribute->atttypid, value, name);
+        return null ? NULL : datum_text(model, attribute->atttypid, value, feature);
     }
     return NULL;
 }
 
-static char *member_text(Datum jsonb, const char *name)
+static char *member_text(const BpnModel *model, Jsonb *jsonb, const BpnLoadedColumn *feature)
 {
-    JsonbValue *value = bpn_json_member(bpn_json_root(DatumGetJsonbP(jsonb)), name);
+    JsonbValue *root = bpn_json_root(jsonb);
 
-    return value && value->type != jbvNull ? bpn_json_text(value) : NULL;
+    return path_text(feature->column, bpn_is_lone_document(model, root)
+                                          ? root
+                                          : bpn_json_member(root, feature->name));
 }
 
 /* Where one array stands for the numeric columns, the others take the other arguments in turn. */
 static int argument_of(FunctionCallInfo fcinfo, const BpnModel *model, int feature)
 {
-    int others_before = 0;
+    int others_before = -1;
 
-    if (PG_NARGS() - 1 == model->feature_count)
-        return 1 + feature;
-    if (bpn_type_is(model->features[feature].type, BPN_FAMILY_NUMBER) ||
-        model->features[feature].type == BPN_TYPE_ARRAY)
+    if (PG_NARGS() - 1 == model->source_count)
+        return 1 + model->features[feature].source;
+    if (bpn_is_given_as_numbers(&model->features[feature]))
         return -1;
-    for (int f = 0; f < feature; f++)
-        others_before += !bpn_type_is(model->features[f].type, BPN_FAMILY_NUMBER) &&
-                         model->features[f].type != BPN_TYPE_ARRAY;
+    for (int f = 0; f <= feature; f++)
+        others_before +=
+            bpn_starts_source(model, f) && !bpn_is_given_as_numbers(&model->features[f]);
     for (int a = 1; a < PG_NARGS(); a++)
         if (bpn_reader(get_fn_expr_argtype(fcinfo->flinfo, a), "").type != BPN_TYPE_ARRAY &&
             others_before-- == 0)
@@ -135,19 +150,16 @@ static bool starts_as_object(const char *literal)
 /* What the caller wrote. */
 static char *given_text(FunctionCallInfo fcinfo, const BpnLoadedModel *loaded, int feature)
 {
-    const char *name = loaded->features[feature].name;
+    const BpnLoadedColumn *column = &loaded->features[feature];
     Oid type = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, 1));
     Datum first = PG_GETARG_DATUM(1);
 
     if (PG_NARGS() == 2 && !PG_ARGISNULL(1)) {
         if (type_is_rowtype(type))
-            return attribute_text(&loaded->model, DatumGetHeapTupleHeader(first), name);
-        if (type == JSONBOID)
-            return member_text(first, name);
-        if (type == JSONOID)
-            first = CStringGetDatum(TextDatumGetCString(first));
-        if (type == JSONOID || (type == UNKNOWNOID && starts_as_object(DatumGetCString(first))))
-            return member_text(DirectFunctionCall1(jsonb_in, first), name);
+            return attribute_text(&loaded->model, DatumGetHeapTupleHeader(first), column);
+        if (type == JSONBOID || type == JSONOID ||
+            (type == UNKNOWNOID && starts_as_object(DatumGetCString(first))))
+            return member_text(&loaded->model, bpn_unpack_document(type, first), column);
     }
 
     int argument = argument_of(fcinfo, &loaded->model, feature);
@@ -155,7 +167,7 @@ static char *given_text(FunctionCallInfo fcinfo, const BpnLoadedModel *loaded, i
     if (argument < 0 || PG_ARGISNULL(argument))
         return NULL;
     return datum_text(&loaded->model, get_fn_expr_argtype(fcinfo->flinfo, argument),
-                      PG_GETARG_DATUM(argument), name);
+                      PG_GETARG_DATUM(argument), column);
 }
 
 char *bpn_feature_text(FunctionCallInfo fcinfo, const BpnLoadedModel *loaded, int feature,
@@ -167,6 +179,8 @@ char *bpn_feature_text(FunctionCallInfo fcinfo, const BpnLoadedModel *loaded, in
     /* The raw row may lack a column that was left out, and has no name for a rare category. */
     if (column->categorical ? !column->used || *values == column->label_count
                             : !column->used && (column->length == 0 || isnan(*values)))
+        return given_text(fcinfo, loaded, feature);
+    if (column->reading == BPN_READ_PARSED && isnan(*values))
         return given_text(fcinfo, loaded, feature);
     if (column->categorical)
         return isnan(*values) ? NULL : bpn_from_utf8(column->labels[(int)*values]);

@@ -70,9 +70,32 @@ static void advise_on_categories(const BpnScan *scan, const BpnModel *model)
         "The model cannot tell them apart. Spell them as the training rows did, or train again.");
 }
 
+/* Text that is no number or date is missing, so it shows only against the training rows' share. */
+static void advise_on_unparsed(const BpnScan *scan, const BpnModel *model)
+{
+    BpnProfile profile = {0};
+    BpnNames names = {0};
+
+    for (int f = 0; f < scan->feature_count; f++) {
+        double share = (double)scan->columns[f].unparsed / (double)scan->file.rows;
+
+        if (share >= MANY_CATEGORY_ROWS && !profile.sketches)
+            profile = bpn_read_profile(model);
+        for (const BpnSketch *sketch = profile.sketches;
+             sketch && sketch < profile.sketches + profile.feature_count; sketch++)
+            if (sketch->position == model->features[f].first_value &&
+                share >= 2 * sketch->shares[sketch->edge_count + 1] + MANY_CATEGORY_ROWS)
+                bpn_add_name(&names, scan->columns[f].name,
+                             psprintf("%.0f%% of the rows", 100 * share));
+    }
+    bpn_notify(&names, "many rows have text that is not the number or date it was in training",
+               "It counts as missing. Write numbers plainly and dates in ISO 8601, or cast them.");
+}
+
 void bpn_advise_on_unseen(const BpnScan *scan, const BpnModel *model)
 {
     advise_on_categories(scan, model);
+    advise_on_unparsed(scan, model);
     if (model->targets->categorical)
         advise_on_classes(scan);
 }

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
+#include "pg/types/documents.h"
 #include "pg/types/literals.h"
 
 typedef enum Form {
@@ -57,6 +58,7 @@ struct BpnFeatures {
     int array_length;
     double *array;
     double *raw;
+    BpnLastDocument document;
 };
 
 static BpnFeatures *create_features(int count, MemoryContext context)
@@ -122,12 +124,14 @@ static void map_source(BpnFeatures *features, const BpnLoadedModel *loaded, int 
 
     source->position = column->column->used ? position : -1;
     source->literal = type == UNKNOWNOID;
+    source->reader.base = type;
     if (source->position < 0 || source->literal)
         return;
     /* The name is copied, since the model may be evicted and loaded again. */
     source->reader = bpn_model_reader(type, MemoryContextStrdup(features->context, column->name),
                                       loaded->model.extra_money_decimals);
-    bpn_check_reader(&source->reader, column->column);
+    if (!bpn_check_reader(&source->reader, column->column))
+        source->position = -1;
     source->plain_type = column->column->categorical ? InvalidOid : source->reader.base;
     source->first_value = column->column->first_value;
 }
@@ -167,6 +171,11 @@ static List *column_names(TupleDesc columns)
     return names;
 }
 
+static bool is_required(const BpnColumn *column)
+{
+    return column->used && !column->optional;
+}
+
 static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, TupleDesc columns)
 {
     for (int f = 0; f < loaded->model.feature_count; f++) {
@@ -174,7 +183,7 @@ static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, Tup
         int position =
             loaded->model.features[f].used ? bpn_find_attribute(columns, name, "the row") : -1;
 
-        if (position < 0 && loaded->model.features[f].used)
+        if (position < 0 && is_required(&loaded->model.features[f]))
             BPN_ERROR(
                 ERRCODE_UNDEFINED_COLUMN,
                 hint_at_spelling(loaded, name, column_names(columns),
@@ -201,11 +210,6 @@ static void map_row(BpnFeatures *features, const BpnLoadedModel *loaded, Oid typ
     map_columns(features, loaded, columns);
 }
 
-static bool is_numeric_column(const BpnColumn *column)
-{
-    return bpn_type_is(column->type, BPN_FAMILY_NUMBER) || bpn_holds_array(column);
-}
-
 /* The argument that stands for all the numeric columns, or -1 if each has its own. */
 static int find_standing_array(const BpnFeatures *features, const BpnModel *model)
 {
@@ -213,14 +217,14 @@ static int find_standing_array(const BpnFeatures *features, const BpnModel *mode
     int array = -1;
 
     for (int f = 0; f < model->feature_count; f++)
-        others += !is_numeric_column(&model->features[f]);
+        others += bpn_starts_source(model, f) && !bpn_is_given_as_numbers(&model->features[f]);
     for (int a = 0; a < features->count && features->count == others + 1; a++)
         if (bpn_reader(features->types[a], "").type == BPN_TYPE_ARRAY ||
-            (features->count == 1 && features->types[a] == UNKNOWNOID && model->feature_count > 1))
+            (features->count == 1 && features->types[a] == UNKNOWNOID && model->source_count > 1))
             array = a;
-    if (array >= 0 && features->count == model->feature_count &&
-        model->features[array].type == BPN_TYPE_ARRAY)
-        return -1;
+    for (int f = 0; features->count == model->source_count && f < model->feature_count; f++)
+        if (model->features[f].source == array && model->features[f].type == BPN_TYPE_ARRAY)
+            return -1;
     return array;
 }
 
@@ -230,7 +234,9 @@ static char *feature_list(const BpnLoadedModel *loaded)
 
     initStringInfo(&list);
     for (int f = 0; f < loaded->model.feature_count; f++)
-        appendStringInfo(&list, "%s%s", f ? ", " : "", quote_identifier(loaded->features[f].name));
+        if (bpn_starts_source(&loaded->model, f))
+            appendStringInfo(&list, "%s%s", f ? ", " : "",
+                             quote_identifier(loaded->features[f].name));
     return list.data;
 }
 
@@ -238,21 +244,21 @@ __attribute__((noreturn)) static void refuse_count(const BpnLoadedModel *loaded,
 {
     BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
               psprintf("Pass a row, a jsonb object, or these in order: %s.", feature_list(loaded)),
-              "the model takes %d features, but was given %d", loaded->model.feature_count, count);
+              "the model takes %d features, but was given %d", loaded->model.source_count, count);
 }
 
 static void map_values(BpnFeatures *features, const BpnLoadedModel *loaded)
 {
     const BpnModel *model = &loaded->model;
     int array = find_standing_array(features, model);
-    int next = 0;
+    int argument = -1;
 
     start_mapping(features, loaded);
-    if (array < 0 && features->count != model->feature_count)
+    if (array < 0 && features->count != model->source_count)
         refuse_count(loaded, features->count);
     features->array_length = 0;
     for (int f = 0; f < model->feature_count; f++) {
-        if (array >= 0 && is_numeric_column(&model->features[f])) {
+        if (array >= 0 && bpn_is_given_as_numbers(&model->features[f])) {
             features->sources[f] =
                 (Source){.position = array,
                          .literal = features->types[array] == UNKNOWNOID,
@@ -262,24 +268,25 @@ static void map_values(BpnFeatures *features, const BpnLoadedModel *loaded)
             features->array_length += model->features[f].length;
             continue;
         }
-        next += next == array;
-        map_source(features, loaded, f, next, features->types[next]);
-        next++;
+        if (bpn_starts_source(model, f))
+            argument += argument + 1 == array ? 2 : 1;
+        map_source(features, loaded, f, argument, features->types[argument]);
     }
     features->array =
         MemoryContextAlloc(features->context, features->array_length * sizeof(double));
     features->mapped = true;
 }
 
-static double scalar_value(const BpnLoadedColumn *column, BpnScalar scalar)
+static double scalar_value(const BpnLoadedColumn *column, BpnScalar given)
 {
+    BpnScalar scalar = bpn_apply_reading(column->column, given);
+
     if (scalar.missing)
         return NAN;
     if (!column->dictionary)
         return scalar.number[0];
 
-    BpnCategory *category =
-        bpn_find_category(column->dictionary, bpn_scalar_key(&scalar, column->column->type));
+    BpnCategory *category = bpn_match_category(column->dictionary, &scalar, column->column->type);
 
     return category ? (double)category->code : column->column->label_count;
 }
@@ -290,20 +297,39 @@ static void fill_missing(double *values, int count)
         values[v] = NAN;
 }
 
-static void read_any_source(const Source *source, const BpnLoadedColumn *loaded, Datum value,
-                            bool null, double *raw)
+/* The type that a literal or a JSON value is first read as. */
+static BpnType written_type(const BpnColumn *column)
+{
+    return column->reading == BPN_READ_PARSED ? BPN_TYPE_TEXT : column->type;
+}
+
+static void read_path(const BpnLoadedColumn *loaded, JsonbValue *root, double *values)
+{
+    JsonbValue *value = bpn_value_at_path(loaded->column, root);
+
+    if (bpn_holds_array(loaded->column))
+        bpn_path_array(loaded->column, value, values);
+    else
+        *values = scalar_value(loaded, bpn_path_scalar(value));
+}
+
+static void read_any_source(BpnFeatures *features, const Source *source,
+                            const BpnLoadedColumn *loaded, Datum value, bool null)
 {
     const BpnColumn *column = loaded->column;
-    double *values = raw + column->first_value;
+    double *values = features->raw + column->first_value;
 
     if (null)
         fill_missing(values, column->length);
+    else if (column->in_json)
+        read_path(loaded, bpn_document_root(&features->document, source->reader.base, value),
+                  values);
     else if (source->literal && bpn_holds_array(column))
         bpn_parse_array(DatumGetCString(value), loaded->name, column->length, values);
     else if (source->literal)
         *values = scalar_value(
-            loaded, bpn_parse_scalar(column->type, DatumGetCString(value), loaded->name));
-    else if (column->categorical)
+            loaded, bpn_parse_scalar(written_type(column), DatumGetCString(value), loaded->name));
+    else if (column->categorical || column->reading == BPN_READ_PARSED)
         *values = scalar_value(loaded, bpn_read_scalar(&source->reader, value));
     else if (column->type == BPN_TYPE_ARRAY)
         bpn_read_array(&source->reader, value, column->length, true, values);
@@ -312,7 +338,7 @@ static void read_any_source(const Source *source, const BpnLoadedColumn *loaded,
 }
 
 /* Most features are finite numbers of three types. Reading those in line keeps up with a scan. */
-static pg_attribute_always_inline void read_source(const Source *source,
+static pg_attribute_always_inline void read_source(BpnFeatures *features, const Source *source,
                                                    const BpnLoadedColumn *loaded, Datum value,
                                                    bool null, double *raw)
 {
@@ -325,7 +351,7 @@ static pg_attribute_always_inline void read_source(const Source *source,
     if (likely(isfinite(number)))
         raw[source->first_value] = number;
     else
-        read_any_source(source, loaded, value, null, raw);
+        read_any_source(features, source, loaded, value, null);
 }
 
 static void read_row(BpnFeatures *features, const BpnLoadedModel *loaded, Datum row)
@@ -349,7 +375,8 @@ static void read_row(BpnFeatures *features, const BpnLoadedModel *loaded, Datum 
         const Source *source = &features->sources[f];
 
         if (source->position >= 0)
-            read_source(source, &loaded->features[f], features->row_values[source->position],
+            read_source(features, source, &loaded->features[f],
+                        features->row_values[source->position],
                         features->row_nulls[source->position], features->raw);
     }
 }
@@ -382,7 +409,7 @@ static void read_values(BpnFeatures *features, const BpnLoadedModel *loaded,
         if (unlikely(source->position < 0))
             continue;
         if (likely(!source->in_array)) {
-            read_source(source, column, arguments[source->position].value,
+            read_source(features, source, column, arguments[source->position].value,
                         arguments[source->position].isnull, raw);
             continue;
         }
@@ -413,10 +440,46 @@ static void check_json_category(const BpnLoadedColumn *feature, const JsonbValue
                   opening == '[' ? "array" : "object");
 }
 
+static int paths_found(const BpnModel *model, JsonbValue *root)
+{
+    int found = 0;
+
+    for (int f = 0; f < model->feature_count; f++) {
+        JsonbValue *value = bpn_value_at_path(&model->features[f], root);
+
+        found += value && !bpn_json_is_object(value);
+    }
+    return found;
+}
+
+bool bpn_is_lone_document(const BpnModel *model, JsonbValue *given)
+{
+    if (model->source_count > 1 || !model->features->in_json)
+        return false;
+
+    JsonbValue *inner = bpn_json_is_object(given)
+                            ? bpn_json_member(given, bpn_from_utf8(model->features->name))
+                            : NULL;
+
+    /* Only documents that have a key of their column's name leave a doubt. */
+    for (int f = 0; inner && f < model->feature_count; f++)
+        if (model->features[f].depth > 0 &&
+            strcmp(model->features[f].keys[0], model->features->name) == 0)
+            return paths_found(model, given) > paths_found(model, inner);
+    return !inner;
+}
+
 static void read_object(const BpnLoadedModel *loaded, Jsonb *jsonb, double *raw)
 {
     JsonbValue *object = bpn_json_root(jsonb);
 
+    if (bpn_is_lone_document(&loaded->model, object)) {
+        for (int f = 0; f < loaded->model.feature_count; f++)
+            if (loaded->model.features[f].used)
+                read_path(&loaded->features[f], object,
+                          raw + loaded->model.features[f].first_value);
+        return;
+    }
     if (!bpn_json_is_object(object))
         BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
                   psprintf("Its keys are %s.", feature_list(loaded)),
@@ -426,7 +489,7 @@ static void read_object(const BpnLoadedModel *loaded, Jsonb *jsonb, double *raw)
         const BpnColumn *column = feature->column;
         JsonbValue *value = column->used ? bpn_json_member(object, feature->name) : NULL;
 
-        if (!value && column->used)
+        if (!value && is_required(column))
             BPN_ERROR(ERRCODE_UNDEFINED_COLUMN,
                       hint_at_spelling(loaded, feature->name, bpn_json_keys(object),
                                        "If the value is missing, give it as null."),
@@ -434,13 +497,15 @@ static void read_object(const BpnLoadedModel *loaded, Jsonb *jsonb, double *raw)
         if (value && value->type == jbvBinary && column->categorical &&
             bpn_type_traits[column->type].has_parts)
             check_json_category(feature, value);
-        if (!value || value->type == jbvNull)
+        if (!value || value->type == jbvNull || (value->type == jbvBinary && column->optional))
             fill_missing(raw + column->first_value, column->length);
+        else if (column->in_json)
+            read_path(feature, value, raw + column->first_value);
         else if (bpn_holds_array(column))
             bpn_json_array(value, feature->name, column->length, raw + column->first_value);
         else
             raw[column->first_value] =
-                scalar_value(feature, bpn_json_scalar(column->type, value, feature->name));
+                scalar_value(feature, bpn_json_scalar(written_type(column), value, feature->name));
     }
 }
 
@@ -458,14 +523,12 @@ static bool is_object_literal(const char *literal)
 
 static Jsonb *object_argument(const BpnFeatures *features, Datum value)
 {
-    if (features->form == FORM_JSONB)
-        return DatumGetJsonbP(value);
-    if (features->form == FORM_JSON)
-        value = CStringGetDatum(TextDatumGetCString(value));
-    else if (features->count > 1 || features->types[0] != UNKNOWNOID ||
-             !is_object_literal(DatumGetCString(value)))
+    if (features->form == FORM_JSONB || features->form == FORM_JSON)
+        return bpn_unpack_document(features->form == FORM_JSON ? JSONOID : JSONBOID, value);
+    if (features->count > 1 || features->types[0] != UNKNOWNOID ||
+        !is_object_literal(DatumGetCString(value)))
         return NULL;
-    return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, value));
+    return bpn_unpack_document(UNKNOWNOID, value);
 }
 
 static void refuse_missing_values(const BpnLoadedModel *loaded, const double *raw)
@@ -475,7 +538,7 @@ static void refuse_missing_values(const BpnLoadedModel *loaded, const double *ra
 
         if (column->used &&
             !bpn_all_finite(raw + column->first_value, column->length, sizeof(double)))
-            bpn_refuse_missing(loaded->features[f].name);
+            bpn_refuse_missing(bpn_feature_title(column));
     }
 }
 
@@ -486,7 +549,7 @@ static bool read_arguments(BpnFeatures *features, const BpnLoadedModel *loaded,
     /* A bare NULL could be any form. It is a missing value only for a model of one feature. */
     bool whole = features->form != FORM_VALUES ||
                  (features->count == 1 && features->types[0] == UNKNOWNOID &&
-                  loaded->model.feature_count > 1);
+                  loaded->model.source_count > 1);
 
     if (whole && arguments[0].isnull)
         return false;
@@ -511,6 +574,7 @@ static bool read_arguments(BpnFeatures *features, const BpnLoadedModel *loaded,
 const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loaded,
                                 const NullableDatum *arguments)
 {
+    features->document = (BpnLastDocument){0};
     if (features->form == FORM_COLUMNS) {
         if (!is_mapped(features, loaded)) {
             start_mapping(features, loaded);

@@ -2,6 +2,7 @@
 #ifndef BPN_FEATURES_H
 #define BPN_FEATURES_H
 
+#include "pg/json.h"
 #include "pg/store/cache.h"
 
 typedef struct BpnFeatures BpnFeatures;
@@ -14,5 +15,11 @@ BpnFeatures *bpn_plan_columns(TupleDesc columns, MemoryContext context);
 /* Returns the raw row, valid until the next call, or NULL for a NULL row or object. */
 const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loaded,
                                 const NullableDatum *arguments);
+
+/*
+ * If a model's only column is JSON, one JSON argument may be that column's value, and not an object
+ * with the column as a key. This says whether it is.
+ */
+bool bpn_is_lone_document(const BpnModel *model, JsonbValue *given);
 
 #endif

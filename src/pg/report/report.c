@@ -7,6 +7,7 @@
 #include "pg/metrics_json.h"
 #include "pg/report/curves.h"
 #include "pg/store/stored_summary.h"
+#include "pg/types/documents.h"
 
 #define CURVE_POINTS 200
 #define MATRIX_CLASSES 30
@@ -59,8 +60,9 @@ static char *show_columns(const BpnLoadedColumn *columns, int count)
 
     initStringInfo(&html);
     for (int c = 0; c < count; c++)
-        if (columns[c].column->used)
-            appendStringInfo(&html, "%s%s", html.len ? ", " : "", bpn_escape(columns[c].name));
+        if (columns[c].column->used && !bpn_holds_words(columns[c].column))
+            appendStringInfo(&html, "%s%s", html.len ? ", " : "",
+                             bpn_escape(bpn_feature_title(columns[c].column)));
     return html.data;
 }
 
@@ -304,11 +306,15 @@ static void add_importance(Report *report, BpnEvaluator *evaluator)
 {
     BpnEvaluateResult result = bpn_ask_evaluator(evaluator, BPN_WANT_IMPORTANCE);
     char **names = palloc(result.importance_count * sizeof(char *));
+    const BpnModel *model = &report->loaded->model;
+    int count = 0;
 
-    for (int f = 0; f < result.importance_count; f++)
-        names[f] = bpn_escape(report->loaded->features[f].name);
+    for (int f = 0; f < result.importance_count; f = bpn_next_feature(model, f)) {
+        names[count] = bpn_escape(bpn_feature_title(&model->features[f]));
+        result.importances[count++] = result.importances[f];
+    }
     add_bars(&report->page, "Importance", "How much the loss rises when a column is shuffled.",
-             names, result.importances, result.importance_count);
+             names, result.importances, count);
 }
 
 static int compare_drifts(const ListCell *left, const ListCell *right)

@@ -3,6 +3,8 @@
 
 #include "utils/builtins.h"
 
+#include "pg/types/documents.h"
+
 BpnScan *bpn_create_scan(BpnQuery query, int most_columns)
 {
     BpnScan *scan = palloc0(sizeof(BpnScan));
@@ -31,6 +33,25 @@ BpnScanColumn bpn_query_column(const BpnQuery *query, int attribute, bool catego
     return column;
 }
 
+void bpn_start_text_census(BpnScan *scan, BpnScanColumn *column, BpnSpool *spool)
+{
+    column->census = palloc(sizeof(BpnTextCensus));
+    *column->census = (BpnTextCensus){.spool = spool, .id = scan->census_count++};
+}
+
+void bpn_replace_features(BpnScan *scan, List *features)
+{
+    int count = list_length(features);
+    int others = scan->target_count + scan->weighted;
+    BpnScanColumn *columns = palloc((count + others) * sizeof(BpnScanColumn));
+
+    for (int f = 0; f < count; f++)
+        columns[f] = *(BpnScanColumn *)list_nth(features, f);
+    memcpy(columns + count, bpn_scan_targets(scan), others * sizeof(BpnScanColumn));
+    scan->columns = columns;
+    scan->feature_count = count;
+}
+
 void bpn_add_weight_column(BpnScan *scan, const char *name)
 {
     BpnScanColumn weight = bpn_query_column(
@@ -47,16 +68,23 @@ void bpn_add_weight_column(BpnScan *scan, const char *name)
 static BpnScanColumn model_column(const BpnQuery *query, const BpnColumn *known,
                                   const char *purpose)
 {
-    BpnScanColumn column = {.column = *known, .name = bpn_from_utf8(known->name), .attribute = -1};
+    BpnScanColumn column = {.column = *known, .name = bpn_feature_title(known), .attribute = -1};
+    const char *source = bpn_from_utf8(known->name);
 
     if (!known->used)
         return column;
-    column.attribute = bpn_find_attribute(query->columns, column.name, query->role);
-    if (column.attribute < 0)
-        column.attribute = bpn_require_column(query, quote_identifier(column.name), purpose);
-    column.reader = bpn_model_reader(TupleDescAttr(query->columns, column.attribute)->atttypid,
-                                     column.name, query->extra_money_decimals);
-    bpn_check_reader(&column.reader, known);
+
+    int attribute = bpn_find_attribute(query->columns, source, query->role);
+
+    if (attribute < 0 && known->optional)
+        return column;
+    if (attribute < 0)
+        attribute = bpn_require_column(query, quote_identifier(source), purpose);
+    column.reader = bpn_model_reader(TupleDescAttr(query->columns, attribute)->atttypid, source,
+                                     query->extra_money_decimals);
+    if (!bpn_check_reader(&column.reader, known))
+        return column;
+    column.attribute = attribute;
     if (known->categorical)
         column.dictionary = bpn_dictionary_of(known, column.name);
     return column;

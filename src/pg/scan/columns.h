@@ -10,6 +10,12 @@ BpnScan *bpn_create_scan(BpnQuery query, int most_columns);
 /* A column as its own type has it. Text is always categorical. */
 BpnScanColumn bpn_query_column(const BpnQuery *query, int attribute, bool categorical);
 
+/* Has a scan watch for numbers and dates in a text column. */
+void bpn_start_text_census(BpnScan *scan, BpnScanColumn *column, BpnSpool *spool);
+
+/* Takes a list of BpnScanColumn, which may point to the present ones. All the columns move. */
+void bpn_replace_features(BpnScan *scan, List *features);
+
 /* It follows the features and the targets. */
 void bpn_add_weight_column(BpnScan *scan, const char *name);
 

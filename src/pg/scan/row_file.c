@@ -45,41 +45,19 @@ void bpn_flush_rows(BpnRowFile *file)
     file->used = 0;
 }
 
-/* An array's length is known only at its first value, which rows of NULLs may precede. */
-static void widen_rows(BpnRowFile *file, const BpnField *field, int32 old_bytes)
+void bpn_clear_field(const BpnField *field, char *row)
 {
-    int64 rows = file->rows;
-    int64 most = Max(BUFFER_BYTES / old_bytes, 1);
-    char *old_rows = palloc(most * old_bytes);
-    File old = file->file;
-
-    file->file = OpenTemporaryFile(false);
-    file->rows = file->written = 0;
-    while (file->rows < rows) {
-        int size = (int)(Min(most, rows - file->rows) * old_bytes);
-
-        CHECK_FOR_INTERRUPTS();
-        if (FileRead(old, old_rows, size, file->rows * old_bytes, WAIT_EVENT_BUFFILE_READ) != size)
-            ereport(ERROR, errcode_for_file_access(),
-                    errmsg("could not read from a temporary file: %m"));
-        for (int at = 0; at < size; at += old_bytes) {
-            char *row = memcpy(bpn_next_row(file), old_rows + at, old_bytes);
-
-            for (int i = 0; i < field->length; i++)
-                bpn_set_real(row + field->offset, field->cell == BPN_CELL_DOUBLE, i, NAN);
-            bpn_keep_row(file);
-        }
-    }
-    pfree(old_rows);
-    FileClose(old);
+    if (field->cell == BPN_CELL_CODE)
+        *(uint32 *)(row + field->offset) = BPN_NULL_CODE;
+    else if (field->cell != BPN_CELL_NONE)
+        for (int i = 0; i < field->length; i++)
+            bpn_set_real(row + field->offset, field->cell == BPN_CELL_DOUBLE, i, NAN);
 }
 
-void bpn_add_field(BpnRowFile *file, BpnField *field)
+static void place_field(BpnRowFile *file, BpnField *field)
 {
-    int32 old_bytes = file->row_bytes;
     bool doubles = field->cell == BPN_CELL_DOUBLE;
 
-    bpn_flush_rows(file);
     file->has_doubles |= doubles;
     field->offset = doubles ? (int32)TYPEALIGN(sizeof(double), file->cell_bytes) : file->cell_bytes;
     file->cell_bytes = field->offset + field->length * bpn_cell_bytes(field->cell);
@@ -89,8 +67,55 @@ void bpn_add_field(BpnRowFile *file, BpnField *field)
         file->capacity = 2 * (Size)file->row_bytes;
         file->buffer = repalloc(file->buffer, file->capacity);
     }
+}
+
+static void copy_rows(BpnRowFile *file, int32 old_bytes, List *fields, BpnRowEditor *edit,
+                      void *context)
+{
+    int64 rows = file->rows;
+    int64 most = Max(BUFFER_BYTES / old_bytes, 1);
+    char *old_rows = palloc(most * old_bytes);
+    File old = file->file;
+    ListCell *cell;
+
+    file->file = OpenTemporaryFile(false);
+    file->rows = file->written = 0;
+    for (int64 number = 0; number < rows;) {
+        int size = (int)(Min(most, rows - number) * old_bytes);
+
+        if (FileRead(old, old_rows, size, number * old_bytes, WAIT_EVENT_BUFFILE_READ) != size)
+            ereport(ERROR, errcode_for_file_access(),
+                    errmsg("could not read from a temporary file: %m"));
+        for (int at = 0; at < size; at += old_bytes, number++) {
+            char *row = memcpy(bpn_next_row(file), old_rows + at, old_bytes);
+
+            CHECK_FOR_INTERRUPTS();
+            foreach (cell, fields)
+                bpn_clear_field(lfirst(cell), row);
+            if (!edit || edit(context, number, row))
+                bpn_keep_row(file);
+        }
+    }
+    bpn_flush_rows(file);
+    pfree(old_rows);
+    FileClose(old);
+}
+
+void bpn_add_fields(BpnRowFile *file, List *fields, BpnRowEditor *edit, void *context)
+{
+    int32 old_bytes = file->row_bytes;
+    ListCell *cell;
+
+    bpn_flush_rows(file);
+    foreach (cell, fields)
+        place_field(file, lfirst(cell));
     if (file->rows > 0)
-        widen_rows(file, field, old_bytes);
+        copy_rows(file, old_bytes, fields, edit, context);
+}
+
+void bpn_add_field(BpnRowFile *file, BpnField *field)
+{
+    bpn_add_fields(file, list_make1(field), NULL, NULL);
 }
 
 /* A file whose descriptor the worker may hold. No two temporary files have the same path. */

@@ -26,6 +26,15 @@ BpnRowFile bpn_create_row_file(void);
 /* Gives a field its place at the end of the row. In rows already written it is missing. */
 void bpn_add_field(BpnRowFile *file, BpnField *field);
 
+/* Returns whether the row is to be kept. `number` is the one that it had before. */
+typedef bool BpnRowEditor(void *context, int64 number, char *row);
+
+/* The same for a list of fields, in one pass, in which `edit` may fill them in. */
+void bpn_add_fields(BpnRowFile *file, List *fields, BpnRowEditor *edit, void *context);
+
+/* Makes the field missing in a row. */
+void bpn_clear_field(const BpnField *field, char *row);
+
 void bpn_flush_rows(BpnRowFile *file);
 
 /* Room for the next row, which counts once bpn_keep_row is called. */

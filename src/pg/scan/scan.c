@@ -1,12 +1,14 @@
 /*
  * The executor hands each row to a receiver, which writes its cells straight into the file's
- * buffer. Categories get a code when they are first met, so one pass is enough.
+ * buffer.
  */
 #include "pg/scan/scan.h"
 
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
 #include "utils/memutils.h"
+
+#include "pg/scan/cells.h"
 
 /* A column of the commonest types is copied in a tight loop. */
 typedef struct Copy {
@@ -29,54 +31,18 @@ typedef struct Receiver {
     Copy *doubles;
 } Receiver;
 
-static int column_count(const BpnScan *scan)
+void bpn_check_width(int64 values, const char *column)
 {
-    return scan->feature_count + scan->target_count + scan->weighted;
-}
-
-static BpnFieldKind field_kind(const BpnColumn *column)
-{
-    switch (bpn_type_traits[column->type].family) {
-    case BPN_FAMILY_NUMBER:
-        return BPN_FIELD_NUMBER;
-    case BPN_FAMILY_INSTANT:
-        return BPN_FIELD_INSTANT;
-    case BPN_FAMILY_CLOCK:
-        return BPN_FIELD_CLOCK;
-    case BPN_FAMILY_ARRAY:
-        return BPN_FIELD_ARRAY;
-    case BPN_FAMILY_TEXT:
-    case BPN_FAMILY_UUID:
-    case BPN_FAMILY_OTHER:
-        break;
-    }
-    return BPN_FIELD_CATEGORY;
-}
-
-static BpnField field_of(const BpnScanColumn *column)
-{
-    BpnField field = {.kind = column->column.categorical ? BPN_FIELD_CATEGORY
-                                                         : field_kind(&column->column),
-                      .cell = BPN_CELL_DOUBLE,
-                      .length = Max(column->column.length, 0),
-                      .label_count = column->column.label_count};
-
-    if (column->attribute < 0 || column->column.length < 0)
-        field.cell = BPN_CELL_NONE;
-    else if (column->column.categorical)
-        field.cell = BPN_CELL_CODE;
-    else if (bpn_fits_float(&column->reader))
-        field.cell = BPN_CELL_FLOAT;
-    return field;
+    if (values > BPN_MAX_WIDTH)
+        BPN_ERROR(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Select fewer columns, or shorter arrays.",
+                  "with column \"%s\" a row has more than %d values", column, BPN_MAX_WIDTH);
 }
 
 static void place_column(Receiver *receiver, BpnScanColumn *column)
 {
-    column->field = field_of(column);
+    column->field = bpn_field_of(column);
     receiver->values += column->field.length;
-    if (receiver->values > BPN_MAX_WIDTH)
-        BPN_ERROR(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Select fewer columns, or shorter arrays.",
-                  "with column \"%s\" a row has more than %d values", column->name, BPN_MAX_WIDTH);
+    bpn_check_width(receiver->values, column->name);
     bpn_add_field(&receiver->scan->file, &column->field);
 }
 
@@ -99,74 +65,14 @@ static void measure_arrays(Receiver *receiver, const TupleTableSlot *slot)
     }
 }
 
-/* NULL if the value is missing, or is new and not to be added. */
-static BpnCategory *count_value(BpnScanColumn *column, Datum value, bool *missing)
+static bool write_cells(BpnScanColumn *column, const TupleTableSlot *slot, BpnRowCells *row)
 {
-    BpnScalar scalar = bpn_read_scalar(&column->reader, value);
-
-    *missing = scalar.missing;
-    if (scalar.missing)
-        return NULL;
-
-    BpnKey key = bpn_scalar_key(&scalar, column->column.type);
-    BpnCategory *category = bpn_find_category(column->dictionary, key);
-
-    column->present++;
-    if (!category && column->if_unseen == BPN_UNSEEN_IS_ERROR)
-        BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Leave its rows out, or train without \"warm_start\".",
-                  "column \"%s\" has the class \"%s\", which the model does not", column->name,
-                  bpn_from_utf8(bpn_spell_label(&column->reader, value, &scalar)));
-    if (!category && column->if_unseen == BPN_UNSEEN_IS_ADDED) {
-        if (!column->dictionary->budget &&
-            bpn_dictionary_size(column->dictionary) == BPN_MAX_CLASSES)
-            BPN_ERROR(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-                      "Group the classes, or use task => 'regression'.",
-                      "column \"%s\" has more than %d classes", column->name, BPN_MAX_CLASSES);
-        category = bpn_add_category(column->dictionary, key,
-                                    bpn_spell_label(&column->reader, value, &scalar));
-        category->order[0] = column->reader.is_enum ? bpn_enum_order(value) : scalar.number[0];
-        category->order[1] = scalar.number[1];
-    }
-    if (category)
-        category->count++;
-    return category;
-}
-
-/* Returns whether the value is all there. */
-static bool write_cells(BpnScanColumn *column, const TupleTableSlot *slot, char *row)
-{
-    const BpnField *field = &column->field;
-    Datum value = slot->tts_values[column->attribute];
-    bool missing = slot->tts_isnull[column->attribute];
-    bool doubles = field->cell == BPN_CELL_DOUBLE;
-    void *cells = row + field->offset;
-
-    if (field->cell == BPN_CELL_CODE) {
-        BpnCategory *category = missing ? NULL : count_value(column, value, &missing);
-
-        *(uint32 *)cells = missing    ? BPN_NULL_CODE
-                           : category ? category->code
-                                      : (uint32)field->label_count;
-        return !missing;
-    }
-    if (missing) {
-        for (int i = 0; i < field->length; i++)
-            bpn_set_real(cells, doubles, i, NAN);
-        return false;
-    }
-    if (field->kind == BPN_FIELD_ARRAY)
-        return bpn_read_array(&column->reader, value, field->length, doubles, cells);
-
-    double number = bpn_read_number(&column->reader, value);
-
-    bpn_set_real(cells, doubles, 0, number);
-    return !isnan(number);
+    return bpn_write_cells(column, slot->tts_values[column->attribute],
+                           slot->tts_isnull[column->attribute], row);
 }
 
 static void note_target(BpnScanColumn *target, const TupleTableSlot *slot, const char *row)
 {
-    bool missing;
-
     if (target->field.cell == BPN_CELL_CODE)
         return;
     for (int i = 0; i < target->field.length; i++) {
@@ -177,11 +83,11 @@ static void note_target(BpnScanColumn *target, const TupleTableSlot *slot, const
         target->max = Max(target->max, number);
     }
     if (target->dictionary && bpn_dictionary_size(target->dictionary) <= BPN_FEW_VALUES)
-        count_value(target, slot->tts_values[target->attribute], &missing);
+        bpn_count_value(target, slot->tts_values[target->attribute]);
 }
 
 /* Returns whether the row is to be kept. */
-static bool write_targets(BpnScan *scan, const TupleTableSlot *slot, char *row)
+static bool write_targets(BpnScan *scan, const TupleTableSlot *slot, BpnRowCells *row)
 {
     BpnScanColumn *targets = bpn_scan_targets(scan);
 
@@ -191,23 +97,23 @@ static bool write_targets(BpnScan *scan, const TupleTableSlot *slot, char *row)
             return false;
         }
     if (targets->if_unseen == BPN_UNSEEN_SKIPS_ROW &&
-        *(uint32 *)(row + targets->field.offset) == (uint32)targets->field.label_count) {
+        *(uint32 *)(row->bytes + targets->field.offset) == (uint32)targets->field.label_count) {
         scan->unseen_class_rows++;
         return false;
     }
     for (int t = 0; t < scan->target_count; t++)
-        note_target(&targets[t], slot, row);
+        note_target(&targets[t], slot, row->bytes);
     return true;
 }
 
-static void write_weight(BpnScan *scan, const TupleTableSlot *slot, char *row)
+static void write_weight(BpnScan *scan, const TupleTableSlot *slot, BpnRowCells *row)
 {
-    BpnScanColumn *weight = &scan->columns[column_count(scan) - 1];
+    BpnScanColumn *weight = &scan->columns[bpn_scan_column_count(scan) - 1];
 
     write_cells(weight, slot, row);
 
     double number =
-        bpn_get_real(row + weight->field.offset, weight->field.cell == BPN_CELL_DOUBLE, 0);
+        bpn_get_real(row->bytes + weight->field.offset, weight->field.cell == BPN_CELL_DOUBLE, 0);
 
     if (!(number >= 0) && scan->weights_optional)
         scan->unusable_weights++;
@@ -225,8 +131,9 @@ static void check_unusual_number(const BpnScan *scan, const Copy *copy, double n
         bpn_refuse_missing(copy->column->name);
 }
 
-static void write_features(const Receiver *receiver, const TupleTableSlot *slot, char *row)
+static void write_features(const Receiver *receiver, const TupleTableSlot *slot, BpnRowCells *cells)
 {
+    char *row = cells->bytes;
     const Datum *values = slot->tts_values;
     const bool *nulls = slot->tts_isnull;
     ListCell *cell;
@@ -250,7 +157,7 @@ static void write_features(const Receiver *receiver, const TupleTableSlot *slot,
     foreach (cell, receiver->others) {
         BpnScanColumn *column = lfirst(cell);
 
-        if (!write_cells(column, slot, row) && receiver->scan->rejects_missing)
+        if (!write_cells(column, slot, cells) && receiver->scan->rejects_missing)
             bpn_refuse_missing(column->name);
     }
 }
@@ -264,13 +171,13 @@ static bool receive_row(TupleTableSlot *slot, DestReceiver *self)
     slot_getallattrs(slot);
     measure_arrays(receiver, slot);
 
-    char *row = bpn_next_row(&scan->file);
+    BpnRowCells row = {.bytes = bpn_next_row(&scan->file), .number = scan->file.rows};
 
-    if (write_targets(scan, slot, row)) {
-        write_features(receiver, slot, row);
+    if (write_targets(scan, slot, &row)) {
+        write_features(receiver, slot, &row);
         if (scan->weighted)
-            write_weight(scan, slot, row);
-        bpn_write_split_keys(&scan->keys, slot, scan->file.rows, row);
+            write_weight(scan, slot, &row);
+        bpn_write_split_keys(&scan->keys, slot, row.number, row.bytes);
         bpn_keep_row(&scan->file);
     }
     MemoryContextSwitchTo(before);
@@ -331,17 +238,13 @@ static Receiver start_receiver(BpnScan *scan)
 
     scan->file = bpn_create_row_file();
     bpn_place_split_keys(&scan->keys, &scan->file);
-    for (int c = 0; c < column_count(scan); c++)
+    for (int c = 0; c < bpn_scan_column_count(scan); c++)
         plan_column(&receiver, &scan->columns[c], c < scan->feature_count);
     return receiver;
 }
 
-static void finish_scan(BpnScan *scan)
+void bpn_require_rows(const BpnScan *scan)
 {
-    bpn_flush_rows(&scan->file);
-    for (int c = 0; c < column_count(scan); c++)
-        scan->columns[c].column.length = scan->columns[c].field.length;
-
     if (scan->file.rows == 0 && scan->skipped_rows + scan->unseen_class_rows == 0)
         BPN_ERROR(ERRCODE_NO_DATA_FOUND, "Check its WHERE clause, and any row security.",
                   "%s returned no rows", scan->query.role);
@@ -349,10 +252,20 @@ static void finish_scan(BpnScan *scan)
         BPN_ERROR(ERRCODE_NO_DATA_FOUND, "Rows without a usable target are skipped.",
                   "%s returned no row with a usable value in \"%s\"", scan->query.role,
                   bpn_scan_targets(scan)->name);
-    if (scan->weighted && !scan->weights_optional && scan->columns[column_count(scan) - 1].max == 0)
+    if (scan->weighted && !scan->weights_optional &&
+        scan->columns[bpn_scan_column_count(scan) - 1].max == 0)
         BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Give some rows a weight above 0.",
                   "column \"%s\" is 0 in every row of %s",
-                  scan->columns[column_count(scan) - 1].name, scan->query.role);
+                  scan->columns[bpn_scan_column_count(scan) - 1].name, scan->query.role);
+}
+
+static void finish_scan(BpnScan *scan)
+{
+    bpn_flush_rows(&scan->file);
+    scan->counted_rows = scan->file.rows;
+    for (int c = 0; c < bpn_scan_column_count(scan); c++)
+        scan->columns[c].column.length = scan->columns[c].field.length;
+    bpn_require_rows(scan);
 }
 
 void bpn_run_scan(BpnScan *scan)
@@ -377,11 +290,13 @@ BpnTable bpn_scan_table(const BpnScan *scan)
 {
     BpnTable table = {scan->file.rows,     scan->file.row_bytes,
                       scan->feature_count, scan->target_count,
-                      scan->weighted,      palloc(column_count(scan) * sizeof(BpnField)),
+                      scan->weighted,      palloc(bpn_scan_column_count(scan) * sizeof(BpnField)),
                       scan->keys.group,    scan->keys.time};
 
-    for (int c = 0; c < column_count(scan); c++)
+    for (int c = 0; c < bpn_scan_column_count(scan); c++) {
         table.fields[c] = scan->columns[c].field;
+        table.fields[c].joins_previous = bpn_holds_words(&scan->columns[c].column);
+    }
     return table;
 }
 

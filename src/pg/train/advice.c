@@ -59,6 +59,11 @@ static void advise_on_target(const BpnScanColumn *target)
                 errmsg("target \"%s\" has only %d values, and was learned as a number",
                        target->name, values),
                 errhint("If they are classes, pass task => 'classification'."));
+    if (holds_numbers_as_text(target))
+        ereport(NOTICE,
+                errmsg("target \"%s\" has numbers stored as text, which were learned as classes",
+                       target->name),
+                errhint("If their size matters, pass task => 'regression'."));
 }
 
 /* Without its outer spaces, in lower case. */
@@ -103,7 +108,7 @@ static int used_features(const BpnModel *model)
     int used = 0;
 
     for (int f = 0; f < model->feature_count; f++)
-        used += model->features[f].used;
+        used += model->features[f].used && !bpn_holds_words(&model->features[f]);
     return used;
 }
 
@@ -120,6 +125,8 @@ void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model, const uint8 *si
     for (int f = 0; f < scan->feature_count; f++) {
         BpnScanColumn *column = &scan->columns[f];
 
+        if (bpn_holds_words(&column->column))
+            continue;
         if (holds_numbers_as_text(column))
             bpn_add_name(&numbers, column->name, NULL);
         if (!model->features[f].used) {
@@ -131,7 +138,8 @@ void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model, const uint8 *si
             continue;
         }
         const TargetEntry *origin = list_nth(scan->query.target_list, column->attribute);
-        bool stored = OidIsValid(origin->resorigtbl) && origin->resorigcol > 0;
+        bool stored =
+            OidIsValid(origin->resorigtbl) && origin->resorigcol > 0 && !column->column.in_json;
         bool whole =
             column->column.type == BPN_TYPE_INTEGER || column->column.type == BPN_TYPE_NUMERIC;
 
@@ -144,8 +152,6 @@ void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model, const uint8 *si
         if (stored && get_attgenerated(origin->resorigtbl, origin->resorigcol))
             bpn_add_name(&generated, column->name, NULL);
     }
-    if (holds_numbers_as_text(bpn_scan_targets(scan)))
-        bpn_add_name(&numbers, bpn_scan_targets(scan)->name, NULL);
     bpn_notify(&left_out, "columns left out", NULL);
     bpn_notify(&keys, "a serial or primary key column is used as a feature",
                "It rarely says anything about new rows. List it in the option \"ignore\".");
@@ -177,7 +183,8 @@ void bpn_advise_on_labels(const BpnScan *scan)
     for (const BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
         int64 labelled = 0;
 
-        if (!column->dictionary || column->column.label_count == 0)
+        if (!column->dictionary || column->column.label_count == 0 ||
+            bpn_holds_words(&column->column))
             continue;
 
         BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY);

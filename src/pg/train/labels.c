@@ -24,10 +24,22 @@ static void set_labels(BpnScanColumn *column, BpnCategory **categories, int coun
     }
 }
 
+static bool has_unique_values(const BpnScanColumn *column)
+{
+    return bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY)[0]->count < FREQUENT &&
+           column->dictionary->next_code > 0.9 * (double)column->present;
+}
+
+/* If it is often NULL, whether it is may still matter. */
+bool bpn_differs_in_every_row(const BpnScanColumn *column, const BpnScan *scan)
+{
+    return has_unique_values(column) && (double)column->present > 0.9 * (double)scan->counted_rows;
+}
+
 /* Sets left_out if the column has nothing to learn from. */
 static int count_useful_labels(BpnScanColumn *column, const BpnScan *scan, bool listed)
 {
-    int64 rows = scan->file.rows;
+    int64 rows = scan->counted_rows;
     int count = bpn_dictionary_size(column->dictionary);
 
     if (scan->rejects_missing)
@@ -39,11 +51,9 @@ static int count_useful_labels(BpnScanColumn *column, const BpnScan *scan, bool 
         column->left_out = count == 0 ? "all NULL" : "constant";
         return 0;
     }
-    if (!listed && categories[0]->count < FREQUENT &&
-        column->dictionary->next_code > 0.9 * (double)column->present) {
-        /* If it is often NULL, whether it is may still matter. */
-        column->left_out =
-            (double)column->present > 0.9 * (double)rows ? "different in nearly every row" : NULL;
+    if (!listed && !bpn_holds_words(&column->column) && has_unique_values(column)) {
+        if (bpn_differs_in_every_row(column, scan))
+            column->left_out = "different in nearly every row";
         return 0;
     }
     /* A label with a row or two could only be learned by heart, unless all are that rare. */
@@ -93,11 +103,15 @@ void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options)
     int most = scan->rejects_missing ? BPN_MAX_LABELS : share_out_labels(scan);
 
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
-        if (column->left_out)
-            column->field.cell = BPN_CELL_NONE;
-        else if (column->dictionary)
+        if (column->dictionary)
             set_labels(column, bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY),
                        Min(column->column.label_count, most));
+        if (column->left_out)
+            column->field.cell = BPN_CELL_NONE;
+        /* Only where it can change an answer, since format 1 cannot hold it. */
+        if (options->candidates->encoding == BPN_ENCODING_AUTO && column->column.label_count > 0 &&
+            bpn_type_is(column->column.type, BPN_FAMILY_TEXT) && !bpn_holds_words(&column->column))
+            column->column.reading = BPN_READ_LOOSELY;
     }
     if (bpn_scan_targets(scan)->dictionary)
         choose_classes(bpn_scan_targets(scan));

@@ -7,6 +7,9 @@
 /* Settles the labels of a new model's features and target, and with them its task. */
 void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options);
 
+/* Whether text is left out, as categories, for having a new value in nearly every row. */
+bool bpn_differs_in_every_row(const BpnScanColumn *column, const BpnScan *scan);
+
 /* These need the classes. `otherwise` is a warm start's, which holds unless the option says; else
  * NULL or -1. */
 double *bpn_class_weights(const BpnScanColumn *target, const BpnGivenOptions *options,

@@ -6,6 +6,8 @@
 #include "pg/settings.h"
 #include "pg/store/catalog.h"
 #include "pg/train/labels.h"
+#include "pg/train/paths.h"
+#include "pg/train/typed_text.h"
 
 #define MISPLACED_OPTIONS                                                                          \
     "Options come after the target and the task, so name them: options => '{...}'."
@@ -85,10 +87,15 @@ void bpn_describe_model(BpnTrainCall *training)
 {
     BpnScan *scan = training->scan;
     BpnGivenOptions *options = &training->options;
+
+    if (!training->warm_start) {
+        bpn_expand_documents(scan);
+        bpn_type_text_columns(scan);
+        bpn_choose_labels(scan, options);
+    }
+
     BpnScanColumn *target = bpn_scan_targets(scan);
 
-    if (!training->warm_start)
-        bpn_choose_labels(scan, options);
     training->model = (BpnModel){.feature_count = scan->feature_count,
                                  .features = model_columns(scan->columns, scan->feature_count),
                                  .target_count = scan->target_count,

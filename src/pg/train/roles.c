@@ -2,10 +2,14 @@
 #include "pg/train/roles.h"
 
 #include "utils/builtins.h"
+#include "utils/json.h"
+
+#include "pg/scan/path_census.h"
 
 /* Shared by the dictionaries of all categorical features. */
 #define CATEGORY_BYTES (32 * 1024 * 1024)
 #define LEAST_CATEGORY_BYTES (128 * 1024)
+#define PATH_BYTES (4 * 1024 * 1024) /* for the paths of each JSON column */
 
 static bool is_unreadable(const BpnScanColumn *column)
 {
@@ -51,10 +55,22 @@ static List *target_attributes(const BpnQuery *query, const char *target)
     }
 }
 
-static BpnScanColumn target_column(const BpnQuery *query, int attribute, int count, BpnTask task,
-                                   bool listed, bool classic)
+static bool is_free_text(const BpnScanColumn *column)
 {
-    BpnScanColumn column = bpn_query_column(query, attribute, listed);
+    return bpn_type_is(column->column.type, BPN_FAMILY_TEXT) && !column->reader.is_enum;
+}
+
+void bpn_refuse_numeric_target(const char *name, const char *kind)
+{
+    BPN_ERROR(ERRCODE_DATATYPE_MISMATCH,
+              "Cast it to a number, or make it the only target with task => 'classification'.",
+              "target \"%s\" (%s) cannot be read as a number", name, kind);
+}
+
+static BpnScanColumn target_column(BpnScan *scan, int attribute, int count, BpnTask task,
+                                   bool listed, const BpnOptions *options)
+{
+    BpnScanColumn column = bpn_query_column(&scan->query, attribute, listed);
     BpnType type = column.column.type;
     bool several = count > 1 || (type == BPN_TYPE_ARRAY && !listed);
 
@@ -66,44 +82,90 @@ static BpnScanColumn target_column(const BpnQuery *query, int attribute, int cou
     if (!several &&
         (task == BPN_TASK_CLASSIFICATION || (task == BPN_TASK_DEFAULT && type == BPN_TYPE_BOOLEAN)))
         column.column.categorical = true;
-    if (is_unreadable(&column) ||
-        (column.column.categorical && (several || task == BPN_TASK_REGRESSION)))
-        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH,
-                  "Cast it to a number, or make it the only target with task => 'classification'.",
-                  "target \"%s\" (%s) cannot be read as a number", column.name,
-                  listed ? "categorical" : format_type_be(column.reader.base));
+
+    bool must_be_number = several || task == BPN_TASK_REGRESSION;
+
+    if (is_free_text(&column) && !listed &&
+        (must_be_number || (task == BPN_TASK_DEFAULT && options->encoding == BPN_ENCODING_AUTO))) {
+        bpn_start_text_census(scan, &column, scan->numbers);
+        column.census->must_be_number = must_be_number;
+        column.dictionary = bpn_create_dictionary(must_be_number ? LEAST_CATEGORY_BYTES : 0);
+        return column;
+    }
+    if (is_unreadable(&column) || (column.column.categorical && must_be_number))
+        bpn_refuse_numeric_target(column.name,
+                                  listed ? "categorical" : format_type_be(column.reader.base));
     if (column.column.categorical ||
-        (type == BPN_TYPE_INTEGER && !several && task == BPN_TASK_DEFAULT && !classic))
+        (type == BPN_TYPE_INTEGER && !several && task == BPN_TASK_DEFAULT &&
+         options->preset != BPN_PRESET_CLASSIC))
         column.dictionary = bpn_create_dictionary(0);
     return column;
 }
 
-static BpnScanColumn feature_column(const BpnQuery *query, int attribute, bool listed)
+static BpnScanColumn feature_column(BpnScan *scan, int attribute, bool listed, BpnEncoding encoding)
 {
-    BpnScanColumn column = bpn_query_column(query, attribute, listed);
+    BpnScanColumn column = bpn_query_column(&scan->query, attribute, listed);
 
     if (is_unreadable(&column) && column.column.type == BPN_TYPE_UUID) {
         column.column.categorical = true;
         column.attribute = -1;
         column.left_out = "a uuid that is not listed in \"categorical\"";
     }
-    if (is_unreadable(&column))
-        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH,
-                  "Cast it to a number or to text, or list it in the option \"ignore\".",
-                  "column \"%s\" is of type %s, which bpn cannot read", column.name,
-                  format_type_be(column.reader.base));
+    if (is_unreadable(&column) && bpn_reads_json(&column.reader)) {
+        column.column.categorical = true;
+        column.paths = bpn_create_path_census(scan->documents, attribute, PATH_BYTES);
+    }
+    if (is_free_text(&column) && !listed && encoding == BPN_ENCODING_AUTO)
+        bpn_start_text_census(scan, &column, scan->numbers);
     return column;
 }
 
-static void create_feature_dictionaries(BpnScan *scan)
+/* The option that leaves out these columns too, as it goes between quotes in SQL. */
+static char *ignore_option(const BpnQuery *query, const bool *ignored, const Bitmapset *more)
+{
+    StringInfoData json;
+    int count = 0;
+
+    initStringInfo(&json);
+    appendStringInfoString(&json, "{\"ignore\": [");
+    for (int a = 0; a < query->columns->natts; a++)
+        if (ignored[a] || bms_is_member(a, more)) {
+            appendStringInfoString(&json, count++ ? ", " : "");
+            escape_json(&json, bpn_column_name(query, a));
+        }
+    appendStringInfoString(&json, "]}");
+    return quote_literal_cstr(json.data);
+}
+
+static void refuse_unreadable_features(const BpnScan *scan, const bool *ignored)
+{
+    Bitmapset *attributes = NULL;
+    StringInfoData names;
+
+    initStringInfo(&names);
+    for (const BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
+        if (is_unreadable(column)) {
+            appendStringInfo(&names, "%s\"%s\" is of type %s", attributes ? ", column " : "",
+                             column->name, format_type_be(column->reader.base));
+            attributes = bms_add_member(attributes, column->attribute);
+        }
+    if (attributes)
+        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH,
+                  psprintf("Cast to a number or to text, or leave out with options => %s.",
+                           ignore_option(&scan->query, ignored, attributes)),
+                  "column %s, which bpn cannot read", names.data);
+}
+
+void bpn_create_feature_dictionaries(BpnScan *scan)
 {
     int categorical = 0;
 
     for (int f = 0; f < scan->feature_count; f++)
         categorical += scan->columns[f].column.categorical;
-    for (int f = 0; f < scan->feature_count; f++)
-        if (scan->columns[f].column.categorical && scan->columns[f].attribute >= 0)
-            scan->columns[f].dictionary =
+    for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
+        if (column->column.categorical && column->attribute >= 0 && !column->paths &&
+            !column->dictionary)
+            column->dictionary =
                 bpn_create_dictionary(Max(CATEGORY_BYTES / categorical, LEAST_CATEGORY_BYTES));
 }
 
@@ -178,6 +240,9 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
     List *targets = target ? target_attributes(&query, target) : NIL;
     ListCell *cell;
 
+    scan->numbers = bpn_create_spool();
+    scan->documents = bpn_create_spool();
+    scan->path_numbers = bpn_create_spool();
     for (int a = count - 1; a >= 0 && !targets; a--)
         if (!ignored[a] && a != weight && a != group && a != time)
             targets = list_make1_int(a);
@@ -185,16 +250,18 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
         check_roles(&query, a, list_member_int(targets, a), a == weight, ignored[a],
                     categorical[a]);
         if (!ignored[a] && a != weight && a != group && !list_member_int(targets, a))
-            scan->columns[scan->feature_count++] = feature_column(&query, a, categorical[a]);
+            scan->columns[scan->feature_count++] =
+                feature_column(scan, a, categorical[a], options->candidates->encoding);
     }
+    refuse_unreadable_features(scan, ignored);
     if (scan->feature_count == 0 || !targets)
         BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Select at least one column besides the target.",
                   "%s has no feature column", query.role);
-    create_feature_dictionaries(scan);
+    bpn_create_feature_dictionaries(scan);
     foreach (cell, targets)
-        bpn_scan_targets(scan)[scan->target_count++] = target_column(
-            &query, lfirst_int(cell), list_length(targets), task, categorical[lfirst_int(cell)],
-            options->candidates->preset == BPN_PRESET_CLASSIC);
+        bpn_scan_targets(scan)[scan->target_count++] =
+            target_column(scan, lfirst_int(cell), list_length(targets), task,
+                          categorical[lfirst_int(cell)], options->candidates);
     if (weight_name)
         bpn_add_weight_column(scan, weight_name);
     plan_split_keys(scan, options);

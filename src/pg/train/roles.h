@@ -22,6 +22,12 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
 void bpn_finish_warm_scan(BpnScan *scan, const char *target, BpnTask task,
                           const BpnGivenOptions *options);
 
+/* For the categorical features that have none yet. */
+void bpn_create_feature_dictionaries(BpnScan *scan);
+
+/* `kind` says what the target is instead. */
+__attribute__((noreturn)) void bpn_refuse_numeric_target(const char *name, const char *kind);
+
 /* The columns that an option lists, as a flag for each attribute. */
 bool *bpn_listed_columns(const BpnQuery *query, const BpnGivenOptions *options, BpnOption option);
 

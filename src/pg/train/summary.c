@@ -5,6 +5,7 @@
 
 #include "pg/metrics_json.h"
 #include "pg/store/stored_summary.h"
+#include "pg/types/documents.h"
 
 static const char *const stop_reasons[] = {"epochs",      "patience", "target_loss",
                                            "max_seconds", "outrun",   "diverged"};
@@ -120,11 +121,33 @@ static void add_timings(BpnJson *json, const BpnTrainingRecord *record)
     bpn_json_end(json);
 }
 
-static void add_columns(BpnJson *json, const BpnScan *scan)
+static void add_readings(BpnJson *json, const BpnModel *model)
+{
+    bpn_json_begin_array(json, "paths");
+    for (const BpnColumn *column = model->features; column < model->features + model->feature_count;
+         column++)
+        if (column->in_json && column->used && !bpn_holds_words(column))
+            bpn_json_string(json, NULL, bpn_feature_title(column));
+    bpn_json_end(json);
+    bpn_json_begin_object(json, "read_as");
+    for (int c = 0; c < model->feature_count + model->target_count; c++) {
+        const BpnColumn *column = c < model->feature_count
+                                      ? &model->features[c]
+                                      : &model->targets[c - model->feature_count];
+
+        if (column->used && !bpn_holds_words(column) &&
+            (column->in_json || column->reading == BPN_READ_PARSED))
+            bpn_json_string(json, bpn_feature_title(column), bpn_type_traits[column->type].name);
+    }
+    bpn_json_end(json);
+}
+
+static void add_columns(BpnJson *json, const BpnModel *model, const BpnScan *scan)
 {
     bpn_json_begin_array(json, "features");
-    for (int f = 0; f < scan->feature_count; f++)
-        bpn_json_string(json, NULL, scan->columns[f].name);
+    for (int f = 0; f < model->feature_count; f++)
+        if (bpn_starts_source(model, f))
+            bpn_json_string(json, NULL, bpn_from_utf8(model->features[f].name));
     bpn_json_end(json);
     bpn_json_begin_array(json, "targets");
     for (int t = 0; t < scan->target_count; t++)
@@ -132,7 +155,7 @@ static void add_columns(BpnJson *json, const BpnScan *scan)
     bpn_json_end(json);
     bpn_json_begin_object(json, "left_out");
     for (int f = 0; f < scan->feature_count; f++)
-        if (scan->columns[f].left_out)
+        if (scan->columns[f].left_out && !bpn_holds_words(&model->features[f]))
             bpn_json_string(json, scan->columns[f].name, scan->columns[f].left_out);
     bpn_json_end(json);
 }
@@ -169,7 +192,8 @@ char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record)
     bpn_add_metrics(&json, "validation", result->validation, model);
     bpn_add_metrics(&json, "baseline", result->baseline, model);
 
-    add_columns(&json, record->scan);
+    add_columns(&json, model, record->scan);
+    add_readings(&json, model);
     bpn_json_string(&json, "query", record->query);
     add_options(&json, record);
     add_timings(&json, record);

@@ -8,6 +8,9 @@
 #include "utils/memutils.h"
 
 #include "pg/types/literals.h"
+#include "pg/types/loose_keys.h"
+
+#define AMBIGUOUS PG_UINT32_MAX
 
 #define SH_PREFIX categories
 #define SH_ELEMENT_TYPE BpnCategory
@@ -40,6 +43,36 @@ BpnDictionary *bpn_create_dictionary(Size budget)
     return dictionary;
 }
 
+/* The entry's label is that of the category, by which it is then found. */
+static void add_loose_key(BpnDictionary *loose, BpnKey key, const char *label)
+{
+    BpnCategory *taken = key.bytes ? bpn_find_category(loose, key) : NULL;
+
+    if (taken)
+        taken->code = AMBIGUOUS;
+    else if (key.bytes)
+        bpn_add_category(loose, key, label);
+}
+
+static BpnDictionary *loose_dictionary_of(const BpnColumn *column)
+{
+    BpnDictionary *loose = bpn_create_dictionary(0);
+    MemoryContext scratch =
+        AllocSetContextCreate(CurrentMemoryContext, "bpn loose keys", ALLOCSET_SMALL_SIZES);
+    MemoryContext before = MemoryContextSwitchTo(scratch);
+
+    for (int l = 0; l < column->label_count; l++) {
+        const char *label = column->labels[l];
+
+        add_loose_key(loose, bpn_folded_key(label, (int)strlen(label)), label);
+        add_loose_key(loose, bpn_number_key(label, (int)strlen(label)), label);
+        MemoryContextReset(scratch);
+    }
+    MemoryContextSwitchTo(before);
+    MemoryContextDelete(scratch);
+    return loose;
+}
+
 BpnDictionary *bpn_dictionary_of(const BpnColumn *column, const char *name)
 {
     BpnDictionary *dictionary = bpn_create_dictionary(0);
@@ -52,6 +85,8 @@ BpnDictionary *bpn_dictionary_of(const BpnColumn *column, const char *name)
             bpn_add_category(dictionary, key, column->labels[l]);
         dictionary->next_code = (uint32)l + 1;
     }
+    if (column->reading != BPN_READ_EXACTLY)
+        dictionary->loose = loose_dictionary_of(column);
     return dictionary;
 }
 
@@ -63,6 +98,26 @@ int bpn_dictionary_size(const BpnDictionary *dictionary)
 BpnCategory *bpn_find_category(const BpnDictionary *dictionary, BpnKey key)
 {
     return categories_lookup(dictionary->table, key);
+}
+
+BpnCategory *bpn_match_category(const BpnDictionary *dictionary, BpnScalar *scalar, BpnType type)
+{
+    BpnCategory *category = bpn_find_category(dictionary, bpn_scalar_key(scalar, type));
+
+    if (category || !dictionary->loose)
+        return category;
+
+    BpnKey key = scalar->json_number ? bpn_number_key(scalar->text, scalar->length) : (BpnKey){0};
+
+    if (!key.bytes)
+        key = bpn_folded_key(scalar->text, scalar->length);
+    category = key.bytes ? bpn_find_category(dictionary->loose, key) : NULL;
+    if (!category || category->code == AMBIGUOUS)
+        return NULL;
+
+    BpnScalar label = bpn_label_scalar(type, category->label, NULL);
+
+    return bpn_find_category(dictionary, bpn_scalar_key(&label, type));
 }
 
 static BpnCategory *store(BpnDictionary *dictionary, const BpnCategory *contents)
@@ -78,6 +133,7 @@ static BpnCategory *store(BpnDictionary *dictionary, const BpnCategory *contents
     category->label = memcpy(bytes + contents->key.length, contents->label, label_size);
     category->code = contents->code;
     category->count = contents->count;
+    category->spelling = contents->spelling;
     memcpy(category->order, contents->order, sizeof category->order);
     dictionary->bytes += 2 * (sizeof(BpnCategory) + contents->key.length + label_size);
     return category;
@@ -93,6 +149,20 @@ static void forget_rare_categories(BpnDictionary *dictionary)
     start_table(dictionary, MemoryContextGetParent(old));
     for (int c = 0; c < count && dictionary->bytes < dictionary->budget / 2; c++)
         store(dictionary, categories[c]);
+    pfree(categories);
+    MemoryContextDelete(old);
+}
+
+void bpn_forget_spellings(BpnDictionary *dictionary, int spellings)
+{
+    MemoryContext old = dictionary->context;
+    int count = bpn_dictionary_size(dictionary);
+    BpnCategory **categories = bpn_list_categories(dictionary, BPN_BY_CODE);
+
+    start_table(dictionary, MemoryContextGetParent(old));
+    for (int c = 0; c < count; c++)
+        if (!bpn_spelt_as(categories[c]->spelling, spellings))
+            store(dictionary, categories[c]);
     pfree(categories);
     MemoryContextDelete(old);
 }

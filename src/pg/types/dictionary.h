@@ -2,13 +2,14 @@
 #ifndef BPN_DICTIONARY_H
 #define BPN_DICTIONARY_H
 
-#include "pg/types/values.h"
+#include "pg/types/spelling.h"
 
 typedef struct BpnCategory {
     BpnKey key;
     uint32 hash;
     char status;
-    uint32 code; /* counts the categories as they were met, and is never used again */
+    uint8 spelling; /* a BpnSpelling, where a scan has asked */
+    uint32 code;    /* counts the categories as they were met, and is never used again */
     int64 count;
     char *label;
     double order[2]; /* in its type, where that is not the order of the labels' bytes */
@@ -19,7 +20,8 @@ typedef struct BpnDictionary {
     struct categories_hash *table;
     uint32 next_code;
     Size bytes;
-    Size budget; /* past it, the rarer half is forgotten; 0 keeps all */
+    Size budget;                 /* past it, the rarer half is forgotten; 0 keeps all */
+    struct BpnDictionary *loose; /* the same codes by loose keys, if the column is read so */
 } BpnDictionary;
 
 BpnDictionary *bpn_create_dictionary(Size budget);
@@ -31,6 +33,12 @@ int bpn_dictionary_size(const BpnDictionary *dictionary);
 /* The results of these are valid until the next is added. */
 BpnCategory *bpn_find_category(const BpnDictionary *dictionary, BpnKey key);
 BpnCategory *bpn_add_category(BpnDictionary *dictionary, BpnKey key, const char *label);
+
+/* The value's category, or else the only one that it matches loosely, or else NULL. */
+BpnCategory *bpn_match_category(const BpnDictionary *dictionary, BpnScalar *scalar, BpnType type);
+
+/* The others keep their codes. */
+void bpn_forget_spellings(BpnDictionary *dictionary, int spellings);
 
 typedef enum BpnCategoryOrder {
     BPN_BY_CODE,

@@ -79,7 +79,7 @@ static bool take_offset(const char **at, int *offset)
     return isdigit((unsigned char)(*at)[-1]);
 }
 
-static bool parse_time(BpnType type, const char *at, double *seconds)
+bool bpn_parse_time(BpnType type, const char *at, double *seconds)
 {
     int year = 1970;
     int month = 1;
@@ -201,7 +201,7 @@ BpnScalar bpn_parse_scalar(BpnType type, const char *string, const char *column)
         return parse_with(uuid_in, UUIDOID, string, column);
     case BPN_FAMILY_INSTANT:
     case BPN_FAMILY_CLOCK:
-        if (!parse_time(type, skip_spaces(string), &scalar.number[0]))
+        if (!bpn_parse_time(type, skip_spaces(string), &scalar.number[0]))
             refuse(type, string, column);
         break;
     case BPN_FAMILY_TEXT:
@@ -213,6 +213,17 @@ BpnScalar bpn_parse_scalar(BpnType type, const char *string, const char *column)
     return scalar;
 }
 
+/* As bpn_json_text, but without building a document round a number or a boolean. */
+static const char *json_spelling(JsonbValue *value)
+{
+    if (value->type == jbvNumeric)
+        return DatumGetCString(
+            DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
+    if (value->type == jbvBool)
+        return value->val.boolean ? "true" : "false";
+    return bpn_json_text(value);
+}
+
 BpnScalar bpn_json_scalar(BpnType type, JsonbValue *value, const char *column)
 {
     if (value->type == jbvNull)
@@ -221,7 +232,11 @@ BpnScalar bpn_json_scalar(BpnType type, JsonbValue *value, const char *column)
         return bpn_integer_scalar(value->val.boolean);
     if (value->type == jbvBinary && !bpn_type_traits[type].has_parts)
         refuse(type, bpn_json_text(value), column);
-    return bpn_parse_scalar(type, bpn_json_text(value), column);
+
+    BpnScalar scalar = bpn_parse_scalar(type, json_spelling(value), column);
+
+    scalar.json_number = value->type == jbvNumeric;
+    return scalar;
 }
 
 BpnScalar bpn_label_scalar(BpnType type, const char *label, const char *column)

@@ -15,6 +15,9 @@ BpnScalar bpn_label_scalar(BpnType type, const char *label, const char *column);
 void bpn_parse_array(const char *string, const char *column, int length, double *numbers);
 void bpn_json_array(JsonbValue *value, const char *column, int length, double *numbers);
 
+/* ISO 8601 as seconds. Returns false, and leaves them alone, if the string is not that. */
+bool bpn_parse_time(BpnType type, const char *at, double *seconds);
+
 /* Whether the whole string is one finite number. */
 bool bpn_looks_like_number(const char *string);
 

@@ -23,7 +23,6 @@
 #include "pg/json.h"
 
 #define UNIX_DAYS_TO_2000 (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
-#define LARGEST_EXACT 9007199254740992.0
 
 /* pgvector's vector and halfvec. */
 typedef struct Vector {
@@ -135,18 +134,33 @@ BpnReader bpn_model_reader(Oid type, const char *column, int32 extra_money_decim
     return reader;
 }
 
-void bpn_check_reader(const BpnReader *reader, const BpnColumn *column)
+bool bpn_reads_json(const BpnReader *reader)
 {
-    BpnType given = reader->type;
-    BpnType trained = column->type;
+    return reader->base == JSONBOID || reader->base == JSONOID;
+}
 
-    if (bpn_type_is(given, bpn_type_traits[trained].family) ||
-        (bpn_type_is(given, BPN_FAMILY_TEXT) && !bpn_type_traits[trained].read_as_number &&
-         column->categorical))
-        return;
+static bool can_stand_for(const BpnReader *reader, const BpnColumn *column)
+{
+    BpnType trained = bpn_holds_words(column) ? column->parsed_type : column->type;
+    bool takes_text = column->reading != BPN_READ_EXACTLY ||
+                      (column->categorical && !bpn_type_traits[trained].read_as_number);
+
+    if (column->in_json)
+        return bpn_reads_json(reader);
+    return bpn_type_is(reader->type, bpn_type_traits[trained].family) ||
+           (takes_text && bpn_type_is(reader->type, BPN_FAMILY_TEXT));
+}
+
+bool bpn_check_reader(const BpnReader *reader, const BpnColumn *column)
+{
+    if (can_stand_for(reader, column))
+        return true;
+    if (column->optional)
+        return false;
     BPN_ERROR(ERRCODE_DATATYPE_MISMATCH, "Cast the value, or check the order of the features.",
               "column \"%s\" is of type %s, but the model was trained on %s", reader->column,
-              format_type_be(reader->base), bpn_type_traits[trained].name);
+              format_type_be(reader->base),
+              column->in_json ? "JSON" : bpn_type_traits[column->type].name);
 }
 
 void bpn_refuse_infinity(const char *column)
@@ -280,7 +294,7 @@ BpnScalar bpn_read_scalar(const BpnReader *reader, Datum value)
     if (bpn_type_traits[reader->type].read_as_number) {
         scalar.number[0] = bpn_read_number(reader, value);
         scalar.missing = isnan(scalar.number[0]);
-        if (reader->base == NUMERICOID && fabs(scalar.number[0]) >= LARGEST_EXACT &&
+        if (reader->base == NUMERICOID && fabs(scalar.number[0]) >= BPN_LARGEST_EXACT &&
             fabs(scalar.number[0]) < 9.2e18)
             return bpn_integer_scalar(DatumGetInt64(DirectFunctionCall1(numeric_int8, value)));
         return scalar;

@@ -4,6 +4,8 @@
 
 #include "pg/bpn.h"
 
+#define BPN_LARGEST_EXACT 9007199254740992.0 /* up to here, a double holds every integer */
+
 /* How to read the values of one SQL type. */
 typedef struct BpnReader {
     BpnType type;
@@ -18,6 +20,7 @@ typedef struct BpnReader {
 /* One value. It is a number or UTF-8 text, as its type's traits say. */
 typedef struct BpnScalar {
     bool missing;
+    bool json_number; /* the text is that of a number in JSON */
     double number[2]; /* the second is what the first lacks of an integer beyond 2^53 */
     const char *text;
     int length;
@@ -38,8 +41,13 @@ BpnReader bpn_reader(Oid type, const char *column);
 int32 bpn_session_extra_money_decimals(void);
 BpnReader bpn_model_reader(Oid type, const char *column, int32 extra_money_decimals);
 
-/* Refuses a reader whose values cannot stand for those that the column was trained on. */
-void bpn_check_reader(const BpnReader *reader, const BpnColumn *column);
+bool bpn_reads_json(const BpnReader *reader);
+
+/*
+ * Refuses a reader whose values cannot stand for those that the column was trained on. For an
+ * optional column it returns false instead, and the column is then missing.
+ */
+bool bpn_check_reader(const BpnReader *reader, const BpnColumn *column);
 
 /* For a type that is read as a number. NaN is missing, and infinity an error. */
 double bpn_read_number(const BpnReader *reader, Datum value);

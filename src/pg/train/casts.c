@@ -1,0 +1,89 @@
+/* No cast here depends on a setting. Each makes NULL of a word such as NA. */
+#include "pg/train/casts.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+
+#define SHOWN_CHARACTERS 40
+#define MONTHS 12
+
+char *bpn_shown_value(List *values)
+{
+    char *value = bpn_from_utf8(((BpnCategory *)linitial(values))->label);
+
+    return pnstrdup(value, pg_mbcharcliplen(value, (int)strlen(value), SHOWN_CHARACTERS));
+}
+
+/* The SQL for the column's text. */
+static const char *text_of(const BpnColumn *column)
+{
+    const char *sql = quote_identifier(bpn_from_utf8(column->name));
+
+    if (column->in_json && column->depth == 0)
+        return psprintf("%s #>> '{}'", sql);
+    for (int k = 0; k < column->depth; k++)
+        sql = psprintf("%s %s %s", sql, k + 1 < column->depth ? "->" : "->>",
+                       quote_literal_cstr(bpn_from_utf8(column->keys[k])));
+    return sql;
+}
+
+static char *number_advice(const char *text, List *values)
+{
+    int commas = 0;
+    ListCell *cell;
+
+    foreach (cell, values)
+        commas += ((BpnCategory *)lfirst(cell))->spelling == BPN_SPELT_LOCAL_COMMA;
+    /* Alone, 1,234 counts as thousands, so even a minority of decimal commas decides. */
+    if (10 * commas >= list_length(values))
+        return psprintf("Cast it: replace(substring(regexp_replace(%s, '[^0-9,-]', '', 'g') "
+                        "from '.*[0-9]'), ',', '.')::numeric.",
+                        text);
+    return psprintf(
+        "Cast it: substring(regexp_replace(%s, '[^0-9.-]', '', 'g') from '.*[0-9]')::numeric.",
+        text);
+}
+
+static char *date_advice(const char *text, List *values)
+{
+    const char *year = "YY";
+    bool year_first = false;
+    bool day_first = false;
+    bool month_first = false;
+    bool has_clock = false;
+    bool has_noon = false;
+    ListCell *cell;
+
+    foreach (cell, values) {
+        const char *label = ((BpnCategory *)lfirst(cell))->label;
+        char *end;
+        long first = strtol(label, &end, 10);
+        long second = strtol(end + 1, &end, 10);
+
+        year = strspn(end + 1, "0123456789") == 4 ? "YYYY" : year;
+        year_first |= first > 99;
+        day_first |= first > MONTHS;
+        month_first |= second > MONTHS;
+        has_clock |= strchr(label, ':') != NULL;
+        has_noon |= strpbrk(label, "Mm") != NULL;
+    }
+
+    const char *order = year_first    ? "YYYY/MM/DD"
+                        : month_first ? psprintf("MM/DD/%s", year)
+                                      : psprintf("DD/MM/%s", year);
+
+    return psprintf("Cast it: %s(substring(%s from '[0-9].*'), '%s%s')%s.%s",
+                    has_clock ? "to_timestamp" : "to_date", text, order,
+                    !has_clock ? ""
+                    : has_noon ? " HH12:MI:SS AM"
+                               : " HH24:MI:SS",
+                    has_clock ? "::timestamp" : "",
+                    day_first || month_first ? "" : " If the month comes first, swap DD and MM.");
+}
+
+char *bpn_cast_advice(const BpnColumn *column, List *values)
+{
+    bool dates = ((BpnCategory *)linitial(values))->spelling == BPN_SPELT_LOCAL_DATE;
+
+    return (dates ? date_advice : number_advice)(text_of(column), values);
+}

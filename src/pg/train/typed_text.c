@@ -1,0 +1,309 @@
+/*
+ * Such a column was scanned as categories, with its numbers set aside in a spool. They now get a
+ * field of their own. The other values, its *words*, keep their codes and become a second feature,
+ * in which a row that has a number is missing.
+ */
+#include "pg/train/typed_text.h"
+
+#include "utils/builtins.h"
+
+#include "pg/names.h"
+#include "pg/scan/cells.h"
+#include "pg/scan/columns.h"
+#include "pg/train/casts.h"
+#include "pg/train/labels.h"
+
+#define FEW_WORDS 8
+#define STRAY_SHARE 0.05 /* of the values may be anything */
+#define CODES_SHARE 0.01 /* of the numbers, if they have leading zeros, make them all codes */
+#define ROWS_OF_A_CLASS 10
+
+typedef struct Conversion {
+    BpnScanColumn *typed;
+    BpnField codes;
+    bool dates;
+} Conversion;
+
+typedef struct Rewrite {
+    BpnScan *scan;
+    Conversion *by_id;
+    List *fields;
+    List *targets; /* those that are converted */
+} Rewrite;
+
+static List *values_spelt_as(const BpnScanColumn *column, int spellings)
+{
+    BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY);
+    List *values = NIL;
+
+    for (int c = 0; c < bpn_dictionary_size(column->dictionary); c++)
+        if (bpn_spelt_as(categories[c]->spelling, spellings))
+            values = lappend(values, categories[c]);
+    pfree(categories);
+    return values;
+}
+
+/* A few placeholders may fill any share of the rows, as NULL may. Other values must be rare. */
+static bool is_mostly(const BpnScanColumn *column, int spellings)
+{
+    double rows = (double)bpn_rows_spelt_as(column->census, spellings);
+
+    if (rows == 0)
+        return false;
+
+    List *others = values_spelt_as(column, ~spellings);
+    int values = bpn_dictionary_size(column->dictionary) - list_length(others);
+    ListCell *cell;
+
+    if (list_length(others) <= Min(FEW_WORDS, values / 2))
+        foreach (cell, others)
+            rows += (double)((BpnCategory *)lfirst(cell))->count;
+    return rows >= (1 - STRAY_SHARE) * (double)column->present;
+}
+
+/* Postcodes, say. One 07 among amounts does not make them codes, unless all are that wide. */
+static bool holds_codes(const BpnScanColumn *column)
+{
+    const int64 *rows = column->census->rows;
+
+    if (rows[BPN_SPELT_CODE] == 0 || rows[BPN_SPELT_DECIMAL] > rows[BPN_SPELT_CODE])
+        return false;
+
+    List *values = values_spelt_as(column, BPN_PLAIN_NUMBERS);
+    bool one_width = true;
+    ListCell *cell;
+
+    foreach (cell, values)
+        one_width &= ((BpnCategory *)lfirst(cell))->key.length ==
+                     ((BpnCategory *)linitial(values))->key.length;
+    return one_width ||
+           (double)rows[BPN_SPELT_CODE] >= CODES_SHARE * (double)rows[BPN_SPELT_INTEGER];
+}
+
+static bool has_more_dates(const BpnTextCensus *census)
+{
+    return bpn_rows_spelt_as(census, BPN_ISO_DATES | BPN_LOCAL_DATES) >
+           bpn_rows_spelt_as(census, BPN_PLAIN_NUMBERS | BPN_LOCAL_NUMBERS);
+}
+
+static int plain_spellings(const BpnTextCensus *census)
+{
+    return has_more_dates(census) ? BPN_ISO_DATES : BPN_PLAIN_NUMBERS;
+}
+
+static bool holds_plain_values(const BpnScanColumn *column)
+{
+    const BpnTextCensus *census = column->census;
+
+    return is_mostly(column, plain_spellings(census)) &&
+           (census->must_be_number ||
+            (list_length(values_spelt_as(column, plain_spellings(census))) > 1 &&
+             (has_more_dates(census) || !holds_codes(column))));
+}
+
+/* If the column's numbers or dates are written in a local way, the values that are; else NIL. */
+static List *local_values(const BpnScanColumn *column)
+{
+    int local = has_more_dates(column->census) ? BPN_LOCAL_DATES : BPN_LOCAL_NUMBERS;
+
+    if (bpn_rows_spelt_as(column->census, local) == 0 ||
+        !is_mostly(column, local | plain_spellings(column->census)))
+        return NIL;
+    return values_spelt_as(column, local);
+}
+
+static const char *kind_of(const BpnTextCensus *census)
+{
+    return has_more_dates(census) ? "dates" : "numbers";
+}
+
+static BpnType type_of(const BpnTextCensus *census)
+{
+    if (!has_more_dates(census))
+        return census->rows[BPN_SPELT_DECIMAL] ? BPN_TYPE_DOUBLE : BPN_TYPE_INTEGER;
+    return census->rows[BPN_SPELT_TIMESTAMPTZ] ? BPN_TYPE_TIMESTAMPTZ
+           : census->rows[BPN_SPELT_TIMESTAMP] ? BPN_TYPE_TIMESTAMP
+                                               : BPN_TYPE_DATE;
+}
+
+static void convert(Rewrite *rewrite, BpnScanColumn *column)
+{
+    rewrite->by_id[column->census->id] =
+        (Conversion){column, column->field, has_more_dates(column->census)};
+    column->column.type = type_of(column->census);
+    column->column.categorical = false;
+    column->column.reading = BPN_READ_PARSED;
+    column->dictionary = NULL;
+    column->field = bpn_field_of(column);
+    rewrite->fields = lappend(rewrite->fields, &column->field);
+}
+
+/* NULL if it has none. */
+static BpnScanColumn *words_of(const BpnScanColumn *column, const BpnScan *scan)
+{
+    BpnScanColumn *words = memcpy(palloc(sizeof *words), column, sizeof *words);
+    int plain = plain_spellings(column->census);
+
+    words->present -= bpn_rows_spelt_as(column->census, plain);
+    if (words->present == 0)
+        return NULL;
+    words->census = NULL;
+    words->column.reading = BPN_READ_WORDS;
+    words->column.parsed_type = type_of(column->census);
+    bpn_forget_spellings(words->dictionary, plain);
+    if (bpn_dictionary_size(words->dictionary) == 1 && column->present == scan->counted_rows)
+        words->left_out = "the number's being missing says as much";
+    return words;
+}
+
+static void advise_on_spelling(const BpnScanColumn *column)
+{
+    List *values = local_values(column);
+
+    if (values)
+        ereport(NOTICE,
+                errmsg("column \"%s\" has %s written as in \"%s\", which are not read as %s",
+                       column->name, kind_of(column->census), bpn_shown_value(values),
+                       kind_of(column->census)),
+                errhint("%s", bpn_cast_advice(&column->column, values)));
+}
+
+/* Returns the features as they now are. */
+static List *settle_features(Rewrite *rewrite)
+{
+    BpnScan *scan = rewrite->scan;
+    int room = BPN_MAX_COLUMNS - scan->feature_count;
+    List *features = NIL;
+    BpnNames typed = {0};
+
+    for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
+        features = lappend(features, column);
+        if (!column->census)
+            continue;
+        advise_on_spelling(column);
+        if (!holds_plain_values(column))
+            continue;
+        /* Release 0.1.0 left such text out, so programs may not pass it. */
+        column->column.optional = !column->column.in_json && bpn_differs_in_every_row(column, scan);
+
+        BpnScanColumn *words = room > 0 ? words_of(column, scan) : NULL;
+
+        convert(rewrite, column);
+        bpn_add_name(&typed, column->name, bpn_type_traits[column->column.type].name);
+        if (words) {
+            features = lappend(features, words);
+            room--;
+        }
+    }
+    bpn_notify(&typed, "numbers and dates stored as text are read as if they were cast", NULL);
+    return features;
+}
+
+static bool cannot_be_classes(const BpnScanColumn *target)
+{
+    int count = bpn_dictionary_size(target->dictionary);
+
+    return target->dictionary->budget ||
+           (count > BPN_FEW_VALUES &&
+            bpn_list_categories(target->dictionary, BPN_BY_FREQUENCY)[count / 2]->count <
+                ROWS_OF_A_CLASS);
+}
+
+static void settle_target(Rewrite *rewrite, BpnScanColumn *target)
+{
+    const BpnTextCensus *census = target->census;
+
+    if (!census->must_be_number && !cannot_be_classes(target))
+        return;
+
+    List *local = local_values(target);
+
+    if (local)
+        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH,
+                  psprintf("%s If they are classes, pass task => 'classification'.",
+                           bpn_cast_advice(&target->column, local)),
+                  "target \"%s\" has %s written as in \"%s\", which bpn cannot read", target->name,
+                  kind_of(census), bpn_shown_value(local));
+    if (!holds_plain_values(target)) {
+        if (census->must_be_number)
+            bpn_refuse_numeric_target(target->name, format_type_be(target->reader.base));
+        if (target->dictionary->budget)
+            bpn_refuse_many_classes(target->name);
+        return;
+    }
+    if (!census->must_be_number)
+        ereport(NOTICE,
+                errmsg("target \"%s\" is text that holds many different %s, and is learned as a "
+                       "regression",
+                       target->name, kind_of(census)),
+                errhint("If they are classes, pass task => 'classification'."));
+
+    List *words = values_spelt_as(target, ~plain_spellings(census));
+
+    if (words)
+        ereport(NOTICE,
+                errmsg("skipped " INT64_FORMAT " rows in which target \"%s\" is not one of its %s, "
+                       "such as \"%s\"",
+                       target->present - bpn_rows_spelt_as(census, plain_spellings(census)),
+                       target->name, kind_of(census), bpn_shown_value(words)));
+    convert(rewrite, target);
+    rewrite->targets = lappend(rewrite->targets, target);
+}
+
+static void fill_from(BpnSpool *spool, const Rewrite *rewrite, int64 number, char *row)
+{
+    for (int tag; (tag = bpn_next_entry(spool, number)) >= 0;) {
+        const Conversion *conversion = &rewrite->by_id[tag / 2];
+        bool fits = conversion->dates == tag % 2;
+        double value;
+
+        bpn_read_spool(spool, &value, sizeof value);
+        if (!conversion->typed)
+            continue;
+        *(double *)(row + conversion->typed->field.offset) = fits ? value : NAN;
+        if (fits)
+            bpn_clear_field(&conversion->codes, row);
+    }
+}
+
+static bool fill_row(void *context, int64 number, char *row)
+{
+    const Rewrite *rewrite = context;
+    ListCell *cell;
+
+    fill_from(rewrite->scan->numbers, rewrite, number, row);
+    fill_from(rewrite->scan->path_numbers, rewrite, number, row);
+    foreach (cell, rewrite->targets)
+        if (isnan(*(double *)(row + ((BpnScanColumn *)lfirst(cell))->field.offset)))
+            return false;
+    foreach (cell, rewrite->targets) {
+        BpnScanColumn *target = lfirst(cell);
+        double value = *(double *)(row + target->field.offset);
+
+        target->min = Min(target->min, value);
+        target->max = Max(target->max, value);
+    }
+    return true;
+}
+
+void bpn_type_text_columns(BpnScan *scan)
+{
+    Rewrite rewrite = {scan, palloc0(scan->census_count * sizeof(Conversion)), NIL, NIL};
+
+    for (int t = 0; t < scan->target_count; t++)
+        if (bpn_scan_targets(scan)[t].census)
+            settle_target(&rewrite, &bpn_scan_targets(scan)[t]);
+
+    List *features = settle_features(&rewrite);
+
+    if (rewrite.fields) {
+        bpn_rewind_spool(scan->numbers);
+        bpn_rewind_spool(scan->path_numbers);
+        bpn_add_fields(&scan->file, rewrite.fields, fill_row, &rewrite);
+        scan->skipped_rows += scan->counted_rows - scan->file.rows;
+        bpn_replace_features(scan, features);
+        bpn_require_rows(scan);
+    }
+    bpn_close_spool(scan->numbers);
+    bpn_close_spool(scan->path_numbers);
+}

@@ -1,0 +1,167 @@
+/* What counts as a plain number or an ISO date is part of the model format, and must not change. */
+#include "pg/types/spelling.h"
+
+#include "pg/types/literals.h"
+
+#define DIGITS "0123456789"
+#define LONGEST_SPELLING 1024
+
+static bool is_space(char c)
+{
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
+static bool is_sign(char c)
+{
+    return c == '-' || c == '+';
+}
+
+/* strtod alone would also take hexadecimal, "nan" and "infinity". */
+static BpnSpelling read_plain_number(const char *text, double *number)
+{
+    const char *digits = text + is_sign(*text);
+    char *end;
+
+    if (text[strspn(text, DIGITS "+-.eE")])
+        return BPN_SPELT_WORD;
+
+    double value = strtod(text, &end);
+
+    if (*end || !isfinite(value))
+        return BPN_SPELT_WORD;
+    *number = value;
+    if (digits[strspn(digits, DIGITS)])
+        return BPN_SPELT_DECIMAL;
+    return (digits[0] == '0' && digits[1]) || fabs(value) >= BPN_LARGEST_EXACT ? BPN_SPELT_CODE
+                                                                               : BPN_SPELT_INTEGER;
+}
+
+static BpnSpelling read_iso_date(const char *text, double *number)
+{
+    const char *clock = strchr(text, ':');
+
+    if (strspn(text, DIGITS) != 4 || !bpn_parse_time(BPN_TYPE_TIMESTAMPTZ, text, number))
+        return BPN_SPELT_WORD;
+    return !clock                  ? BPN_SPELT_DATE
+           : strpbrk(clock, "Z+-") ? BPN_SPELT_TIMESTAMPTZ
+                                   : BPN_SPELT_TIMESTAMP;
+}
+
+/* Passes over spaces, signs and units. */
+static const char *skip_marks(const char *at)
+{
+    static const char *const marks[] = {" ", "-", "+", "%", "$", "€", "£", "¥", "₹"};
+
+    for (size_t m = 0; m < lengthof(marks);) {
+        bool found = strncmp(at, marks[m], strlen(marks[m])) == 0;
+
+        at += found ? strlen(marks[m]) : 0;
+        m = found ? 0 : m + 1;
+    }
+    return at;
+}
+
+static BpnSpelling local_number(const char *text)
+{
+    const char *at = skip_marks(text);
+    size_t whole = strspn(at, DIGITS);
+    char grouping = at[whole];
+    int groups = 0;
+    char point = '\0';
+
+    if (whole == 0)
+        return BPN_SPELT_WORD;
+    for (at += whole; whole <= 3 && *at && *at == grouping && strchr(",. '", grouping) &&
+                      strspn(at + 1, DIGITS) == 3;
+         at += 4)
+        groups++;
+    if ((*at == '.' || *at == ',') && (groups == 0 || *at != grouping) && strspn(at + 1, DIGITS)) {
+        point = *at;
+        at += 1 + strspn(at + 1, DIGITS);
+    }
+    /* "5+" is a range, and not a number. */
+    if (is_sign(*at) || *skip_marks(at))
+        return BPN_SPELT_WORD;
+    return point == ',' || (grouping == '.' && groups > 1) ? BPN_SPELT_LOCAL_COMMA
+                                                           : BPN_SPELT_LOCAL_POINT;
+}
+
+static bool is_local_date(const char *at)
+{
+    char separator = at[strspn(at, DIGITS)];
+    size_t widths[3];
+
+    if (separator != '/' && separator != '.' && separator != '-')
+        return false;
+    for (int part = 0; part < 3; part++) {
+        at += widths[part] = strspn(at, DIGITS);
+        if (widths[part] == 0 || (part < 2 && *at++ != separator))
+            return false;
+    }
+    if (widths[1] > 2 || (*at && *at != ' '))
+        return false;
+    /* 0000-00-00 is a placeholder among ISO dates. */
+    if (widths[0] == 4)
+        return widths[2] <= 2 && separator != '-';
+    return widths[0] <= 2 && (widths[2] == 4 || (widths[2] == 2 && separator == '/'));
+}
+
+BpnSpelling bpn_read_spelling(const char *text, int length, double *number)
+{
+    char copy[LONGEST_SPELLING + 1];
+
+    *number = NAN;
+    while (length > 0 && is_space(text[length - 1]))
+        length--;
+    for (; length > 0 && is_space(*text); length--)
+        text++;
+    if (length == 0 || length > LONGEST_SPELLING)
+        return BPN_SPELT_WORD;
+    memcpy(copy, text, length);
+    copy[length] = '\0';
+
+    BpnSpelling spelling = read_plain_number(copy, number);
+
+    if (spelling == BPN_SPELT_WORD)
+        spelling = read_iso_date(copy, number);
+    if (spelling != BPN_SPELT_WORD || !strpbrk(copy, DIGITS))
+        return spelling;
+    return is_local_date(copy) ? BPN_SPELT_LOCAL_DATE : local_number(copy);
+}
+
+static bool is_text(BpnScalar scalar, const char *word)
+{
+    return scalar.length == (int)strlen(word) && memcmp(scalar.text, word, scalar.length) == 0;
+}
+
+/* NaN if the text is no value of the type. */
+static double parse_as(BpnType type, BpnScalar given)
+{
+    int wanted = bpn_type_is(type, BPN_FAMILY_INSTANT) ? BPN_ISO_DATES : BPN_PLAIN_NUMBERS;
+    double number;
+
+    if (type == BPN_TYPE_BOOLEAN && (is_text(given, "true") || is_text(given, "false")))
+        return is_text(given, "true");
+    return bpn_spelt_as(bpn_read_spelling(given.text, given.length, &number), wanted) ? number
+                                                                                      : NAN;
+}
+
+BpnScalar bpn_apply_reading(const BpnColumn *column, BpnScalar given)
+{
+    switch (column->reading) {
+    case BPN_READ_EXACTLY:
+    case BPN_READ_LOOSELY:
+        break;
+    case BPN_READ_PARSED:
+        if (given.text) {
+            double number = parse_as(column->type, given);
+
+            return (BpnScalar){.missing = isnan(number), .number = {number}};
+        }
+        break;
+    case BPN_READ_WORDS:
+        given.missing = !given.text || !isnan(parse_as(column->parsed_type, given));
+        break;
+    }
+    return given;
+}
