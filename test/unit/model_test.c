@@ -55,17 +55,25 @@ static BpnErrorCode try_model(const uint8_t *bytes, size_t size)
     return error.code;
 }
 
+/* Only the digest can tell that a section is missing which not every model has. */
+static bool starts_spare_section(const uint8_t *bytes, size_t size)
+{
+    static const char labels[][8] = {"hist", "summ", "read\1", "thrs\1"};
+
+    for (size_t l = 0; size >= sizeof *labels && l < sizeof labels / sizeof *labels; l++)
+        if (!memcmp(bytes, labels[l], sizeof *labels))
+            return true;
+    return false;
+}
+
 static void test_damage(const char *path, uint8_t *bytes, size_t size)
 {
     size_t refused = 0;
     size_t judged = 0;
 
     for (size_t at = 0; at < size; at++) {
-        /* Only the digest can tell that optional sections are missing. */
-        bool is_whole = size - at >= 8 && (!memcmp(bytes + at, "hist\0\0\0\0", 8) ||
-                                           !memcmp(bytes + at, "summ\0\0\0\0", 8));
-
-        refused += is_whole || try_model(bytes, at) == BPN_ERR_DAMAGED;
+        refused +=
+            starts_spare_section(bytes + at, size - at) || try_model(bytes, at) == BPN_ERR_DAMAGED;
         for (int step = -1; step <= 1; step += 2) {
             bytes[at] += step;
             BpnErrorCode code = try_model(bytes, size);
