@@ -70,4 +70,10 @@ SELECT name, p.* FROM (VALUES
     ('1,200 keys', '(SELECT jsonb_object_agg(k, i) FROM generate_series(1, 1200) k WHERE k > 200 OR i > 5)')) v(name, expression), paths(expression) p;
 -- Keys that never repeat do not crowd out one that first comes late.
 SELECT * FROM paths($$CASE WHEN i > 19000 THEN jsonb_build_object('late', i) ELSE jsonb_build_object(repeat('k', 200) || i, 1) END$$, 20000);
+-- Columns share the room for features.
+SELECT bpn_train('three', $$SELECT d AS a, d::json AS b, d AS c, i * 0.5 AS y
+                            FROM generate_series(1, 9) i, LATERAL (SELECT jsonb_object_agg(k, i) AS d FROM generate_series(1, 700) k) q$$,
+                 options => :'untrained') IS NOT NULL;
+SELECT left(path, 1) AS source, count(*) FROM bpn_models, jsonb_array_elements_text(summary -> 'paths') path WHERE name = 'three' GROUP BY 1 ORDER BY 1;
+SELECT bpn_predict('three', '{"1": 2}', '{"1": 9}'::json, NULL) = bpn_predict('three', '{"a": {"1": 2}, "b": {"1": 9}, "c": null}') AS same;
 SELECT bpn_train('one', 'SELECT doc, y FROM t', options => '{"encoding": "none"}');

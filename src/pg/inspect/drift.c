@@ -40,6 +40,7 @@ List *bpn_ask_for_drift(BpnEvaluator *evaluator)
     BpnProfile profile = bpn_read_profile(model);
     const BpnDrift *drifts = bpn_ask_evaluator(evaluator, BPN_WANT_DRIFT).drifts;
     List *columns = NIL;
+    BpnColumnDrift *last = NULL;
 
     for (const BpnColumn *column = model->features; column < model->features + model->feature_count;
          column++) {
@@ -50,10 +51,10 @@ List *bpn_ask_for_drift(BpnEvaluator *evaluator)
                                             column->first_value, column->length);
 
         worst->feature = bpn_feature_title(column);
-        if (bpn_holds_words(column) && column[-1].used)
-            add_words(&((BpnColumnDrift *)llast(columns))->drift, worst->drift);
+        if (bpn_holds_words(column) && last && column[-1].used)
+            add_words(&last->drift, worst->drift);
         else
-            columns = lappend(columns, worst);
+            columns = lappend(columns, last = worst);
     }
     return lappend(columns, worst_drift(&profile, drifts, profile.feature_count, profile.count, 0,
                                         model->predictor.head.outputs));

@@ -26,8 +26,8 @@ static void set_labels(BpnScanColumn *column, BpnCategory **categories, int coun
 
 static bool has_unique_values(const BpnScanColumn *column)
 {
-    return bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY)[0]->count < FREQUENT &&
-           column->dictionary->next_code > 0.9 * (double)column->present;
+    return column->dictionary->next_code > 0.9 * (double)column->present &&
+           bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY)[0]->count < FREQUENT;
 }
 
 /* If it is often NULL, whether it is may still matter. */

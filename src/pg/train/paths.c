@@ -96,7 +96,7 @@ static List *choose_paths(BpnScan *scan)
     for (int f = 0; f < scan->feature_count; f++)
         documents += scan->columns[f].paths != NULL;
 
-    int room = BPN_MAX_COLUMNS - scan->feature_count + documents;
+    int room = BPN_MAX_COLUMNS - bpn_scan_column_count(scan) + documents;
 
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
         if (!column->paths) {
@@ -104,9 +104,11 @@ static List *choose_paths(BpnScan *scan)
             continue;
         }
 
+        int share = room / Max(documents, 1);
         List *all = bpn_list_paths(column->paths);
-        List *paths = commonest_paths(all, scan->file.rows, Min(MOST_PATHS, room / documents--));
+        List *paths = commonest_paths(all, scan->file.rows, Min(MOST_PATHS, share));
 
+        documents--;
         room -= Max(list_length(paths), 1);
         foreach (cell, paths)
             features = lappend(features, feature_at(column, lfirst(cell)));

@@ -162,11 +162,13 @@ void bpn_create_feature_dictionaries(BpnScan *scan)
 
     for (int f = 0; f < scan->feature_count; f++)
         categorical += scan->columns[f].column.categorical;
+
+    Size budget = CATEGORY_BYTES / Max(categorical, 1);
+
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
         if (column->column.categorical && column->attribute >= 0 && !column->paths &&
             !column->dictionary)
-            column->dictionary =
-                bpn_create_dictionary(Max(CATEGORY_BYTES / categorical, LEAST_CATEGORY_BYTES));
+            column->dictionary = bpn_create_dictionary(Max(budget, LEAST_CATEGORY_BYTES));
 }
 
 static void refuse_two_roles(const BpnQuery *query, int attribute, const char *first,

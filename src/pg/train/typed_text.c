@@ -172,7 +172,7 @@ static void advise_on_spelling(const BpnScanColumn *column)
 static List *settle_features(Rewrite *rewrite)
 {
     BpnScan *scan = rewrite->scan;
-    int room = BPN_MAX_COLUMNS - scan->feature_count;
+    int room = BPN_MAX_COLUMNS - bpn_scan_column_count(scan);
     List *features = NIL;
     BpnNames typed = {0};
 
