@@ -65,7 +65,8 @@ def measure_sets(sets: list[DataSet]) -> dict[str, dict[str, Result]]:
     return results
 
 
-def report_errors(results: dict[str, dict[str, Result]]) -> None:
+def report_errors(results: dict[str, dict[str, Result]]) -> dict[str, list[float]]:
+    """Returns each model's test errors, as shares of CatBoost's."""
     catboost = [of_set["catboost"].error for of_set in results.values()]
 
     def shares(model: str, rows: str) -> list[float]:
@@ -90,9 +91,13 @@ def report_errors(results: dict[str, dict[str, Result]]) -> None:
             + [""] * len(efforts()),
         ],
     )
+    return tested
+
+
+def draw_errors(names: list[str], tested: dict[str, list[float]]) -> None:
     chart = error_chart(
         "Error as a share of CatBoost's (further left is better)",
-        [*results, "all tables"],
+        [*names, "all tables"],
         {
             "LightGBM" if model == "lightgbm" else f"bpn, {model}": [*c, geometric_mean(c)]
             for model, c in tested.items()
@@ -153,13 +158,15 @@ def run_fashion_mnist() -> None:
 def main() -> None:
     if not gpu_name():
         print('Skipped: the effort "thorough", which needs a GPU to finish in good time.')
-    if sets := [data for data in public_sets().values() if data.kind == "plain"]:
+    if sets := public_sets().values():
         if not peers_are_installed():
             print("CatBoost and LightGBM are not installed, so their errors are from peers.tsv.")
         train("bench", "SELECT i, -i AS y FROM generate_series(1, 100) i")  # starts the worker
-        results = measure_sets(sets)
-        report_errors(results)
+        results = measure_sets([data for data in sets if data.kind == "plain"])
+        draw_errors(list(results), report_errors(results))
         report_times(results)
+        if results := measure_sets([data for data in sets if data.kind == "ids"]):
+            report_errors(results)
     compare_small_tables()
     run_fashion_mnist()
 

@@ -43,6 +43,18 @@ def measure_large() -> list[list[str]]:
     return rows
 
 
+def measure_ids() -> list[list[str]]:
+    sql(f"""SELECT setseed(0);
+        CREATE UNLOGGED TABLE ids AS
+        SELECT *, hashint4(buyer) / 2e9 + hashint4(-item) / 2e9 + random() > 0.5 AS y
+        FROM (SELECT (random() * 20000)::int AS buyer, (random() * 5000)::int AS item
+              FROM generate_series(1, {LARGE_ROWS})) s;
+        VACUUM ANALYZE ids""")
+    rows = measure(f"{LARGE_ROWS:,} rows of 20,000 by 5,000 ids", "ids", "TABLE ids", 1)
+    sql("DROP TABLE ids")
+    return rows
+
+
 def cross_validate(adult: DataSet) -> None:
     query, options = literal(adult.query(test=False)), literal({"effort": "fast"})
     taken = seconds("", f"SELECT bpn_cross_validate({query}, options => {options})")
@@ -51,7 +63,9 @@ def cross_validate(adult: DataSet) -> None:
 
 def main() -> None:
     adult = public_sets().get("adult")
-    rows = (measure_adult(adult) if adult else []) + (measure_large() if gpu_name() else [])
+    rows = measure_adult(adult) if adult else []
+    if gpu_name():
+        rows += measure_large() + measure_ids()
     print_table(
         f"The cost of each effort ({gpu_name() or 'no GPU'})",
         ["Table", "Effort", "Training, s", "Of which", "Model, MB", "One row, µs"],

@@ -47,6 +47,8 @@ def run_peer(data: DataSet, peer: str, seed: int) -> tuple[float, float]:
     from sklearn_peer import read_table
 
     x, targets, test = read_table(data)
+    if data.kind == "ids":  # unlike bpn, the peers are told that the integers are codes
+        x = x.astype(dict.fromkeys(x.select_dtypes("integer"), "category"))
     if peer == "catboost":  # it takes no missing categories
         for name in x.select_dtypes("category"):
             x[name] = x[name].cat.add_categories("").fillna("")

@@ -2,10 +2,15 @@
 #include "model/encoder.h"
 
 const BpnTransformTraits bpn_transform_traits[] = {
-    [BPN_SCALED] = {false, true, false, 1},      [BPN_SQUASHED] = {false, true, false, 1},
-    [BPN_CATEGORY] = {true, false, true, 1},     [BPN_SINE_WAVE] = {false, true, false, 1},
-    [BPN_COSINE_WAVE] = {false, true, false, 1}, [BPN_CYCLE_PART] = {true, true, false, 1},
-    [BPN_LOOKED_UP] = {false, true, true, 2},    [BPN_IN_RANGE] = {false, true, false, 2},
+    [BPN_SCALED] = {false, true, false, 1, false},
+    [BPN_SQUASHED] = {false, true, false, 1, false},
+    [BPN_CATEGORY] = {true, false, true, 1, false},
+    [BPN_SINE_WAVE] = {false, true, false, 1, false},
+    [BPN_COSINE_WAVE] = {false, true, false, 1, false},
+    [BPN_CYCLE_PART] = {true, true, false, 1, false},
+    [BPN_LOOKED_UP] = {false, true, true, 2, true},
+    [BPN_IN_RANGE] = {false, true, false, 2, false},
+    [BPN_PAIRED] = {false, true, true, 2, true},
 };
 BPN_CHECK_TRAITS(bpn_transform_traits, BPN_TRANSFORMS);
 
@@ -47,6 +52,11 @@ bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena)
     return true;
 }
 
+static inline double prepare_slot(const BpnSlot *slot, const double *raw)
+{
+    return bpn_slot_value(slot, bpn_read_with(raw, slot->value, slot->partner));
+}
+
 void bpn_prepare_slots(const BpnEncoder *encoder, const double *raw, bool fp64, void *slots)
 {
     const BpnSlot *slot = encoder->slots;
@@ -54,10 +64,10 @@ void bpn_prepare_slots(const BpnEncoder *encoder, const double *raw, bool fp64, 
 
     if (fp64)
         for (int32_t s = 0; s < count; s++)
-            ((double *)slots)[s] = bpn_slot_value(&slot[s], raw[slot[s].value]);
+            ((double *)slots)[s] = prepare_slot(&slot[s], raw);
     else
         for (int32_t s = 0; s < count; s++)
-            ((float *)slots)[s] = (float)bpn_slot_value(&slot[s], raw[slot[s].value]);
+            ((float *)slots)[s] = (float)prepare_slot(&slot[s], raw);
 }
 
 static void code_entries(BpnCodec *codec, BpnSlot *slot)
@@ -84,7 +94,11 @@ static void code_slot(BpnCodec *codec, void *structure)
             bpn_code_int(codec, slot->count, slot->transform == BPN_CYCLE_PART, BPN_MAX_LABELS);
         return;
     }
-    if (slot->transform == BPN_LOOKED_UP)
+    if (slot->transform == BPN_PAIRED) {
+        slot->partner.value = bpn_code_int(codec, slot->partner.value, 0, BPN_MAX_WIDTH);
+        slot->partner.factor = bpn_code_finite(codec, slot->partner.factor);
+    }
+    if (bpn_transform_traits[slot->transform].has_keys)
         code_entries(codec, slot);
     slot->count = bpn_code_int(codec, slot->count, 0, BPN_MAX_KNOTS);
     if (slot->count > 0)
@@ -104,6 +118,7 @@ void bpn_code_encoder(BpnCodec *codec, BpnEncoder *encoder)
         bpn_code_array(codec, encoder->slots, encoder->slot_count, sizeof(BpnSlot), code_slot);
     for (int32_t s = 0; s < encoder->slot_count && !codec->failed; s++)
         bpn_code_require(codec, encoder->slots[s].value < encoder->value_count &&
+                                    encoder->slots[s].partner.value < encoder->value_count &&
                                     encoder->slots[s].value >= encoder->slots[s ? s - 1 : 0].value);
     if (codec->input && !codec->failed &&
         bpn_code_require(codec, bpn_count_inputs(encoder) <= BPN_MAX_WIDTH) &&

@@ -33,18 +33,31 @@ typedef enum BpnTransform {
     BPN_COSINE_WAVE, /* of z turns */
     BPN_CYCLE_PART,  /* one-hot: which of `count` equal parts of a turn z is in */
     BPN_LOOKED_UP,   /* a number that was stored for the value, such as its rows' mean target */
-    BPN_IN_RANGE     /* z, but missing unless it is from -1 to 1 */
+    BPN_IN_RANGE,    /* z, but missing unless it is from -1 to 1 */
+    BPN_PAIRED       /* a number that was stored for the value together with its partner */
 } BpnTransform;
-#define BPN_TRANSFORMS (BPN_IN_RANGE + 1)
+#define BPN_TRANSFORMS (BPN_PAIRED + 1)
 
 typedef struct BpnTransformTraits {
     bool one_hot; /* its slot is the number of the one input that is 1 */
     bool reads_numbers;
     bool reads_categories;
     int32_t since_format;
+    bool has_keys;
 } BpnTransformTraits;
 
 extern const BpnTransformTraits bpn_transform_traits[];
+
+/* A second raw value, which is scaled and added to a first to make one key of the two. */
+typedef struct BpnPartner {
+    int32_t value;
+    double factor; /* 0 if there is no partner */
+} BpnPartner;
+
+static inline double bpn_read_with(const double *raw, int32_t value, BpnPartner partner)
+{
+    return partner.factor == 0 ? raw[value] : raw[value] + raw[partner.value] * partner.factor;
+}
 
 typedef struct BpnSlot {
     int32_t value; /* its position in the raw row; never less than that of the slot before */
@@ -55,6 +68,7 @@ typedef struct BpnSlot {
     double factor;
     float *knots; /* rising; there is a ramp between each two */
 
+    BpnPartner partner;
     int32_t key_count;
     double *keys;   /* rising */
     float *entries; /* one for each key, one for any other value, and one for a missing value */
@@ -136,6 +150,7 @@ static inline double bpn_slot_value(const BpnSlot *slot, double value)
     case BPN_COSINE_WAVE:
         return bpn_cos((z - floor(z)) * BPN_TWO_PI);
     case BPN_LOOKED_UP:
+    case BPN_PAIRED:
         return slot->entries[bpn_find_entry(slot->keys, slot->key_count, value)];
     case BPN_CYCLE_PART:
         /* The nudge keeps a time exactly on the hour from rounding into the hour before. */

@@ -39,6 +39,15 @@ static bool find_sources(BpnModel *model)
     return true;
 }
 
+const BpnColumn *bpn_feature_at(const BpnModel *model, int32_t value)
+{
+    const BpnColumn *column = model->features;
+
+    while (value >= column->first_value + column->length)
+        column++;
+    return column;
+}
+
 /* Also marks the features that a slot reads. */
 static bool slots_fit_columns(BpnModel *model)
 {
@@ -58,6 +67,9 @@ static bool slots_fit_columns(BpnModel *model)
             (slot->transform == BPN_CATEGORY && slot->count != column->label_count))
             return false;
     }
+    for (const BpnSlot *slot = encoder->slots; slot < encoder->slots + encoder->slot_count; slot++)
+        if (slot->transform == BPN_PAIRED && !bpn_feature_at(model, slot->partner.value)->used)
+            return false;
     return true;
 }
 

@@ -35,6 +35,8 @@ typedef struct BpnModel {
 
 /* Derives the columns' places. Returns whether the columns and the predictor fit each other. */
 bool bpn_place_columns(BpnModel *model);
+/* The feature that has a position of the raw row. The columns have been placed. */
+const BpnColumn *bpn_feature_at(const BpnModel *model, int32_t value);
 
 static inline bool bpn_starts_source(const BpnModel *model, int32_t feature)
 {

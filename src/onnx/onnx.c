@@ -256,14 +256,14 @@ static BpnTensor find_entry(Export *out, const BpnSlot *slot, BpnTensor x)
     return NODE("Where", NODE("Equal", NODE("Gather", keys, at), x), at, absent);
 }
 
-/* `x` has a column for each of the `count` slots that look their value up. */
-static BpnTensor look_up(Export *out, BpnTensor x, int32_t count)
+/* `x` has a column for each of the `count` slots of a transform that has keys. */
+static BpnTensor look_up(Export *out, BpnTransform transform, BpnTensor x, int32_t count)
 {
     const BpnSlot *slot = out->predictor->encoder.slots;
     BpnTensor joined = x;
 
     for (int32_t column = 0; column < count; column++, slot++) {
-        while (slot->transform != BPN_LOOKED_UP)
+        while (slot->transform != transform)
             slot++;
         out->places[0] = column;
 
@@ -300,7 +300,8 @@ static BpnTensor transform_slots(Export *out, BpnTransform transform, BpnTensor 
     case BPN_CYCLE_PART:
         return cycle_part(out, scale(out, x, count), count);
     case BPN_LOOKED_UP:
-        return look_up(out, x, count);
+    case BPN_PAIRED:
+        return look_up(out, transform, x, count);
     case BPN_SINE_WAVE:
     case BPN_COSINE_WAVE:
         break;
@@ -313,6 +314,25 @@ static BpnTensor transform_slots(Export *out, BpnTransform transform, BpnTensor 
     if (transform == BPN_COSINE_WAVE)
         turn = NODE("Add", turn, number(out, 0.25));
     return NODE("Sin", NODE("Mul", turn, number(out, BPN_TWO_PI)));
+}
+
+/* As bpn_read_with. `x` has the first values of the paired slots. */
+static BpnTensor add_partners(Export *out, BpnTensor x, BpnTensor raw, const int32_t *starts)
+{
+    const BpnEncoder *encoder = &out->predictor->encoder;
+    const BpnModel *model = out->graph.model;
+    int32_t count = 0;
+
+    for (const BpnSlot *slot = encoder->slots; slot < encoder->slots + encoder->slot_count; slot++)
+        if (slot->transform == BPN_PAIRED) {
+            const BpnColumn *column = bpn_feature_at(model, slot->partner.value);
+
+            out->places[count] =
+                starts[column - model->features] + slot->partner.value - column->first_value;
+            out->second[count++] = slot->partner.factor;
+        }
+    return NODE("Add", x,
+                NODE("Mul", pick_columns(out, raw, count), numbers(out, out->second, count)));
 }
 
 /* Returns the slots, grouped by transform, and fills in where each one is. */
@@ -340,9 +360,14 @@ static BpnTensor prepare_slots(Export *out, BpnTensor raw, const int32_t *starts
             out->second[count] = slot->factor;
             out->third[count++] = slot->count + (transform == BPN_CATEGORY && slot->flags_missing);
         }
-        if (count > 0)
-            out->tensors[groups++] =
-                transform_slots(out, transform, pick_columns(out, raw, count), count);
+        if (count == 0)
+            continue;
+
+        BpnTensor x = pick_columns(out, raw, count);
+
+        if (transform == BPN_PAIRED)
+            x = add_partners(out, x, raw, starts);
+        out->tensors[groups++] = transform_slots(out, transform, x, count);
     }
     return cast(out, join_columns(out, out->tensors, groups), out->real);
 }

@@ -141,6 +141,18 @@ static bool draw_sample(Evaluation *evaluation, Sample *sample)
     return true;
 }
 
+/* A pair's statistics lie among its first column's slots, but tell of the second as well. */
+static void copy_partnered_slots(const BpnPredictor *predictor, int32_t first, int32_t count,
+                                 const void *from, void *to)
+{
+    const BpnSlot *slots = predictor->encoder.slots;
+
+    for (int32_t s = 0; s < predictor->encoder.slot_count; s++)
+        if (slots[s].transform == BPN_PAIRED && slots[s].partner.value >= slots[first].value &&
+            slots[s].partner.value <= slots[first + count - 1].value)
+            bpn_set_real(to, predictor->fp64, s, bpn_get_real(from, predictor->fp64, s));
+}
+
 /* The sample's loss, with `count` slots from `first` on shuffled among its rows. */
 static bool loss_with_shuffled(Evaluation *evaluation, const Sample *sample, int32_t first,
                                int32_t count, double *loss)
@@ -164,6 +176,10 @@ static bool loss_with_shuffled(Evaluation *evaluation, const Sample *sample, int
 
             memcpy(sample->block + r * sample->row_bytes + first * real_size,
                    sample->rows + donor * sample->row_bytes + first * real_size, count * real_size);
+            if (count > 0)
+                copy_partnered_slots(predictor, first, count,
+                                     sample->rows + donor * sample->row_bytes,
+                                     sample->block + r * sample->row_bytes);
         }
         scored = bpn_score_rows(&evaluation->scorer, block, bpn_measure, &meter);
     }

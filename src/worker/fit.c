@@ -294,10 +294,22 @@ static bool add_bins(Fit *fit, BpnSlot *slot, int32_t bins)
     return true;
 }
 
+/* However many labels the categories have, they leave the numbers a quarter of the inputs. */
+static int64_t room_for_bins(const Fit *fit)
+{
+    const BpnEncoder *encoder = fit->encoder;
+    int32_t most = fit->binning.most_inputs;
+    int64_t labels = 0;
+
+    for (const BpnSlot *slot = encoder->slots; slot < encoder->slots + encoder->slot_count; slot++)
+        labels += slot->transform == BPN_CATEGORY ? bpn_slot_inputs(slot) : 0;
+    return most - (bpn_count_inputs(encoder) - labels) - BPN_MIN(labels, most - most / 4);
+}
+
 static bool share_out_bins(Fit *fit)
 {
     BpnBinning binning = fit->binning;
-    int64_t room = binning.most_inputs - bpn_count_inputs(fit->encoder);
+    int64_t room = room_for_bins(fit);
 
     for (int32_t b = 0; b < fit->binnable_count; b++) {
         BpnSlot *slot = fit->binnable[b];

@@ -3,11 +3,18 @@
 
 #include <string.h>
 
+#include "worker/keys.h"
+#include "worker/pairs.h"
 #include "worker/spread.h"
 
 #define FEWEST_VALUES 17 /* fewer are learned as well by one-hot inputs and bins */
 #define ROWS_PER_VALUE 3
-#define MOST_KEYS 65536 /* of all columns together */
+#define FEW_UNSEEN 0.02 /* of the rows */
+
+/* The keys of all columns together take a part of the job's memory, within these bounds. */
+#define MEMORY_SHARE 4
+#define LEAST_KEYS 65536
+#define MOST_KEYS (1 << 22)
 
 static bool finish(BpnStatistics *statistics, const BpnEncoder *encoder, BpnJob *job)
 {
@@ -24,16 +31,6 @@ static bool finish(BpnStatistics *statistics, const BpnEncoder *encoder, BpnJob 
                 (int32_t)(column->slots - encoder->slots) + s;
     }
     return true;
-}
-
-static int32_t distinct_values(const BpnValueStats *stats, double *keys)
-{
-    int32_t count = 0;
-
-    for (int32_t i = 0; i < stats->sample_count; i += bpn_run_length(stats, i), count++)
-        if (keys)
-            keys[count] = stats->sample[i];
-    return count;
 }
 
 static bool has_slot(const BpnEncoder *encoder, int32_t value, BpnTransform transform)
@@ -54,49 +51,112 @@ static bool suits_statistics(const BpnEncoder *encoder, const BpnField *field, i
                                                        : BPN_SQUASHED);
 }
 
-/* The commonest is left aside, since it may be a 0 or a placeholder among values that never repeat.
+/*
+ * What a column's sample says of its values. The commonest is left aside, since it may be a 0 or a
+ * placeholder among values that never repeat.
  */
-static bool values_repeat(const BpnValueStats *stats, int32_t keys)
+typedef struct Repeats {
+    int32_t values;
+    int32_t rows;
+    int32_t single; /* values that come once */
+    bool whole;     /* all are whole numbers, as codes are */
+} Repeats;
+
+static Repeats find_repeats(const BpnValueStats *stats)
 {
-    int32_t longest = 0;
+    int32_t commonest = bpn_longest_run(stats);
+    Repeats repeats = {.whole = true};
 
     for (int32_t i = 0, run; i < stats->sample_count; i += run) {
         run = bpn_run_length(stats, i);
-        longest = BPN_MAX(longest, run);
+        if (i == commonest)
+            continue;
+        repeats.values++;
+        repeats.rows += run;
+        repeats.single += run == 1;
+        repeats.whole &= stats->sample[i] == floor(stats->sample[i]);
     }
-    return stats->sample_count - longest >= (keys - 1) * ROWS_PER_VALUE;
+    return repeats;
 }
 
-/* The keys are the values in the survey's sample, which any common value is likely to be. */
+/* The sample lacks the value of about as many rows as it has single values (Good and Turing). */
+static bool needs_census(const BpnValueStats *stats, Repeats repeats)
+{
+    double lacking = (double)repeats.single / repeats.rows;
+    double unsampled = 1 - stats->sample_count / stats->count;
+
+    /* So many rows would have a twin in the sample if half of all had two in the table. */
+    return repeats.whole && lacking > FEW_UNSEEN && 1 - lacking >= (1 - unsampled * unsampled) / 2;
+}
+
+static bool take_sampled_keys(const BpnValueStats *stats, int32_t count, BpnCountedColumn *column,
+                              BpnJob *job)
+{
+    column->keys = BPN_JOB_NEW(job, double, count);
+    for (int32_t i = 0; column->keys && i < stats->sample_count; i += bpn_run_length(stats, i))
+        column->keys[column->key_count++] = stats->sample[i];
+    return column->keys != NULL;
+}
+
+/* The keys that further columns may have between them. */
+static int32_t room_for_keys(const BpnStatistics *statistics)
+{
+    int64_t bytes = statistics->rows->job->hello.settings.memory_limit / MEMORY_SHARE;
+    int64_t room = bpn_clamp(bytes / bpn_key_bytes(statistics),
+                             LEAST_KEYS / bpn_divide_up(statistics->folds, 8), MOST_KEYS);
+
+    for (int32_t c = 0; c < statistics->column_count; c++)
+        room -= statistics->columns[c].key_count;
+    return (int32_t)room;
+}
+
+static void drop_keyless_columns(BpnStatistics *statistics)
+{
+    int32_t kept = 0;
+
+    for (int32_t c = 0; c < statistics->column_count; c++)
+        if (statistics->columns[c].key_count > 0)
+            statistics->columns[kept++] = statistics->columns[c];
+    statistics->column_count = kept;
+}
+
 static bool list_columns(const BpnRows *rows, const BpnSurvey *survey, const BpnEncoder *encoder,
                          BpnStatistics *statistics)
 {
     const BpnTable *table = rows->table;
-    int32_t room = MOST_KEYS / (int32_t)bpn_divide_up(statistics->folds, 8);
+    int32_t room = room_for_keys(statistics);
+    BpnCountedColumn *unsampled[BPN_MOST_COUNTED_COLUMNS];
+    int32_t unsampled_count = 0;
 
     for (int32_t f = 0, value = 0;
          f < table->feature_count && statistics->column_count < BPN_MOST_COUNTED_COLUMNS;
          value += table->fields[f++].length) {
         const BpnField *field = &table->fields[f];
-        int32_t keys = suits_statistics(encoder, field, value)
-                           ? distinct_values(&survey->values[value], NULL)
-                           : 0;
+        const BpnValueStats *stats = &survey->values[value];
+        Repeats repeats =
+            suits_statistics(encoder, field, value) ? find_repeats(stats) : (Repeats){0};
+        int32_t keys = repeats.values + 1;
+        BpnCountedColumn *column = &statistics->columns[statistics->column_count];
 
-        if (keys < FEWEST_VALUES || survey->values[value].moves_on || keys > room ||
-            !values_repeat(&survey->values[value], keys))
+        if (keys < FEWEST_VALUES || stats->moves_on)
             continue;
-
-        BpnCountedColumn *column = &statistics->columns[statistics->column_count++];
-
         *column = (BpnCountedColumn){.value = value,
                                      .is_number = field->kind != BPN_FIELD_CATEGORY,
-                                     .key_count = keys,
-                                     .keys = BPN_JOB_NEW(rows->job, double, keys)};
-        if (!column->keys)
+                                     .is_time = field->kind == BPN_FIELD_INSTANT ||
+                                                field->kind == BPN_FIELD_CLOCK};
+        if (needs_census(stats, repeats))
+            unsampled[unsampled_count++] = column;
+        else if (keys > room || repeats.rows < repeats.values * ROWS_PER_VALUE)
+            continue;
+        else if (!take_sampled_keys(stats, keys, column, rows->job))
             return false;
-        distinct_values(&survey->values[value], column->keys);
-        room -= keys;
+        room -= column->key_count;
+        statistics->column_count++;
     }
+    if (unsampled_count > 0 &&
+        !bpn_find_keys(rows, unsampled, unsampled_count, room / unsampled_count))
+        return false;
+    drop_keyless_columns(statistics);
     return true;
 }
 
@@ -115,8 +175,8 @@ static bool insert_slots(BpnStatistics *statistics, BpnEncoder *encoder, BpnJob 
             s + 1 == encoder->slot_count || encoder->slots[s + 1].value != encoder->slots[s].value;
 
         slots[count++] = encoder->slots[s];
-        if (last && column < statistics->columns + statistics->column_count &&
-            column->value == encoder->slots[s].value) {
+        while (last && column < statistics->columns + statistics->column_count &&
+               column->value == encoder->slots[s].value) {
             column++->slots = slots + count;
             count += statistics->means + 1;
         }
@@ -130,24 +190,15 @@ bool bpn_add_statistics(const BpnRows *rows, const BpnSurvey *survey, const BpnH
                         const BpnHoldout *holdout, BpnEncoder *encoder, BpnStatistics *statistics)
 {
     BpnJob *job = rows->job;
-    int32_t kept = 0;
 
     if (!bpn_start_statistics(rows, head, holdout, statistics))
         return false;
     if (statistics->means > BPN_MOST_MEANS || encoder->input_count > BPN_MAX_WIDTH / 2)
         return true;
     if (!list_columns(rows, survey, encoder, statistics) ||
-        !bpn_count_columns(rows, survey, head, statistics))
+        !bpn_keep_telling_columns(survey, head, statistics) ||
+        !bpn_add_pairs(survey, head, room_for_keys(statistics), statistics))
         return false;
-    for (int32_t c = 0; c < statistics->column_count; c++) {
-        bool telling;
-
-        if (!bpn_fit_column(statistics, &statistics->columns[c], job, &telling))
-            return false;
-        if (telling)
-            statistics->columns[kept++] = statistics->columns[c];
-    }
-    statistics->column_count = kept;
     return insert_slots(statistics, encoder, job) && finish(statistics, encoder, job) &&
            (bpn_derive_inputs(encoder, &job->arena) || bpn_out_of_memory(&job->error));
 }
@@ -192,7 +243,8 @@ static void keep_earlier_entries(const BpnStatistics *statistics, const BpnCount
 static bool holds_statistics(const BpnSlot *slots, int32_t count)
 {
     for (int32_t s = 0; s < count; s++)
-        if (slots[s].transform != BPN_LOOKED_UP || slots[s].value != slots->value)
+        if (slots[s].key_count == 0 || slots[s].key_count != slots->key_count ||
+            slots[s].value != slots->value)
             return false;
     return true;
 }
@@ -209,16 +261,19 @@ bool bpn_recount_statistics(const BpnRows *rows, const BpnSurvey *survey, const 
     memcpy(earlier, encoder->slots, encoder->slot_count * sizeof *earlier);
     for (int32_t s = 0;
          s + statistics->means < encoder->slot_count && statistics->means <= BPN_MOST_MEANS &&
-         statistics->column_count < BPN_MOST_COUNTED_COLUMNS;
+         statistics->column_count < BPN_MOST_COUNTED_COLUMNS + BPN_MOST_PAIRS;
          s++) {
         BpnSlot *slots = &encoder->slots[s];
 
-        if (slots->key_count > MOST_KEYS || !holds_statistics(slots, statistics->means + 1) ||
+        if (slots->key_count > room_for_keys(statistics) ||
+            !holds_statistics(slots, statistics->means + 1) ||
             !(2 * (double)rows->table->rows >= counted_rows(&slots[statistics->means])))
             continue;
         statistics->columns[statistics->column_count++] =
             (BpnCountedColumn){.value = slots->value,
-                               .is_number = !has_slot(encoder, slots->value, BPN_CATEGORY),
+                               .partner = slots->partner,
+                               .is_number = slots->transform != BPN_PAIRED &&
+                                            !has_slot(encoder, slots->value, BPN_CATEGORY),
                                .key_count = slots->key_count,
                                .keys = slots->keys,
                                .slots = slots};

@@ -47,6 +47,11 @@ static int32_t entry_count(const BpnCountedColumn *column)
     return column->key_count + 2;
 }
 
+static int32_t entry_of(const BpnCountedColumn *column, const double *raw)
+{
+    return bpn_find_entry(column->keys, column->key_count, bpn_counted_key(column, raw));
+}
+
 static double *sums_of(const BpnStatistics *statistics, const BpnCountedColumn *column,
                        int32_t entry, int32_t part)
 {
@@ -157,7 +162,7 @@ void bpn_row_statistics(const BpnStatistics *statistics, int64_t row, const doub
     for (const BpnCountedColumn *column = statistics->columns;
          column < statistics->columns + statistics->column_count;
          column++, first += statistics->means + 1) {
-        int32_t entry = bpn_find_entry(column->keys, column->key_count, raw[column->value]);
+        int32_t entry = entry_of(column, raw);
         Tally tally = tally_without(statistics, column, entry, part, statistics->hidden_parts);
 
         for (int32_t fold = 0; fold < folds; fold++) {
@@ -179,9 +184,7 @@ void bpn_held_out_statistics(const BpnStatistics *statistics, int64_t row, const
 
     for (const BpnCountedColumn *column = statistics->columns;
          column < statistics->columns + statistics->column_count; column++) {
-        held_out_slots(statistics, column,
-                       bpn_find_entry(column->keys, column->key_count, raw[column->value]),
-                       part_of(statistics, row), slots);
+        held_out_slots(statistics, column, entry_of(column, raw), part_of(statistics, row), slots);
         for (int32_t s = 0; s <= statistics->means; s++)
             bpn_set_real(values, fp64, *position++, slots[s]);
     }
@@ -211,7 +214,7 @@ static void count_row(void *context, int piece, int64_t row, const double *raw)
 
     for (const BpnCountedColumn *column = statistics->columns;
          column < statistics->columns + statistics->column_count; column++) {
-        int32_t entry = bpn_find_entry(column->keys, column->key_count, raw[column->value]);
+        int32_t entry = entry_of(column, raw);
         double *sums = sums_of(statistics, column, entry, part) + piece * counting->piece_size;
 
         /* The values that have no key have nothing in common. */
@@ -236,12 +239,13 @@ static bool count_rows(Counting *counting, BpnArena *scratch)
     for (int32_t c = 0; c < statistics->column_count; c++)
         counting->piece_size += entry_count(&statistics->columns[c]) * entry_size;
 
-    int pieces =
-        (int)bpn_clamp(BPN_MIN(SUMS_BYTES / (counting->piece_size * (int64_t)sizeof(double)),
-                               counting->rows->table->rows / 4096),
-                       1, MOST_PIECES);
-    double *of_pieces = BPN_NEW(scratch, double, pieces * counting->piece_size);
+    /* A piece's copy of the sums must cost less than its counting. */
+    int64_t rows = counting->rows->table->rows;
+    int64_t room = BPN_MIN(SUMS_BYTES / (int64_t)sizeof(double),
+                           rows * statistics->column_count * sum_count(statistics));
+    int pieces = (int)bpn_clamp(BPN_MIN(room / counting->piece_size, rows / 4096), 1, MOST_PIECES);
     double *sums = BPN_JOB_NEW(job, double, counting->piece_size);
+    double *of_pieces = pieces > 1 ? BPN_NEW(scratch, double, pieces * counting->piece_size) : sums;
 
     if (!of_pieces || !sums)
         return bpn_out_of_memory(&job->error);
@@ -250,7 +254,7 @@ static bool count_rows(Counting *counting, BpnArena *scratch)
         statistics->columns[c].sums = of_pieces + at;
     if (!bpn_visit_rows(counting->rows, pieces, count_row, counting))
         return false;
-    for (int64_t i = 0; i < pieces * counting->piece_size; i++)
+    for (int64_t i = 0; pieces > 1 && i < pieces * counting->piece_size; i++)
         sums[i % counting->piece_size] += of_pieces[i];
     for (int32_t c = 0; c < statistics->column_count; c++)
         statistics->columns[c].sums = sums + (statistics->columns[c].sums - of_pieces);
@@ -359,6 +363,8 @@ static bool weigh_values(const BpnStatistics *statistics, BpnCountedColumn *colu
     double noise = fmax(within / fmax(rows - values, 1), 0);
     double signal = fmax((between - values * noise) / rows, LEAST_SIGNAL * variance);
 
+    column->signal += signal / variance;
+    column->trend += fmax(variance - (between + within) / rows, 0) / variance;
     column->shrinkage[mean] = fmax(noise / signal, 0.5);
     column->factors[mean] = 1 / sqrt(sqrt(variance * signal));
     return signal > LEAST_SIGNAL * variance && between > noise * (values + 2 * sqrt(2 * values));
@@ -412,7 +418,8 @@ bool bpn_fill_slots(const BpnStatistics *statistics, const BpnCountedColumn *col
         BpnSlot *slot = &column->slots[s];
 
         *slot = (BpnSlot){.value = column->value,
-                          .transform = BPN_LOOKED_UP,
+                          .transform = bpn_is_pair(column) ? BPN_PAIRED : BPN_LOOKED_UP,
+                          .partner = column->partner,
                           .center = s < statistics->means ? 0 : column->count_center,
                           .factor = s < statistics->means ? column->factors[s] : COUNT_FACTOR,
                           .key_count = column->key_count,
@@ -438,15 +445,22 @@ bool bpn_start_statistics(const BpnRows *rows, const BpnHead *head, const BpnHol
     double in_no_fold = 1 - (double)bpn_all_held_out(holdout) / (double)rows->table->rows;
     int32_t parts = holdout->folds * FOLD_PARTS + (int32_t)fmax(rint(USUAL_PARTS * in_no_fold), 1);
 
-    *statistics = (BpnStatistics){
-        .rows = rows,
-        .holdout = holdout,
-        .folds = holdout->folds,
-        .parts = parts,
-        .hidden_parts = (int32_t)ceil(parts * HIDDEN_SHARE),
-        .means = head->outputs - (bpn_has_classes(head) && head->outputs == 2),
-        .columns = BPN_JOB_NEW(rows->job, BpnCountedColumn, BPN_MOST_COUNTED_COLUMNS)};
+    *statistics =
+        (BpnStatistics){.rows = rows,
+                        .holdout = holdout,
+                        .folds = holdout->folds,
+                        .parts = parts,
+                        .hidden_parts = (int32_t)ceil(parts * HIDDEN_SHARE),
+                        .means = head->outputs - (bpn_has_classes(head) && head->outputs == 2),
+                        .columns = BPN_JOB_NEW(rows->job, BpnCountedColumn,
+                                               BPN_MOST_COUNTED_COLUMNS + BPN_MOST_PAIRS)};
     return statistics->columns != NULL;
+}
+
+int64_t bpn_key_bytes(const BpnStatistics *statistics)
+{
+    return (int64_t)sizeof(double) * ((statistics->parts + 1) * sum_count(statistics) +
+                                      (statistics->folds + 1) * statistics->means);
 }
 
 bool bpn_count_columns(const BpnRows *rows, const BpnSurvey *survey, const BpnHead *head,
@@ -459,4 +473,23 @@ bool bpn_count_columns(const BpnRows *rows, const BpnSurvey *survey, const BpnHe
 
     bpn_arena_free(&scratch);
     return counted;
+}
+
+bool bpn_keep_telling_columns(const BpnSurvey *survey, const BpnHead *head,
+                              BpnStatistics *statistics)
+{
+    int32_t kept = 0;
+
+    if (!bpn_count_columns(statistics->rows, survey, head, statistics))
+        return false;
+    for (int32_t c = 0; c < statistics->column_count; c++) {
+        bool telling;
+
+        if (!bpn_fit_column(statistics, &statistics->columns[c], statistics->rows->job, &telling))
+            return false;
+        if (telling)
+            statistics->columns[kept++] = statistics->columns[c];
+    }
+    statistics->column_count = kept;
+    return true;
 }

@@ -6,10 +6,13 @@
 
 #define BPN_MOST_MEANS 4
 #define BPN_MOST_COUNTED_COLUMNS 32
+#define BPN_MOST_PAIRS 28 /* of those columns, which are counted as further ones */
 
 typedef struct BpnCountedColumn {
     int32_t value;
+    BpnPartner partner;
     bool is_number;
+    bool is_time;
     int32_t key_count;
     double *keys;
     BpnSlot *slots; /* in the encoder: one for each mean, then the count's */
@@ -21,7 +24,21 @@ typedef struct BpnCountedColumn {
     double *factors;      /* [mean] */
     double least_count;
     double count_center;
+
+    /* The shares of the target's variance that the trend explains, and the values beyond it. */
+    double trend;
+    double signal;
 } BpnCountedColumn;
+
+static inline double bpn_counted_key(const BpnCountedColumn *column, const double *raw)
+{
+    return bpn_read_with(raw, column->value, column->partner);
+}
+
+static inline bool bpn_is_pair(const BpnCountedColumn *column)
+{
+    return column->partner.factor != 0;
+}
 
 typedef struct BpnStatistics {
     const BpnRows *rows; /* that they were counted from */
@@ -41,6 +58,9 @@ typedef struct BpnStatistics {
 bool bpn_start_statistics(const BpnRows *rows, const BpnHead *head, const BpnHoldout *holdout,
                           BpnStatistics *statistics);
 
+/* The memory that each key of a column takes. */
+int64_t bpn_key_bytes(const BpnStatistics *statistics);
+
 /* Makes the sums of all the columns, in one pass. */
 bool bpn_count_columns(const BpnRows *rows, const BpnSurvey *survey, const BpnHead *head,
                        BpnStatistics *statistics);
@@ -48,6 +68,10 @@ bool bpn_count_columns(const BpnRows *rows, const BpnSurvey *survey, const BpnHe
 /* Sets `telling` to whether the column's values say anything of their own. */
 bool bpn_fit_column(const BpnStatistics *statistics, BpnCountedColumn *column, BpnJob *job,
                     bool *telling);
+
+/* Counts and fits the columns, and drops those whose values say nothing of their own. */
+bool bpn_keep_telling_columns(const BpnSurvey *survey, const BpnHead *head,
+                              BpnStatistics *statistics);
 
 /* How many rows have the entry's value, by their weights. The column has been fitted. */
 double bpn_entry_rows(const BpnStatistics *statistics, const BpnCountedColumn *column,

@@ -80,8 +80,7 @@ static bool shape_inputs(BpnJob *job, const BpnSurvey *survey, BpnView *view)
 /* A statistic that is counted for each fold lies beyond the model's slots. */
 static int32_t training_slot(const BpnEncoder *model, const BpnStatistics *statistics, int32_t slot)
 {
-    for (int32_t s = 0; model->slots[slot].transform == BPN_LOOKED_UP && s < statistics->slot_count;
-         s++)
+    for (int32_t s = 0; model->slots[slot].key_count > 0 && s < statistics->slot_count; s++)
         if (statistics->slots[s] == slot)
             return model->slot_count + s;
     return slot;
@@ -98,7 +97,7 @@ bool bpn_make_view(BpnJob *job, const BpnEncoder *model, const BpnSurvey *survey
     if (!view->sources || !encoder->slots)
         return false;
     for (int32_t s = 0; s < model->slot_count; s++) {
-        if (recipe && !recipe->statistics && model->slots[s].transform == BPN_LOOKED_UP)
+        if (recipe && !recipe->statistics && model->slots[s].key_count > 0)
             continue;
         view->sources[encoder->slot_count] = s;
         encoder->slots[encoder->slot_count] = model->slots[s];

@@ -56,6 +56,10 @@ my %listed = (categorical => [qw(code size big)]);
 
 add_case('every kind of column', "SELECT $features, y FROM everything", 'TABLE strange', \%listed,
 	inputs => \@columns, required => [ @columns[ 1 .. $#columns ] ], outputs => ['bpn_outputs']);
+add_case('ids, and pairs of them',
+	"SELECT 'same' AS unused, g % 61 AS a, g / 5 % 50 * 3 AS b, hashint4(g % 61) % 9 + hashint4(g / 5 % 50) % 9 + hashint4(g % 61 * 99 + g / 5 % 50) % 9 AS y FROM generate_series(1, 9000) g",
+	'SELECT nullif(g % 70, 3) AS a, nullif(g % 160, 6) AS b FROM generate_series(1, 900) g', {});
+like(query($node, "SELECT summary -> 'statistics' FROM bpn_models WHERE active"), qr/", "/, 'that case has a pair');
 add_case('fp64, with the unused column fed', "SELECT $features, y FROM everything", 'TABLE strange',
 	{ %listed, precision => 'fp64' }, tolerance => 1e-9, feed_all => 1, null => '\N');
 add_case('standard encoding and two targets', "SELECT $features, y FROM everything", 'TABLE everything LIMIT 300',

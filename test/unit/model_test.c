@@ -56,14 +56,17 @@ static BpnErrorCode try_model(const uint8_t *bytes, size_t size)
 }
 
 /* Only the digest can tell that a section is missing which not every model has. */
-static bool starts_spare_section(const uint8_t *bytes, size_t size)
+static bool starts_further_section(const uint8_t *bytes, size_t size, size_t at)
 {
-    static const char labels[][8] = {"hist", "summ", "read\1", "thrs\1"};
+    const uint8_t *section = memmem(bytes, size, "hist\0\0\0\0", 8);
 
-    for (size_t l = 0; size >= sizeof *labels && l < sizeof labels / sizeof *labels; l++)
-        if (!memcmp(bytes, labels[l], sizeof *labels))
-            return true;
-    return false;
+    while (section && section < bytes + at) {
+        uint64_t length;
+
+        memcpy(&length, section + 8, sizeof length);
+        section += 16 + length;
+    }
+    return section == bytes + at;
 }
 
 static void test_damage(const char *path, uint8_t *bytes, size_t size)
@@ -73,7 +76,7 @@ static void test_damage(const char *path, uint8_t *bytes, size_t size)
 
     for (size_t at = 0; at < size; at++) {
         refused +=
-            starts_spare_section(bytes + at, size - at) || try_model(bytes, at) == BPN_ERR_DAMAGED;
+            starts_further_section(bytes, size, at) || try_model(bytes, at) == BPN_ERR_DAMAGED;
         for (int step = -1; step <= 1; step += 2) {
             bytes[at] += step;
             BpnErrorCode code = try_model(bytes, size);

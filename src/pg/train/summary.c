@@ -160,6 +160,30 @@ static void add_columns(BpnJson *json, const BpnModel *model, const BpnScan *sca
     bpn_json_end(json);
 }
 
+/* A column's statistics, and a pair's, are a run of slots with the same values. */
+static void add_statistics(BpnJson *json, const BpnModel *model)
+{
+    const BpnEncoder *encoder = &model->predictor.encoder;
+    const BpnSlot *last = NULL;
+
+    bpn_json_begin_array(json, "statistics");
+    for (const BpnSlot *slot = encoder->slots; slot < encoder->slots + encoder->slot_count;
+         slot++) {
+        if (slot->key_count == 0 ||
+            (last && last->value == slot->value && last->transform == slot->transform &&
+             last->partner.value == slot->partner.value))
+            continue;
+        bpn_json_begin_array(json, NULL);
+        bpn_json_string(json, NULL, bpn_feature_title(bpn_feature_at(model, slot->value)));
+        if (slot->transform == BPN_PAIRED)
+            bpn_json_string(json, NULL,
+                            bpn_feature_title(bpn_feature_at(model, slot->partner.value)));
+        bpn_json_end(json);
+        last = slot;
+    }
+    bpn_json_end(json);
+}
+
 static void add_classes(BpnJson *json, const BpnModel *model)
 {
     if (!bpn_has_classes(&model->predictor.head)) {
@@ -199,6 +223,7 @@ char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record)
     add_timings(&json, record);
     add_trials(&json, record);
     add_recipes(&json, record);
+    add_statistics(&json, model);
     bpn_json_string(&json, "path", result->path);
     bpn_json_bool(&json, "streamed", result->streamed);
     if (record->options->json[BPN_OPT_TIME_COLUMN])
