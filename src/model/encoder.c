@@ -2,15 +2,15 @@
 #include "model/encoder.h"
 
 const BpnTransformTraits bpn_transform_traits[] = {
-    [BPN_SCALED] = {false, true, false, 1, false},
-    [BPN_SQUASHED] = {false, true, false, 1, false},
-    [BPN_CATEGORY] = {true, false, true, 1, false},
-    [BPN_SINE_WAVE] = {false, true, false, 1, false},
-    [BPN_COSINE_WAVE] = {false, true, false, 1, false},
-    [BPN_CYCLE_PART] = {true, true, false, 1, false},
-    [BPN_LOOKED_UP] = {false, true, true, 2, true},
-    [BPN_IN_RANGE] = {false, true, false, 2, false},
-    [BPN_PAIRED] = {false, true, true, 2, true},
+    [BPN_SCALED] = {false, true, false, false, 1},
+    [BPN_SQUASHED] = {false, true, false, false, 1},
+    [BPN_CATEGORY] = {true, false, true, false, 1},
+    [BPN_SINE_WAVE] = {false, true, false, false, 1},
+    [BPN_COSINE_WAVE] = {false, true, false, false, 1},
+    [BPN_CYCLE_PART] = {true, true, false, false, 1},
+    [BPN_LOOKED_UP] = {false, true, true, true, 2},
+    [BPN_IN_RANGE] = {false, true, false, false, 2},
+    [BPN_PAIRED] = {false, true, true, true, 2},
 };
 BPN_CHECK_TRAITS(bpn_transform_traits, BPN_TRANSFORMS);
 

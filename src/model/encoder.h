@@ -42,8 +42,8 @@ typedef struct BpnTransformTraits {
     bool one_hot; /* its slot is the number of the one input that is 1 */
     bool reads_numbers;
     bool reads_categories;
-    int32_t since_format;
     bool has_keys;
+    int32_t since_format;
 } BpnTransformTraits;
 
 extern const BpnTransformTraits bpn_transform_traits[];

@@ -103,6 +103,14 @@ static bool can_share_session(const BpnCandidate *a, const BpnCandidate *b)
            memcmp(&a->network, &b->network, sizeof(BpnNetwork)) == 0;
 }
 
+/* There is at least one. */
+static void add_entrants(const BpnContest *contest, int first, BpnGroup *group)
+{
+    add_member(group, contest->entrants[first]);
+    for (int m = 1; m < contest->together; m++)
+        add_member(group, contest->entrants[first + m]);
+}
+
 /* Takes, from `first` on, the entrants that can join it without crowding out the rows. */
 static bool gather(BpnTraining *training, const BpnContest *contest, int first, bool *taken,
                    BpnGroup *group)
@@ -112,16 +120,17 @@ static bool gather(BpnTraining *training, const BpnContest *contest, int first, 
     BpnPlan *plan = &group->plan;
 
     start_plan(training, candidate, group);
-    for (int e = first;
+    add_entrants(contest, first, group);
+    if (!bpn_size_block(&training->rows, device, plan))
+        return bpn_over_memory_limit(training->job, device, plan);
+    memset(taken + first, true, contest->together);
+    for (int e = first + contest->together;
          e < contest->count && plan->member_count + contest->together <= BPN_MAX_MEMBERS;
          e += contest->together) {
         if (taken[e] || !can_share_session(candidate, contest->entrants[e].candidate))
             continue;
-        for (int m = 0; m < contest->together; m++)
-            add_member(group, contest->entrants[e + m]);
-        if (e == first && !bpn_size_block(&training->rows, device, plan))
-            return bpn_over_memory_limit(training->job, device, plan);
-        if (e > first && device->engine->memory_needed(plan) > device->memory_limit) {
+        add_entrants(contest, e, group);
+        if (device->engine->memory_needed(plan) > device->memory_limit) {
             plan->member_count -= contest->together;
             break;
         }
@@ -146,7 +155,7 @@ static int start_transfer(BpnGroup *group, BpnArena *arena, Transfer *transfer)
 {
     const BpnPlan *plan = &group->plan;
     size_t bytes = bpn_parameter_count(&plan->network) * bpn_real_size(group->training->base.fp64);
-    int room = (int)bpn_clamp(TRANSFER_BYTES / (int64_t)bytes, 1,
+    int room = (int)bpn_clamp(TRANSFER_BYTES / BPN_MAX((int64_t)bytes, 1), 1,
                               BPN_MIN(plan->member_count, plan->threads));
 
     *transfer = (Transfer){.group = group,
