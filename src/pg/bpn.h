@@ -6,6 +6,7 @@
 
 #include "fmgr.h"
 #include "nodes/execnodes.h"
+#include "nodes/value.h"
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #endif

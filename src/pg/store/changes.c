@@ -2,7 +2,6 @@
 #include "pg/store/changes.h"
 
 #include "lib/stringinfo.h"
-#include "nodes/value.h"
 
 /* The strings of a key that has one, or a list of them. */
 static List *strings_of(JsonbValue *summary, const char *key)
