@@ -7,6 +7,7 @@ use BpnServer;
 use BpnTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use Time::HiRes qw(usleep);
 
 only_once();
 
@@ -66,7 +67,10 @@ for my $build (qw(pthread openmp serial))
 		my $session = start_endless($node, 'm', %shape);
 
 		wait_for($node, 'SELECT 1 FROM bpn_jobs WHERE epoch > 0');
-		# The listener, the job, and three more in each of its two pools.
+		# The listener, the job, and three more in each of its two pools. Those of jobs that have ended may linger.
+		my $looks = 0;
+
+		usleep(100_000) while status_of($worker, 'Threads') > 8 && ++$looks < 100;
 		cmp_ok(status_of($worker, 'Threads'), '<=', 8, '  and starts no threads of its own');
 		cancel($node, $session);
 	}
