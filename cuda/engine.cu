@@ -336,6 +336,7 @@ extern "C" const BpnEngine bpn_cuda_engine = {
     .close = close_session,
     .path = path_name,
     .write_rows = write_rows,
+    .write_bags = nullptr, /* there are no sparse kernels, so models with bags use the CPU */
     .write_list = write_list,
     .write_weights = write_weights,
     .train = train,

@@ -83,6 +83,23 @@ static void *take(Allocator *allocator, int64_t count, size_t size)
     return memory;
 }
 
+static void take_bags(Allocator *allocator, const BpnSession *session, CpuBags *bags)
+{
+    const BpnBagPlan *plan = &session->plan->bags;
+    int64_t rows = session->plan->batch_size;
+
+    bags->squares = take(allocator, plan->tokens, session->real_size);
+    bags->rows = take(allocator, rows, sizeof(uint32_t));
+    bags->deltas = take(allocator, rows * plan->units, session->real_size);
+    bags->gradients = take(allocator, (int64_t)CPU_TOKEN_SLICES * plan->units, session->real_size);
+    bags->kept_ends = take(allocator, rows, sizeof(int64_t));
+    bags->kept = take(allocator, plan->batch_tokens, sizeof(BpnToken));
+    bags->touched = take(allocator, plan->tokens + 1, sizeof(int32_t));
+    bags->ends = take(allocator, plan->tokens, sizeof(int64_t));
+    bags->starts = take(allocator, plan->tokens, sizeof(int64_t));
+    bags->pairs = take(allocator, plan->batch_tokens, sizeof(CpuPair));
+}
+
 static void take_member(Allocator *allocator, const BpnSession *session, CpuMember *member)
 {
     const BpnPlan *plan = session->plan;
@@ -91,7 +108,7 @@ static void take_member(Allocator *allocator, const BpnSession *session, CpuMemb
     int64_t rows = session->part_rows;
     size_t size = session->real_size;
 
-    member->parameters = take(allocator, parameters, size);
+    member->parameters = take(allocator, bpn_plan_parameters(plan), size);
     member->piece_losses = take(allocator, rows, sizeof(double));
     member->values[0] = take(allocator, rows * network->layers[0].inputs, size);
     for (int l = 0; l < network->layer_count; l++) {
@@ -105,10 +122,12 @@ static void take_member(Allocator *allocator, const BpnSession *session, CpuMemb
     member->gradient = take(allocator, parameters, size);
     member->first_moment = take(allocator, parameters, size);
     member->second_moment = take(allocator, parameters, size);
-    member->checkpoints[0] = take(allocator, parameters, size);
-    member->checkpoints[1] = take(allocator, parameters, size);
-    member->kept = take(allocator, parameters, size);
+    member->checkpoints[0] = take(allocator, bpn_plan_parameters(plan), size);
+    member->checkpoints[1] = take(allocator, bpn_plan_parameters(plan), size);
+    member->kept = take(allocator, bpn_plan_parameters(plan), size);
     member->list = take(allocator, plan->row_capacity, sizeof(uint32_t));
+    if (plan->bags.tokens > 0)
+        take_bags(allocator, session, &member->bags);
     if (!plan->shaping)
         return;
     member->gates = take(allocator, bpn_column_count(plan), sizeof(BpnGate));
@@ -132,6 +151,10 @@ static void take_memory(Allocator *allocator, BpnSession *session)
     if (plan->shaping) {
         session->input_centers = take(allocator, inputs, sizeof(float));
         session->column_starts = take(allocator, bpn_column_count(plan) + 1, sizeof(int32_t));
+    }
+    if (plan->bags.tokens > 0) {
+        session->tokens = take(allocator, plan->bags.block_tokens, sizeof(BpnToken));
+        session->token_starts = take(allocator, plan->row_capacity + 1, sizeof(int64_t));
     }
     for (int m = 0; m < plan->member_count; m++)
         take_member(allocator, session, &session->members[m]);
@@ -241,7 +264,7 @@ static const char *path(const BpnSession *session)
 
 static size_t parameter_bytes(const BpnSession *session)
 {
-    return (size_t)session->offsets[session->plan->network.layer_count] * session->real_size;
+    return (size_t)bpn_plan_parameters(session->plan) * session->real_size;
 }
 
 static bool write_rows(BpnSession *session, int64_t first, int64_t count, const void *rows)
@@ -249,6 +272,22 @@ static bool write_rows(BpnSession *session, int64_t first, int64_t count, const 
     size_t row_bytes = (size_t)session->plan->row.width * session->real_size;
 
     memcpy((char *)session->rows + (size_t)first * row_bytes, rows, (size_t)count * row_bytes);
+    return true;
+}
+
+static bool write_bags(BpnSession *session, int64_t first, int64_t count, BpnTokenRows bags)
+{
+    int64_t *starts = session->token_starts + first;
+
+    for (int64_t r = 0; r < count; r++) {
+        starts[r + 1] = starts[r] + bags.counts[r];
+        if (starts[r + 1] > session->plan->bags.block_tokens)
+            return BPN_FAIL(session->error, BPN_ERR_SYSTEM,
+                            "Check the disk that holds the server's temporary files.",
+                            "the rows have more tokens than when they were counted");
+        memcpy(session->tokens + starts[r], bags.tokens + r * bags.stride,
+               bags.counts[r] * sizeof(BpnToken));
+    }
     return true;
 }
 
@@ -298,6 +337,10 @@ static void run_batch(CpuPart part, BpnPool *pool)
         if (part.mode == CPU_TRAIN)
             bpn_pool_run(pool, part.member_count * session->tile_count, arithmetic->update_tile,
                          &part);
+    }
+    if (part.mode == CPU_TRAIN && session->plan->bags.tokens > 0) {
+        bpn_pool_run(pool, part.member_count, arithmetic->sort_tokens, &part);
+        bpn_pool_run(pool, part.member_count * CPU_TOKEN_SLICES, arithmetic->update_tokens, &part);
     }
 }
 
@@ -429,6 +472,7 @@ const BpnEngine bpn_cpu_engine = {
     .close = close_session,
     .path = path,
     .write_rows = write_rows,
+    .write_bags = write_bags,
     .write_list = write_list,
     .write_weights = write_weights,
     .train = train,

@@ -5,7 +5,7 @@
 #endif
 
 #include "engine/blas.h"
-#include "engine/cpu_session.h"
+#include "engine/cpu_bags.h"
 #include "model/forward.h"
 #include "model/loss.h"
 
@@ -54,6 +54,7 @@ typedef struct Piece {
 
     uint32_t dropout_key;
     int32_t slot_shift;
+    uint32_t places[MAX_PIECE_ROWS]; /* in the block */
     const real *sources[MAX_PIECE_ROWS];
 } Piece;
 
@@ -76,7 +77,7 @@ static void find_rows(Piece *piece, int member)
 
         if (part->mode == CPU_TRAIN)
             row = bpn_list_entry(part->steps, piece->plan->members[member].seed, row);
-        row = piece->member->list[row];
+        row = piece->places[r] = piece->member->list[row];
         piece->sources[r] = (const real *)part->session->rows + row * piece->plan->row.width;
         __builtin_prefetch(piece->sources[r]);
     }
@@ -178,6 +179,9 @@ BPN_SIMD static void forward(const Piece *piece, int l)
             for (int32_t u = 0; u < units; u++)
                 a[u] += bias[u];
         }
+        if (l == 0 && piece->plan->bags.tokens > 0)
+            BPN_REAL_NAME(bpn_add_bags)
+        (piece->part, piece->member, piece->places[r], piece->first + r, a);
         if (needs_slopes) {
             real *slopes = rows_of(piece, piece->member->slopes[l], units) + r * units;
 
@@ -263,6 +267,21 @@ BPN_SIMD static void backward(const Piece *piece, int l)
     }
 }
 
+/* Tokens are updated once for the whole batch, whose later parts will reuse the deltas' room. */
+static void keep_bag_deltas(const Piece *piece)
+{
+    const CpuBags *bags = &piece->member->bags;
+    int32_t width = piece->plan->network.layers[0].units;
+    int32_t units = piece->plan->bags.units;
+    int64_t first = piece->part->rows_before + piece->first;
+
+    for (int64_t r = 0; r < piece->rows; r++) {
+        bags->rows[first + r] = piece->places[r];
+        memcpy((real *)bags->deltas + (first + r) * units,
+               rows_of(piece, piece->member->deltas[0], width) + r * width, units * sizeof(real));
+    }
+}
+
 static void follow_member(Piece *piece, const BpnMember *member)
 {
     const CpuPart *part = piece->part;
@@ -303,6 +322,8 @@ static void run_piece(void *context, int item, int thread)
     piece.member->piece_losses[item % pieces] = measure_loss(&piece);
     for (int l = layers - 1; training && l > 0; l--)
         backward(&piece, l);
+    if (training && piece.plan->bags.tokens > 0)
+        keep_bag_deltas(&piece);
     restore_denormals(mode);
 }
 
@@ -426,4 +447,14 @@ static void move_gates(void *context, int item, int thread)
     restore_denormals(mode);
 }
 
-const CpuKernels BPN_REAL_NAME(bpn_cpu_kernels) = {run_piece, update_tile, move_gates};
+static void update_tokens(void *context, int item, int thread)
+{
+    unsigned mode = flush_denormals();
+
+    (void)thread;
+    BPN_REAL_NAME(bpn_update_tokens)(context, item);
+    restore_denormals(mode);
+}
+
+const CpuKernels BPN_REAL_NAME(bpn_cpu_kernels) = {run_piece, update_tile, move_gates,
+                                                   BPN_REAL_NAME(bpn_sort_tokens), update_tokens};

@@ -113,11 +113,16 @@ static void score_blocks(void *context, int workspace, int thread)
     int64_t first;
 
     (void)thread;
-    while ((first = atomic_fetch_add(&session->next_row, session->block_rows)) < session->count)
+    while ((first = atomic_fetch_add(&session->next_row, session->block_rows)) < session->count) {
+        if (plan->bags)
+            session->workspaces[workspace].bags =
+                (BpnTokenRows){plan->bags->stride, plan->bags->counts + first,
+                               plan->bags->tokens + first * plan->bags->stride};
         bpn_infer_rows(&session->tables, &session->workspaces[workspace],
                        session->slots + first * slot_bytes,
                        (int32_t)BPN_MIN(session->block_rows, session->count - first), plan->layer,
                        session->results + first * result_bytes);
+    }
 }
 
 static bool score(BpnScoringSession *session, const void *slots, int64_t count, void *results)

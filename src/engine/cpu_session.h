@@ -4,7 +4,8 @@
  * A batch is taken in parts of at most part_rows rows. Each part has two phases: pieces of its rows
  * go forward and back through all layers, then tiles of each layer's units sum their gradient over
  * the part and are updated. Pieces and tiles depend on the plan's shape alone, and each number has
- * one writer, so the results do not depend on the number of threads.
+ * one writer, so the results do not depend on the number of threads. With bags, the batch ends with
+ * two more phases, which cpu_bags.real.c describes.
  */
 #ifndef BPN_CPU_SESSION_H
 #define BPN_CPU_SESSION_H
@@ -18,6 +19,31 @@ typedef struct CpuTile {
     int32_t first_unit;
     int32_t units;
 } CpuTile;
+
+/* One of a token's rows in a batch. */
+typedef struct CpuPair {
+    uint32_t row; /* from the batch's start */
+    float value;
+} CpuPair;
+
+/* What a member needs to learn from bags. Arrays without a type are of `real`. */
+typedef struct CpuBags {
+    void *squares;   /* [token]: see bpn_update_token */
+    uint32_t *rows;  /* [batch_size]: the batch's, in the block */
+    void *deltas;    /* [batch_size][units] */
+    void *gradients; /* [CPU_TOKEN_SLICES][units] */
+
+    int64_t *kept_ends; /* [batch_size] */
+    BpnToken *kept;     /* the tokens that dropout left, row after row */
+    int32_t touched_count;
+    int32_t *touched; /* each of those once */
+    int64_t *ends;    /* [token]: of its pairs; 0 between steps */
+    int64_t *starts;  /* [touched_count] */
+    CpuPair *pairs;
+} CpuBags;
+
+/* The tokens that a step has touched are updated in this many items. */
+#define CPU_TOKEN_SLICES 8
 
 /* Arrays without a type are of `real`. */
 typedef struct CpuMember {
@@ -38,6 +64,7 @@ typedef struct CpuMember {
     void *deltas[BPN_MAX_LAYERS];     /* [part_rows][units]: the gradient at z */
     void *slopes[BPN_MAX_LAYERS];     /* [part_rows][units]; a ReLU needs none */
     double *piece_losses;
+    CpuBags bags;
 
     BpnLossSums sums;
     BpnLossSums checkpoint_sums[2];
@@ -72,6 +99,8 @@ struct BpnSession {
     int32_t *column_starts; /* each column's first input, and then the number of inputs */
 
     void *rows;
+    BpnToken *tokens;
+    int64_t *token_starts; /* of each row in the block, and then the end of the last */
     CpuMember members[BPN_MAX_MEMBERS];
 };
 
@@ -98,7 +127,9 @@ typedef struct CpuPart {
 typedef struct CpuKernels {
     BpnPoolWork *run_piece; /* the context of both is a CpuPart */
     BpnPoolWork *update_tile;
-    BpnPoolWork *move_gates; /* an item is a member */
+    BpnPoolWork *move_gates;  /* an item is a member */
+    BpnPoolWork *sort_tokens; /* likewise */
+    BpnPoolWork *update_tokens;
 } CpuKernels;
 
 extern const CpuKernels bpn_cpu_kernels_fp32;

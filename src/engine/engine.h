@@ -15,6 +15,7 @@
 
 #include <stddef.h>
 
+#include "model/bag.h"
 #include "model/error.h"
 #include "model/expand.h"
 #include "model/network.h"
@@ -22,6 +23,25 @@
 #include "model/random.h"
 #include "model/shaping.h"
 #include "model/update.h"
+
+/*
+ * The sparse part of the first layer. A member's parameters end with real[tokens][units], and each
+ * of a row's tokens adds its value times its row of that table to the z of the first units.
+ *
+ * A step must not cost what the table does. So an engine sorts the batch's (token, row) pairs by
+ * token, keeping the rows in order, sums each token's gradient over its pairs, and updates only
+ * those rows of the table (model/token_update.h).
+ */
+typedef struct BpnBagPlan {
+    int32_t tokens; /* 0 if there are no bags */
+    int32_t units;
+    int64_t block_tokens; /* the most that the block's rows have between them */
+    int64_t batch_tokens; /* likewise a batch's, with a row counted as often as it is listed */
+    double rate;          /* in multiples of a member's learning rate */
+    double dropout;
+    bool dropout_fades;    /* see bpn_faded */
+    const bool *droppable; /* for each token, whether dropout applies to it */
+} BpnBagPlan;
 
 typedef struct BpnPlan {
     BpnNetwork network;
@@ -45,6 +65,8 @@ typedef struct BpnPlan {
     /* An input whose slot is not among these first ones adds its member's slot_shift to it. */
     int32_t common_slots;
 
+    BpnBagPlan bags;
+
     /* May be NULL. An engine whose one step is long asks this, from any thread, and gives up. */
     bool (*is_cancelled)(const void *job);
     const void *job;
@@ -65,6 +87,11 @@ typedef struct BpnSteps {
     bool shuffle;
     uint64_t active; /* a bit a member; the weights and losses of the others no longer matter */
 } BpnSteps;
+
+BPN_SHARED int64_t bpn_plan_parameters(const BpnPlan *plan)
+{
+    return bpn_parameter_count(&plan->network) + (int64_t)plan->bags.tokens * plan->bags.units;
+}
 
 BPN_SHARED int32_t bpn_column_count(const BpnPlan *plan)
 {
@@ -127,9 +154,14 @@ typedef struct BpnEngine {
 
     /* Stores real[count][plan->row.width] in the block. */
     bool (*write_rows)(BpnSession *session, int64_t first, int64_t count, const void *rows);
+    /*
+     * Stores the same rows' tokens. A block's are written in order, from row 0. This is NULL in an
+     * engine that cannot learn from bags, and then it cannot score them either.
+     */
+    bool (*write_bags)(BpnSession *session, int64_t first, int64_t count, BpnTokenRows bags);
     /* Sets a member's list of row numbers in the block: its training rows, then any others. */
     bool (*write_list)(BpnSession *session, int member, const uint32_t *list, int64_t count);
-    /* Sets a member's parameters, real[bpn_parameter_count]. */
+    /* Sets a member's parameters, real[bpn_plan_parameters]. */
     bool (*write_weights)(BpnSession *session, int member, const void *parameters);
 
     bool (*train)(BpnSession *session, const BpnSteps *steps);

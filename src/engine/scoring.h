@@ -13,9 +13,10 @@
 #include "model/predictor.h"
 
 typedef struct BpnScoringPlan {
-    BpnPredictor predictor; /* its weights are finite */
-    int32_t layer;          /* or BPN_MEAN_OUTPUT */
-    int64_t row_capacity;   /* the most rows in one call */
+    BpnPredictor predictor;   /* its weights are finite */
+    int32_t layer;            /* or BPN_MEAN_OUTPUT */
+    int64_t row_capacity;     /* the most rows in one call */
+    const BpnTokenRows *bags; /* if the predictor has any, those of each call's rows */
     int32_t gpu;
 
     /* For the CPU. */

@@ -53,6 +53,11 @@ int64_t bpn_code_int64(BpnCodec *codec, int64_t value, int64_t low, int64_t high
     return accepts(codec, value >= low && value <= high) ? value : low;
 }
 
+void bpn_code_numbers_at(BpnCodec *codec, void *buffer, int64_t count, size_t size)
+{
+    transfer(codec, buffer, count, size);
+}
+
 void bpn_code_bytes(BpnCodec *codec, void *buffer, size_t size)
 {
     transfer(codec, buffer, (int64_t)size, 1);

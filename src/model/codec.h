@@ -35,7 +35,8 @@ double bpn_code_finite(BpnCodec *codec, double value);
 void *bpn_code_numbers(BpnCodec *codec, void *numbers, int64_t count, size_t size);
 /* The same for floats or doubles, of which none may be NaN or infinite. */
 void *bpn_code_reals(BpnCodec *codec, void *reals, int64_t count, size_t size);
-/* Bytes that live in a buffer of the caller's. */
+/* Bytes or numbers that live in a buffer of the caller's. */
+void bpn_code_numbers_at(BpnCodec *codec, void *buffer, int64_t count, size_t size);
 void bpn_code_bytes(BpnCodec *codec, void *buffer, size_t size);
 
 char *bpn_code_string(BpnCodec *codec, char *string);

@@ -3,11 +3,13 @@
  *
  * A raw row has a double for each value of each feature column, NaN where it is missing. A
  * category is its label's number, or the number of labels for any other. Times are in seconds.
+ * A column that is read as words or tags is a category too. In a row that is to be predicted, the
+ * doubles are followed by a BpnText for each such column.
  */
 #ifndef BPN_ENCODER_H
 #define BPN_ENCODER_H
 
-#include "model/codec.h"
+#include "model/bag.h"
 #include "model/elementary.h"
 #include "model/expand.h"
 #include "model/network.h"
@@ -80,11 +82,22 @@ typedef struct BpnEncoder {
     bool rejects_missing;
     int32_t slot_count;
     BpnSlot *slots;
+    BpnBags bags;
 
     /* Derived by bpn_derive_inputs. */
     int32_t input_count;
     BpnInput *inputs;
 } BpnEncoder;
+
+static inline size_t bpn_raw_bytes(const BpnEncoder *encoder)
+{
+    return encoder->value_count * sizeof(double) + encoder->bags.count * sizeof(BpnText);
+}
+
+static inline BpnText *bpn_raw_texts(const BpnEncoder *encoder, const double *raw)
+{
+    return (BpnText *)(raw + encoder->value_count);
+}
 
 static inline bool bpn_slot_is_one_hot(const BpnSlot *slot)
 {

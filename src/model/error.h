@@ -20,6 +20,7 @@ typedef enum BpnErrorCode {
     BPN_ERR_SYSTEM,
     BPN_ERR_PROTOCOL,
     BPN_ERR_CANCELLED,
+    BPN_ERR_UNSUPPORTED,
     BPN_ERROR_CODES
 } BpnErrorCode;
 

@@ -98,6 +98,7 @@ void bpn_infer_rows(const BpnTables *tables, BpnWorkspace *workspace, const void
 bool bpn_start_inference(BpnInference *inference, const BpnPredictor *predictor, BpnArena *arena)
 {
     size_t real_size = bpn_real_size(predictor->fp64);
+    const BpnBags *bags = &predictor->encoder.bags;
     int32_t widest = BPN_MAX(bpn_widest_layer(&predictor->network), predictor->encoder.input_count);
 
     *inference =
@@ -108,8 +109,25 @@ bool bpn_start_inference(BpnInference *inference, const BpnPredictor *predictor,
         !bpn_allocate_tables(&inference->tables, predictor, arena) ||
         !bpn_allocate_workspace(&inference->workspace, predictor, 1, arena))
         return false;
+    if (bags->count > 0 &&
+        !((inference->bag_scratch = BPN_NEW(arena, uint16_t, bags->token_count)) &&
+          bpn_allocate_token_rows(bags, 1, arena, &inference->workspace.bags)))
+        return false;
     for (int m = 0; m < predictor->member_count; m++)
         bpn_fill_tables(&inference->tables, m);
+    return true;
+}
+
+static bool fill_bags(const BpnInference *inference, const double *raw)
+{
+    const BpnEncoder *encoder = &inference->predictor->encoder;
+    const BpnTokenRows *row = &inference->workspace.bags;
+
+    *row->counts = 0;
+    for (int32_t b = 0; b < encoder->bags.count; b++)
+        if (!bpn_fill_bag(&encoder->bags.each[b], bpn_raw_texts(encoder, raw)[b],
+                          inference->bag_scratch, row->tokens, row->counts))
+            return false;
     return true;
 }
 
@@ -117,16 +135,20 @@ const void *bpn_infer_layer(BpnInference *inference, const double *raw, int32_t 
 {
     const BpnPredictor *predictor = inference->predictor;
 
+    if (predictor->encoder.bags.count > 0 && !fill_bags(inference, raw))
+        return NULL;
     bpn_prepare_slots(&predictor->encoder, raw, predictor->fp64, inference->slots);
     bpn_infer_rows(&inference->tables, &inference->workspace, inference->slots, 1, layer,
                    inference->result);
     return inference->result;
 }
 
-void bpn_infer(BpnInference *inference, const double *raw, double *outputs)
+bool bpn_infer(BpnInference *inference, const double *raw, double *outputs)
 {
     const BpnPredictor *predictor = inference->predictor;
+    const void *means = bpn_infer_layer(inference, raw, BPN_MEAN_OUTPUT);
 
-    bpn_finish_outputs(&predictor->head, bpn_infer_layer(inference, raw, BPN_MEAN_OUTPUT),
-                       predictor->fp64, outputs);
+    if (means)
+        bpn_finish_outputs(&predictor->head, means, predictor->fp64, outputs);
+    return means != NULL;
 }

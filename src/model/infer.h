@@ -27,6 +27,7 @@ typedef struct BpnWorkspace {
     BpnLayerValues block;
     void *member_outputs; /* real[member][row][output] */
     bool backwards;       /* the order in which the members last ran */
+    BpnTokenRows bags;    /* the block's, which the caller sets if the model has any */
 } BpnWorkspace;
 
 int64_t bpn_table_bytes(const BpnPredictor *predictor);
@@ -56,15 +57,19 @@ typedef struct BpnInference {
     BpnWorkspace workspace;
     void *slots;
     void *result;
+    uint16_t *bag_scratch;
 } BpnInference;
 
 /* Returns false if memory runs out. */
 bool bpn_start_inference(BpnInference *inference, const BpnPredictor *predictor, BpnArena *arena);
 
-/* Returns real[bpn_layer_width] for a raw row, valid until the next call. */
+/*
+ * Returns real[bpn_layer_width] for a raw row, valid until the next call, or NULL if bpn_tokenize
+ * fails.
+ */
 const void *bpn_infer_layer(BpnInference *inference, const double *raw, int32_t layer);
 
-/* Fills `outputs` as bpn_finish_outputs does. */
-void bpn_infer(BpnInference *inference, const double *raw, double *outputs);
+/* Fills `outputs` as bpn_finish_outputs does, and fails likewise. */
+bool bpn_infer(BpnInference *inference, const double *raw, double *outputs);
 
 #endif

@@ -90,6 +90,73 @@ static void sum_windows(const BpnLayer *layer, const real *parameters, const Bpn
     }
 }
 
+/* The units whose sums stay in registers while a row's tokens go by. */
+#define STRIP 32
+#define STRIP_WORDS (STRIP / 4)
+
+typedef uint32_t Words __attribute__((vector_size(STRIP)));
+typedef int32_t Entries __attribute__((vector_size(STRIP)));
+typedef real Sums __attribute__((vector_size(STRIP_WORDS * sizeof(real))));
+
+static real factor_of(BpnTokenTable table, BpnToken token)
+{
+    return (real)token.value * table.scales[token.number];
+}
+
+/* Compilers widen bytes slowly, so this takes them four to a word and shifts each into place. */
+BPN_SHARED void add_strip(BpnTokenTable table, const BpnToken *tokens, int32_t count, int32_t first,
+                          real *z)
+{
+    Sums sums[4];
+
+    for (int u = 0; u < STRIP; u++)
+        sums[u % 4][u / 4] = z[first + u];
+    for (int32_t t = 0; t < count; t++) {
+        real factor = factor_of(table, tokens[t]);
+        Words words;
+
+        memcpy(&words, table.entries + (int64_t)tokens[t].number * table.units + first, STRIP);
+        BPN_UNROLL
+        for (int byte = 0; byte < 4; byte++) {
+            int above = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? 3 - byte : byte;
+
+            sums[byte] +=
+                factor * __builtin_convertvector((Entries)(words << 8 * above) >> 24, Sums);
+        }
+    }
+    for (int u = 0; u < STRIP; u++)
+        z[first + u] = sums[u % 4][u / 4];
+}
+
+/* Each unit takes a row's tokens in order, as it does its terms, so no vector width shows. */
+BPN_SIMD static void add_tokens(BpnTokenTable table, const BpnTokenRows *bags,
+                                const BpnLayerValues *block)
+{
+    int32_t whole = table.units / STRIP * STRIP;
+
+    for (int64_t r = 0; r < block->count; r++) {
+        const BpnToken *tokens = bags->tokens + r * bags->stride;
+        int32_t count = bags->counts[r];
+        real *z = (real *)block->values + r * block->stride;
+
+        /* The rows lie all over a table that is larger than a core's cache. */
+        for (int32_t t = 0; t < count; t++) {
+            __builtin_prefetch(table.scales + tokens[t].number, 0, 2);
+            for (int32_t u = 0; u < table.units; u += 64)
+                __builtin_prefetch(table.entries + (int64_t)tokens[t].number * table.units + u, 0,
+                                   2);
+        }
+        for (int32_t first = 0; first < whole; first += STRIP)
+            add_strip(table, tokens, count, first, z);
+        for (int32_t t = 0; t < count && whole < table.units; t++) {
+            const int8_t *entries = table.entries + (int64_t)tokens[t].number * table.units;
+
+            for (int32_t u = whole; u < table.units; u++)
+                z[u] += factor_of(table, tokens[t]) * (real)entries[u];
+        }
+    }
+}
+
 /* Leaves the values of a member's layer number `layers` in the workspace's block. */
 static void run_member(const BpnTables *tables, const BpnWorkspace *workspace, const real *slots,
                        int member, int layers)
@@ -112,6 +179,9 @@ static void run_member(const BpnTables *tables, const BpnWorkspace *workspace, c
             code->list_terms(block, layer->inputs, &workspace->hidden);
             code->sum_terms(layer, table, &workspace->hidden, block);
         }
+        if (l == 0 && predictor->token_units > 0)
+            add_tokens(bpn_token_table(predictor, bpn_member_parameters(predictor, member)),
+                       &workspace->bags, block);
         code->activate(layer, block);
         table += bpn_table_size(layer, BPN_GROUP);
     }

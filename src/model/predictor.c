@@ -34,20 +34,59 @@ void bpn_code_network(BpnCodec *codec, BpnPredictor *predictor)
     }
 }
 
+void bpn_code_tokens(BpnCodec *codec, BpnPredictor *predictor)
+{
+    BpnBags *bags = &predictor->encoder.bags;
+
+    bpn_code_bags(codec, bags, predictor->encoder.value_count);
+    predictor->token_units = bpn_code_int(codec, predictor->token_units, bags->count > 0,
+                                          bags->count > 0 ? predictor->network.layers[0].units : 0);
+}
+
+bool bpn_weights_are_finite(const BpnPredictor *predictor, void *parameters, int members)
+{
+    for (int m = 0; m < members; m++) {
+        char *member = (char *)parameters + m * bpn_member_bytes(predictor);
+        BpnTokenTable table = bpn_token_table(predictor, member);
+
+        if (!bpn_all_finite(member, bpn_parameter_count(&predictor->network),
+                            bpn_real_size(predictor->fp64)) ||
+            !bpn_all_finite(table.scales, table.tokens, sizeof(float)))
+            return false;
+    }
+    return true;
+}
+
 void bpn_code_weights(BpnCodec *codec, BpnPredictor *predictor)
 {
     predictor->fp64 = bpn_code_bool(codec, predictor->fp64);
     predictor->member_count = bpn_code_int(codec, predictor->member_count, 1, BPN_MAX_MEMBERS);
-    predictor->parameters =
-        bpn_code_reals(codec, predictor->parameters,
-                       predictor->member_count * bpn_parameter_count(&predictor->network),
-                       bpn_real_size(predictor->fp64));
+
+    int members = predictor->member_count;
+
+    /* A forged shape must not claim more memory than the bytes behind it, padding aside. */
+    if (codec->input &&
+        bpn_code_require(codec, bpn_member_bytes(predictor) <=
+                                    (int64_t)codec->size / members + 2L * BPN_TABLE_ALIGNMENT))
+        predictor->parameters = bpn_code_allocate(codec, members, bpn_member_bytes(predictor));
+    for (int m = 0; m < members && !codec->failed; m++) {
+        void *parameters = bpn_member_parameters(predictor, m);
+        BpnTokenTable table = bpn_token_table(predictor, parameters);
+
+        bpn_code_numbers_at(codec, parameters, bpn_parameter_count(&predictor->network),
+                            bpn_real_size(predictor->fp64));
+        bpn_code_numbers_at(codec, table.scales, table.tokens, sizeof(float));
+        bpn_code_numbers_at(codec, table.entries, (int64_t)table.tokens * table.units, 1);
+    }
+    if (codec->input && !codec->failed)
+        bpn_code_require(codec, bpn_weights_are_finite(predictor, predictor->parameters, members));
 }
 
 void bpn_code_predictor(BpnCodec *codec, BpnPredictor *predictor)
 {
     bpn_code_encoder(codec, &predictor->encoder);
     bpn_code_network(codec, predictor);
+    bpn_code_tokens(codec, predictor);
     bpn_code_head(codec, &predictor->head, bpn_output_layer(&predictor->network));
     if (bpn_code_bool(codec, predictor->head.threshold.set))
         bpn_code_threshold(codec, &predictor->head);

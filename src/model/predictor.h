@@ -6,6 +6,7 @@
 #include "model/error.h"
 #include "model/head.h"
 #include "model/reals.h"
+#include "model/token_table.h"
 
 /* Of all members together. It keeps a model well below the 1 GB that a bytea can hold. */
 #define BPN_MAX_WEIGHT_BYTES (INT64_C(768) << 20)
@@ -16,7 +17,8 @@ typedef struct BpnPredictor {
     BpnHead head;
     bool fp64;
     int32_t member_count;
-    void *parameters; /* real[member_count][bpn_parameter_count] */
+    int32_t token_units; /* see token_table.h; 0 without bags */
+    void *parameters;    /* for each member, real[bpn_parameter_count] and then its token table */
 } BpnPredictor;
 
 static inline int32_t bpn_output_count(const BpnPredictor *predictor)
@@ -37,17 +39,57 @@ static inline int32_t bpn_layer_width(const BpnPredictor *predictor, int32_t lay
     return layer == 0 ? predictor->encoder.input_count : predictor->network.layers[layer - 1].units;
 }
 
+static inline int64_t bpn_dense_bytes(const BpnPredictor *predictor)
+{
+    return bpn_parameter_count(&predictor->network) * (int64_t)bpn_real_size(predictor->fp64);
+}
+
+/* A token table's entries start on a cache line, so that a row takes as few as it can. */
+#define BPN_TABLE_ALIGNMENT 64
+
+static inline int64_t bpn_align_table(int64_t bytes)
+{
+    return bpn_divide_up(bytes, BPN_TABLE_ALIGNMENT) * BPN_TABLE_ALIGNMENT;
+}
+
+static inline int64_t bpn_bytes_before_entries(const BpnPredictor *predictor)
+{
+    int64_t tokens = predictor->encoder.bags.token_count;
+    int64_t bytes = bpn_dense_bytes(predictor) + tokens * (int64_t)sizeof(float);
+
+    return tokens > 0 ? bpn_align_table(bytes) : bytes;
+}
+
+static inline int64_t bpn_member_bytes(const BpnPredictor *predictor)
+{
+    return bpn_bytes_before_entries(predictor) +
+           bpn_align_table((int64_t)predictor->encoder.bags.token_count * predictor->token_units);
+}
+
 static inline void *bpn_member_parameters(const BpnPredictor *predictor, int member)
 {
-    return (char *)predictor->parameters +
-           member * bpn_parameter_count(&predictor->network) * bpn_real_size(predictor->fp64);
+    return (char *)predictor->parameters + member * bpn_member_bytes(predictor);
 }
+
+/* `parameters` are one member's. */
+static inline BpnTokenTable bpn_token_table(const BpnPredictor *predictor, void *parameters)
+{
+    BpnTokenTable table = {predictor->encoder.bags.token_count, predictor->token_units,
+                           (float *)((char *)parameters + bpn_dense_bytes(predictor)),
+                           (int8_t *)parameters + bpn_bytes_before_entries(predictor)};
+
+    return table;
+}
+
+/* Of `members` members, from these parameters on. */
+bool bpn_weights_are_finite(const BpnPredictor *predictor, void *parameters, int members);
 
 /* Reports a prediction that overflowed, and returns false. */
 bool bpn_not_finite(BpnError *error);
 
-/* The network's shape follows the encoder, and its weights follow the shape. */
+/* Each of these follows the encoder and the one before. */
 void bpn_code_network(BpnCodec *codec, BpnPredictor *predictor);
+void bpn_code_tokens(BpnCodec *codec, BpnPredictor *predictor);
 void bpn_code_weights(BpnCodec *codec, BpnPredictor *predictor);
 
 void bpn_code_predictor(BpnCodec *codec, BpnPredictor *predictor);

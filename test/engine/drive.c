@@ -76,6 +76,23 @@ static bool write_rows(Drive *drive, int64_t shift)
     return true;
 }
 
+static bool write_bags(Drive *drive, int64_t shift)
+{
+    const BpnTokenRows *bags = &drive->problem->bags;
+    int64_t rows = drive->problem->row_count;
+
+    for (int64_t done = 0, count; bags->counts && done < rows; done += count) {
+        int64_t from = (done + rows - shift) % rows;
+
+        count = next_slice(drive, rows - (from > done ? from : done), 1);
+        if (!drive->engine->write_bags(drive->session, done, count,
+                                       (BpnTokenRows){bags->stride, bags->counts + from,
+                                                      bags->tokens + from * bags->stride}))
+            return false;
+    }
+    return true;
+}
+
 static bool write_lists(Drive *drive, int64_t shift)
 {
     int64_t rows = drive->problem->row_count;
@@ -129,7 +146,8 @@ static bool queue_pass(Drive *drive, int pass)
     if (pass > 0)
         steps.active &= ~drive->manner.stopped;
     if ((pass == 0 || drive->manner.streamed) &&
-        (!write_rows(drive, pass % rows) || !write_lists(drive, pass % rows)))
+        (!write_rows(drive, pass % rows) || !write_bags(drive, pass % rows) ||
+         !write_lists(drive, pass % rows)))
         return false;
     for (; steps.first_position < steps.pass_rows; steps.first_position += steps.rows) {
         steps.rows = next_slice(drive, steps.pass_rows - steps.first_position, batch_size);

@@ -96,6 +96,60 @@ void test_gradients(Suite *suite)
             test_gradient(suite, family);
 }
 
+/* Of the weights of tokens that the first batch has, where there is any gradient. */
+static void test_bag_gradient(Suite *suite)
+{
+    Recipe recipe = random_recipe(&suite->random, GENERAL);
+
+    add_random_bags(&recipe, &suite->random);
+
+    Problem *problem = single_step_problem(suite, recipe, GENERAL);
+    int64_t first = bpn_parameter_count(&recipe.network);
+    double *gradient = allocate(problem->parameter_count, sizeof(double));
+
+    problem->plan.bags.rate = 1;
+
+    Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
+    double size = 1e-4;
+    double reference_error = 0;
+    double engine_error = outcome ? 0 : INFINITY;
+    int samples = 0;
+
+    reference_first_batch(problem, problem->weights, NULL, gradient);
+    for (int64_t i = 0; outcome && i < problem->parameter_count - first; i++) {
+        int64_t at =
+            first + bpn_permute(1, (uint32_t)(problem->parameter_count - first), (uint32_t)i);
+        double moved = problem->weights[at] - outcome->weights[at];
+
+        /* The first few are taken whatever they are, and after them those that move. */
+        if (samples >= 3 * SAMPLES_AN_ARRAY ||
+            (samples >= SAMPLES_AN_ARRAY && moved == 0 && gradient[at] == 0))
+            continue;
+
+        double difference = central_difference(problem, NULL, &problem->weights[at]);
+
+        samples++;
+        size += difference * difference;
+        reference_error += pow(gradient[at] - difference, 2);
+        engine_error += pow(moved - difference, 2);
+    }
+    reference_error = sqrt(reference_error / size);
+    engine_error = sqrt(engine_error / size);
+    check(reference_error < DIFFERENCE_TOLERANCE &&
+              engine_error < tolerances[problem->plan.precision],
+          "tokens' gradient of %s (errors: reference %.1e, engine %.1e)",
+          describe_recipe(&problem->recipe), reference_error, engine_error);
+    free(gradient);
+    free_outcome(outcome);
+    free_problem(problem);
+}
+
+void test_bag_gradients(Suite *suite)
+{
+    for (int i = 0; i < (suite->quick ? 1 : 12); i++)
+        test_bag_gradient(suite);
+}
+
 /* How far sum(W dL/dW) over a column's weights is from g dL/dg, for some of the columns. */
 static double gate_error(Problem *problem, double *gates, const double *gradient)
 {

@@ -109,6 +109,13 @@ int main(int argc, char **argv)
     test_training(&suite);
     test_gate_gradients(&suite);
     test_sessions(&suite);
+    if (suite.engine->write_bags) {
+        test_bag_gradients(&suite);
+        test_bag_training(&suite);
+        test_bag_sessions(&suite);
+    } else {
+        skip("the engine declines bags");
+    }
     printf("1..%d\n", test_count);
     return failure_count > 0;
 }

@@ -182,6 +182,16 @@ void shape_fully(Recipe *recipe)
     recipe->shaped = recipe->dropout = recipe->fading = recipe->own_slots = true;
 }
 
+void add_random_bags(Recipe *recipe, Random *random)
+{
+    int32_t units = recipe->network.layers[0].units;
+
+    recipe->precision = recipe->precision % 2 ? BPN_FP64 : BPN_FP32;
+    recipe->tokens = 1 + (int32_t)random_below(random, 600);
+    recipe->token_units = one_in(random, 2) ? units : random_size(random, units);
+    recipe->most_row_tokens = random_size(random, recipe->tokens);
+}
+
 const char *describe_recipe(const Recipe *recipe)
 {
     static const char *const activations[] = {"linear", "relu", "sigmoid", "tanh",
@@ -197,6 +207,9 @@ const char *describe_recipe(const Recipe *recipe)
             (size_t)snprintf(text + length, sizeof text - length, "-%s%d %s",
                              network->layers[l].window ? "window " : "", network->layers[l].units,
                              activations[network->layers[l].activation]);
+    if (recipe->tokens > 0)
+        length += (size_t)snprintf(text + length, sizeof text - length, ", %d tokens to %d units",
+                                   recipe->tokens, recipe->token_units);
     snprintf(text + length, sizeof text - length,
              ", %s, %s, %s, %" PRId64 " rows by %" PRId64 ", %d members%s%s%s%s%s",
              losses[network->loss], optimizers[recipe->optimizer],
@@ -349,6 +362,42 @@ static void draw_member_shaping(Problem *problem, int number, Random *random)
         member->gate_rate = random_between(random, 0.01, 0.04) / member->learning_rate;
 }
 
+/* Some rows have no token, and a token that is common to them all has many pairs in a batch. */
+static void draw_bags(Problem *problem, Random *random)
+{
+    const Recipe *recipe = &problem->recipe;
+    int64_t table = (int64_t)recipe->tokens * recipe->token_units;
+    BpnTokenRows *bags = &problem->bags;
+    BpnBagPlan *plan = &problem->plan.bags;
+
+    *bags =
+        (BpnTokenRows){recipe->most_row_tokens, allocate(problem->row_count, sizeof(int32_t)),
+                       allocate(problem->row_count * recipe->most_row_tokens, sizeof(BpnToken))};
+    *plan = (BpnBagPlan){.tokens = recipe->tokens,
+                         .units = recipe->token_units,
+                         .batch_tokens = recipe->batch_size * recipe->most_row_tokens,
+                         .rate = random_between(random, 1, 4),
+                         .dropout = recipe->dropout ? random_between(random, 0.1, 0.8) : 0,
+                         .dropout_fades = one_in(random, 2)};
+    plan->droppable = problem->droppable = allocate(recipe->tokens, sizeof(bool));
+    for (int32_t t = 0; t < recipe->tokens; t++)
+        problem->droppable[t] = !one_in(random, 4);
+    for (int64_t r = 0; r < problem->row_count; r++) {
+        uint64_t order = one_in(random, 3) ? 0 : bpn_random(random->key, random->drawn++);
+
+        bags->counts[r] = (int32_t)random_below(random, recipe->most_row_tokens + 1);
+        plan->block_tokens += bags->counts[r];
+        for (int32_t t = 0; t < bags->counts[r]; t++)
+            bags->tokens[r * bags->stride + t] =
+                (BpnToken){(int32_t)bpn_permute(order, (uint32_t)recipe->tokens, (uint32_t)t),
+                           (float)(random_between(random, 0.2, 1) / sqrt(bags->counts[r]))};
+    }
+    for (int m = 1; m <= recipe->members; m++)
+        for (int64_t i = m * problem->parameter_count - table; i < m * problem->parameter_count;
+             i++)
+            problem->weights[i] = random_between(random, -0.5, 0.5);
+}
+
 static int64_t steps_a_pass(const Recipe *recipe)
 {
     return (recipe->training_rows + recipe->batch_size - 1) / recipe->batch_size;
@@ -362,7 +411,8 @@ Problem *new_problem(const Recipe *recipe, Random *random)
     int32_t targets = recipe->classified ? 1 : bpn_output_layer(network)->units;
 
     problem->recipe = *recipe;
-    problem->parameter_count = bpn_parameter_count(network);
+    problem->parameter_count =
+        bpn_parameter_count(network) + (int64_t)recipe->tokens * recipe->token_units;
     problem->inputs = allocate(network->layers[0].inputs, sizeof(BpnInput));
     int32_t slots = draw_inputs(problem->inputs, network->layers[0].inputs, random);
 
@@ -396,6 +446,8 @@ Problem *new_problem(const Recipe *recipe, Random *random)
             problem->lists[m * rows + r] =
                 bpn_permute(problem->members[m].seed, (uint32_t)rows, (uint32_t)r);
     }
+    if (recipe->tokens > 0)
+        draw_bags(problem, random);
     return problem;
 }
 
@@ -404,6 +456,9 @@ void free_problem(Problem *problem)
     free(problem->inputs);
     free(problem->shaping);
     free(problem->rows);
+    free(problem->droppable);
+    free(problem->bags.counts);
+    free(problem->bags.tokens);
     free(problem->lists);
     free(problem->weights);
     free(problem);

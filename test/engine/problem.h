@@ -34,6 +34,11 @@ typedef struct Recipe {
     bool shaped;    /* centres, gains, column dropout, and gates if they can learn */
     bool fading;    /* the dropout of every other member, from the first */
     bool own_slots; /* members read different copies of the last slots */
+
+    /* With tokens, each row has a bag of up to `most_row_tokens`. */
+    int32_t tokens;
+    int32_t token_units;
+    int32_t most_row_tokens;
 } Recipe;
 
 /* What a recipe is drawn for. Each suits the CUDA path of that name. */
@@ -57,6 +62,8 @@ Recipe random_recipe(Random *random, Family family);
 Recipe random_shaped_recipe(Random *random, Family family, BpnPrecision precision);
 /* Turns on all that shapes inputs, and Adam, which gates need. */
 void shape_fully(Recipe *recipe);
+/* Gives a recipe bags, in fp32 or fp64. */
+void add_random_bags(Recipe *recipe, Random *random);
 /* A line that tells the recipe from others. It lasts until the thread's next call. */
 const char *describe_recipe(const Recipe *recipe);
 
@@ -70,7 +77,9 @@ typedef struct Problem {
     int32_t column_count; /* 0 without shaping */
     int64_t row_count;
     int64_t parameter_count;
-    double *rows;    /* [row_count][plan.row.width] */
+    double *rows; /* [row_count][plan.row.width] */
+    BpnTokenRows bags;
+    bool *droppable;
     uint32_t *lists; /* [member][row_count] */
     double *weights; /* [member][parameter_count] */
 } Problem;

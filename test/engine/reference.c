@@ -19,6 +19,7 @@ typedef struct Walk {
     double *a[BPN_MAX_LAYERS + 1];
     double *kept[BPN_MAX_LAYERS + 1]; /* dropout's factor */
     double *delta[BPN_MAX_LAYERS + 1];
+    double *tokens; /* an input for each token there is, as if the layer were dense */
 } Walk;
 
 static double to_real(double value, BpnPrecision precision)
@@ -53,6 +54,7 @@ static Walk start_walk(const Problem *problem, BpnPrecision precision)
     Walk walk = {.problem = problem, .precision = precision};
 
     allocate_level(&walk, 0, network->layers[0].inputs);
+    walk.tokens = allocate(problem->plan.bags.tokens, sizeof(double));
     for (int l = 0; l < network->layer_count; l++)
         allocate_level(&walk, l + 1, network->layers[l].units);
     return walk;
@@ -62,6 +64,7 @@ static void end_walk(Walk *walk)
 {
     for (int level = 0; level <= BPN_MAX_LAYERS; level++)
         free(walk->z[level]);
+    free(walk->tokens);
 }
 
 static double input_value(BpnInput input, double slot)
@@ -187,6 +190,44 @@ static double shaped_input(const Walk *walk, const double *row, const Place *pla
     return (x - shaping.center) * shaping.gain * walk->gates[shaping.column];
 }
 
+static void spread_bag(Walk *walk, const double *row, const Place *place)
+{
+    const Problem *problem = walk->problem;
+    int64_t r = (row - problem->rows) / problem->plan.row.width;
+    double dropout =
+        problem->plan.bags.dropout * (place && problem->plan.bags.dropout_fades ? fade(place) : 1);
+
+    memset(walk->tokens, 0, problem->plan.bags.tokens * sizeof(double));
+    for (int32_t t = 0; problem->bags.counts && t < problem->bags.counts[r]; t++) {
+        BpnToken token = problem->bags.tokens[r * problem->bags.stride + t];
+
+        walk->tokens[token.number] = token.value;
+        /* A token's value is held in fp32, whatever the precision. */
+        if (place && problem->droppable[token.number])
+            walk->tokens[token.number] =
+                is_kept(walk, place, BPN_MAX_LAYERS + 1, token.number, dropout)
+                    ? token.value * (float)(1 / (1 - dropout))
+                    : 0;
+    }
+}
+
+/* Where a token's weight for a unit of the first layer is among the parameters. */
+static int64_t token_weight(const BpnPlan *plan, int64_t token, int64_t unit)
+{
+    return bpn_parameter_count(&plan->network) + token * plan->bags.units + unit;
+}
+
+static double sum_tokens(const Walk *walk, int64_t unit)
+{
+    const BpnPlan *plan = &walk->problem->plan;
+    const double *weights = walk->weights + token_weight(plan, 0, unit);
+    double sum = 0;
+
+    for (int64_t t = 0; unit < plan->bags.units && t < plan->bags.tokens; t++)
+        sum += weights[t * plan->bags.units] * walk->tokens[t];
+    return sum;
+}
+
 /* Without a `place` there is no dropout. */
 static void forward(Walk *walk, const double *row, const Place *place)
 {
@@ -194,6 +235,7 @@ static void forward(Walk *walk, const double *row, const Place *place)
 
     for (int32_t i = 0; i < network->layers[0].inputs; i++)
         walk->a[0][i] = to_operand(shaped_input(walk, row, place, i), walk->precision);
+    spread_bag(walk, row, place);
     for (int l = 0; l < network->layer_count; l++) {
         const BpnLayer *layer = &network->layers[l];
         const double *weights = walk->weights + bpn_layer_offset(network, l);
@@ -206,6 +248,8 @@ static void forward(Walk *walk, const double *row, const Place *place)
 
             for (int64_t i = 0; i < fan_in; i++)
                 z += weights[j * fan_in + i] * x[i];
+            if (l == 0)
+                z += sum_tokens(walk, j);
             walk->z[l + 1][j] = z = to_real(z, walk->precision);
             walk->kept[l + 1][j] = hidden && place ? dropout_factor(walk, place, l, (int32_t)j) : 1;
             walk->a[l + 1][j] = activate(layer->activation, z) * walk->kept[l + 1][j];
@@ -301,6 +345,12 @@ static void backward(Walk *walk, double share, double *gradient)
             walk->delta[l][i] *=
                 slope(walk, layer[-1].activation, walk->z[l][i]) * walk->kept[l][i];
     }
+
+    const BpnPlan *plan = &walk->problem->plan;
+
+    for (int64_t t = 0; t < plan->bags.tokens; t++)
+        for (int64_t j = 0, at = token_weight(plan, t, 0); j < plan->bags.units; j++)
+            gradient[at + j] += share * walk->delta[1][j] * walk->tokens[t];
 }
 
 static const double *listed_row(const Problem *problem, int member, int64_t entry)
@@ -437,6 +487,29 @@ static void update(const Walk *walk, double k, Learner *learner)
     }
 }
 
+/* Adagrad with one sum for each token, which is kept as its first weight's second moment. */
+static void update_tokens(const Walk *walk, double k, Learner *learner)
+{
+    const BpnPlan *plan = &walk->problem->plan;
+    double rate = scheduled_rate(walk, k) * plan->bags.rate;
+    int32_t units = plan->bags.units;
+
+    for (int64_t t = 0; t < plan->bags.tokens; t++) {
+        int64_t at = token_weight(plan, t, 0);
+        const double *g = learner->gradient + at;
+
+        for (int32_t j = 0; j < units; j++)
+            learner->second[at] += g[j] * g[j];
+
+        double root = sqrt((learner->second[at] + pow(0.3 / (double)plan->batch_size, 2)) / units);
+
+        for (int32_t j = 0; j < units; j++)
+            learner->weights[at + j] = learner->operands[at + j] = to_real(
+                learner->weights[at + j] - rate * g[j] / (plan->optimizer == BPN_SGD ? 1 : root),
+                walk->precision);
+    }
+}
+
 static void train_member(Walk *walk, int member, Outcome *outcome)
 {
     const Problem *problem = walk->problem;
@@ -468,6 +541,7 @@ static void train_member(Walk *walk, int member, Outcome *outcome)
         for (int64_t first = 0; first < pass.rows; first += problem->plan.batch_size) {
             sums->train += run_batch(walk, member, &pass, first, learner.gradient);
             update(walk, (double)++steps, &learner);
+            update_tokens(walk, (double)steps, &learner);
             if (walk->member->gate_rate > 0 && steps % GATE_PERIOD == 0)
                 move_gates(walk, (double)steps, &learner);
         }

@@ -302,6 +302,31 @@ static void test_shaped_sessions(Suite *suite, Family family, BpnPrecision preci
     free_problem(problem);
 }
 
+void test_bag_sessions(Suite *suite)
+{
+    Recipe recipe = dense_recipe((int[]){21, 96, 96, 3, 0}, BPN_RELU, BPN_FP32, 150, 601);
+    bool same = true;
+
+    set_output(&recipe, BPN_SOFTMAX, BPN_CROSS_ENTROPY);
+    shape_fully(&recipe);
+    recipe.members = 3;
+    recipe.passes = 4;
+    recipe.tokens = 2000;
+    recipe.token_units = 40;
+    recipe.most_row_tokens = 300;
+
+    Problem *problem = new_problem(&recipe, &suite->random);
+    Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
+
+    test_repeatability(suite, problem, outcome, "bags");
+    /* These share out a step's work, keep to a member each, and do both. */
+    for (problem->plan.threads = 1; problem->plan.threads <= 7; problem->plan.threads += 2)
+        same &= repeats(suite->engine, problem, (Manner){0}, outcome);
+    check(same, "bags: the same bits with any number of threads");
+    free_outcome(outcome);
+    free_problem(problem);
+}
+
 void test_sessions(Suite *suite)
 {
     Problem *problems[FAMILIES];

@@ -25,4 +25,9 @@ void test_gate_gradients(Suite *suite);
 void test_training(Suite *suite);
 void test_sessions(Suite *suite);
 
+/* For an engine that takes bags. */
+void test_bag_gradients(Suite *suite);
+void test_bag_training(Suite *suite);
+void test_bag_sessions(Suite *suite);
+
 #endif

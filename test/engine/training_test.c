@@ -76,9 +76,14 @@ static double weight_error(Comparison comparison, const Outcome *a, const Outcom
                         sqrt((double)problem->parameter_count) / 4;
     double worst = 0;
 
-    for (int array = 0; array < 2 * network->layer_count; array++) {
+    /* The tokens' table counts as the weights of one more layer. */
+    for (int array = 0; array < 2 * network->layer_count + (problem->plan.bags.tokens > 0);
+         array++) {
         const BpnLayer *layer = &network->layers[array / 2];
-        int64_t count = array % 2 ? layer->units : bpn_weight_count(layer);
+        int64_t count = array == 2 * network->layer_count
+                            ? problem->parameter_count - bpn_parameter_count(network)
+                        : array % 2 ? layer->units
+                                    : bpn_weight_count(layer);
         double move = fmax(distance(exact + at, problem->weights + at, count),
                            least_move * sqrt(fmax((double)count, 16)));
         double rounding = distance(exact + at, comparison.rounded->weights + at, count);
@@ -458,4 +463,24 @@ void test_training(Suite *suite)
         test_softmax(suite, 10000, precision, GENERAL);
     for (Family family = 0; suite->cuda && family < FAMILIES; family++)
         test_block_beyond_32_bits(suite, family, family == FUSED ? BPN_BF16 : BPN_FP32);
+}
+
+void test_bag_training(Suite *suite)
+{
+    for (int i = 0; i < (suite->quick ? 2 : 30); i++) {
+        Recipe recipe = i % 5 == 1 ? random_shaped_recipe(&suite->random, ONLINE, BPN_FP64)
+                                   : random_recipe(&suite->random, i % 5 ? GENERAL : ONLINE);
+
+        add_random_bags(&recipe, &suite->random);
+        test_recipe(suite, recipe, GENERAL);
+    }
+
+    Recipe in_parts = dense_recipe((int[]){6, 18, 9, 2, 0}, BPN_GELU, BPN_FP64, 2100, 3200);
+
+    in_parts.optimizer = BPN_ADAM;
+    in_parts.dropout = in_parts.weighted = true;
+    in_parts.tokens = 300;
+    in_parts.token_units = 17;
+    in_parts.most_row_tokens = 290;
+    test_recipe(suite, in_parts, GENERAL);
 }
