@@ -1,5 +1,5 @@
 /*
- * A model's body is a list of sections. Format 1 has the first eight, bare and in order. Format 2
+ * A model's body is a list of sections. Format 1 has eight of them, bare and in order. Format 2
  * gives each a tag and a length, so a later release can add more: a reader passes over an optional
  * section that it does not know, and refuses the model for a required one.
  */
@@ -34,6 +34,16 @@ static void code_encoder(BpnCodec *codec, BpnModel *model)
 static void code_network(BpnCodec *codec, BpnModel *model)
 {
     bpn_code_network(codec, &model->predictor);
+}
+
+static void code_bags(BpnCodec *codec, BpnModel *model)
+{
+    bpn_code_tokens(codec, &model->predictor);
+}
+
+static bool has_bags(const BpnModel *model)
+{
+    return model->predictor.encoder.bags.count > 0;
 }
 
 static void code_head(BpnCodec *codec, BpnModel *model)
@@ -91,6 +101,7 @@ static const Section sections[] = {
     {"targ", true, code_targets, NULL},
     {"encd", true, code_encoder, NULL},
     {"netw", true, code_network, NULL},
+    {"bags", true, code_bags, has_bags},
     {"head", true, code_head, NULL},
     {"wght", true, code_weights, NULL},
     {"hist", false, code_history, NULL},
