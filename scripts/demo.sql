@@ -28,6 +28,23 @@ SELECT c.*, round(bpn_probability('churn', 'true', c)::numeric, 3) AS risk
 FROM customers c WHERE id BETWEEN 16001 AND 16006;
 \set ECHO none
 
+\echo '== 3,000 support messages, made up likewise. Text is learned on the CPU.'
+CREATE TABLE messages AS
+SELECT id, concat_ws(' ', (ARRAY['Hello,', 'Help!', 'Good morning.', NULL])[1 + floor(4 * random())],
+                     said[1 + floor(3 * random())], 'My order is', (1e6 * random())::int) AS message, team
+FROM generate_series(1, 1000) id,
+     (VALUES ('billing', ARRAY['I was charged twice.', 'Please refund my payment.', 'The invoice is wrong.']),
+             ('delivery', ARRAY['My parcel has not arrived.', 'The courier lost it.', 'When will you ship it?']),
+             ('account', ARRAY['I forgot my password.', 'I cannot log in.', 'Please change my e-mail address.'])) t(team, said);
+
+\set ECHO queries
+SELECT s->'rows' AS rows, s->'seconds' AS seconds FROM bpn_train('router', 'SELECT message, team FROM messages') s;
+
+SELECT message, bpn_classify('router', message) AS team, e.value AS weightiest_words
+FROM unnest(ARRAY['Two of my parcels never arrived', 'Can I get this refunded?', 'reset pasword']) message,
+     bpn_explain('router', message) e;
+\set ECHO none
+
 \echo '== Fashion-MNIST: 60,000 pictures of clothes, each a real[784], in 10 classes.'
 SELECT NOT bool_or(usable) AS cpu_only FROM bpn_devices() WHERE device = 'cuda' \gset
 \set options '{}'

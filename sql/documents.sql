@@ -2,6 +2,7 @@
 CREATE SCHEMA documents;
 SET search_path = documents, public;
 SET bpn.progress_interval = 0;
+SET bpn.device = cpu; -- an array of strings is tags, which a GPU cannot take
 SET DateStyle = ISO;
 \set quick '{"hidden": [16], "epochs": 30, "learning_rate": 0.02, "ensemble": 1}'
 \set untrained '{"hidden": [], "epochs": 0, "ensemble": 1, "validation": 0}'
@@ -10,11 +11,11 @@ CREATE TABLE flat AS
 SELECT i, i % 4 AS before, q.*, i % 5 AS after, coalesce(age, 90) / 10.0 + 3 * (city = 'Oslo')::int + 2 * paid::int + i % 5 * 0.1 AS y
 FROM generate_series(1, 600) n(i), LATERAL (
     SELECT nullif(i % 61, 7) AS age, (ARRAY['Oslo', 'Rome', 'Lima'])[1 + i % 3] AS city, i % 7 < 3 AS paid,
-           ARRAY[i % 11, i % 13] AS place, date '2024-01-01' + i % 97 AS since) q;
+           ARRAY[i % 11, i % 13] AS place, date '2024-01-01' + i % 97 AS since, ARRAY['a' || i % 2] AS tags) q;
 CREATE TABLE t AS
 SELECT i, before, jsonb_strip_nulls(jsonb_build_object(
            'age', age, 'home', jsonb_build_object('city', city, 'is.paid', paid, 'place', place), 'since', since, 'version', 1,
-           'tags', ARRAY['a' || i % 2], 'visits', array_fill(1, ARRAY[1 + i % 2]), 'key ' || i, 1)) AS doc, after, y
+           'tags', tags, 'visits', array_fill(1, ARRAY[1 + i % 2]), 'key ' || i, 1)) AS doc, after, y
 FROM flat;
 
 SELECT bpn_train('m', 'SELECT before, doc, after, y FROM t', options => :'quick') IS NOT NULL;
@@ -22,7 +23,7 @@ SELECT summary -> 'features' AS features, summary -> 'paths' AS paths, summary -
 SET client_min_messages = warning;
 
 -- Each path is what a column of its type would be, and every form gives one answer.
-SELECT bpn_train('flat', 'SELECT before, age, city, paid, place, since, after, y FROM flat', options => :'quick') IS NOT NULL;
+SELECT bpn_train('flat', 'SELECT before, age, city, paid, place, since, tags, after, y FROM flat', options => :'quick') IS NOT NULL;
 SELECT count(*) FILTER (WHERE bpn_activations('m', 0, t) = bpn_activations('flat', 0, flat)) AS same_inputs,
        count(*) FILTER (WHERE bpn_predict('m', t) = ALL (ARRAY[
            bpn_predict('m', t.before, doc, t.after), bpn_predict('m', t.before, doc::json, t.after), bpn_predict('m', to_jsonb(t)),

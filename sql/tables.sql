@@ -8,7 +8,7 @@ CREATE TABLE people (
     id serial, code int PRIMARY KEY, token uuid, name text, country text, nothing int, never real[], same int, price text,
     age int, double_age int GENERATED ALWAYS AS (2 * age) STORED, rating int);
 INSERT INTO people (code, token, name, country, same, price, age, rating)
-SELECT i, md5(i::text)::uuid, 'person ' || i, 'NO', 1, i % 20 || '.5', i % 50, nullif(i % 50 / 10, 4) FROM generate_series(1, 500) i;
+SELECT i, md5(i::text)::uuid, 'person ' || md5(i::text), 'NO', 1, i % 20 || '.5', i % 50, nullif(i % 50 / 10, 4) FROM generate_series(1, 500) i;
 SELECT s->'rows' AS rows, s->'skipped_rows' AS skipped FROM bpn_train('people', 'SELECT * FROM people;', options => :'quick') s;
 SELECT * FROM jsonb_each_text((SELECT summary->'left_out' FROM bpn_models));
 -- What was left out keeps its position, and is optional by name.
@@ -31,7 +31,7 @@ SELECT (bpn_train('late', 'SELECT i % 10 AS x, CASE WHEN i > 60000 THEN ARRAY[i 
 -- Among very many categories the frequent ones are kept, even if they come last.
 SELECT bpn_train('many', $$SELECT repeat('x', 200) || i AS c, 0.0 AS y FROM generate_series(1, 100000) i
                            UNION ALL SELECT 'common ' || i % 3, i % 3 + 1 FROM generate_series(1, 6000) i$$,
-                 options => :'quick'::jsonb || '{"epochs": 3}') IS NOT NULL;
+                 options => :'quick'::jsonb || '{"epochs": 3, "categorical": ["c"]}') IS NOT NULL;
 SELECT c, round(bpn_predict('many', c)) + 0 AS y FROM unnest(ARRAY['common 0', 'common 1', 'common 2', 'other']) c;
 SELECT summary->'inputs' AS inputs FROM bpn_models WHERE name = 'many';
 

@@ -56,7 +56,7 @@ static bool reading_suits_type(const BpnColumn *column)
 {
     switch (column->reading) {
     case BPN_READ_EXACTLY:
-        return !column->in_json || bpn_holds_array(column);
+        return !column->in_json || column->type == BPN_TYPE_ARRAY;
     case BPN_READ_PARSED:
         return !column->categorical && (bpn_type_is(column->type, BPN_FAMILY_NUMBER) ||
                                         bpn_type_is(column->type, BPN_FAMILY_INSTANT));

@@ -3,6 +3,7 @@
 #define BPN_COLUMN_H
 
 #include "model/codec.h"
+#include "model/tokens.h"
 
 #define BPN_MAX_COLUMNS 1664 /* PostgreSQL's limit for a select list */
 #define BPN_MAX_DEPTH 16     /* of a path in a JSON document */
@@ -87,6 +88,8 @@ typedef struct BpnColumn {
     bool used;           /* false if it was left out */
     int32_t source;      /* its place among features that are passed in order */
     BpnType parsed_type; /* for words, that of the feature before */
+    BpnBagKind bag;      /* which a category can have besides */
+    int32_t bag_number;
 } BpnColumn;
 
 static inline bool bpn_holds_array(const BpnColumn *column)

@@ -73,6 +73,38 @@ static bool slots_fit_columns(BpnModel *model)
     return true;
 }
 
+static bool bag_suits_column(BpnBagKind bag, const BpnColumn *column)
+{
+    switch (bag) {
+    case BPN_BAG_OF_WORDS:
+        return bpn_type_is(column->type, BPN_FAMILY_TEXT) && !bpn_holds_words(column);
+    case BPN_BAG_OF_TAGS:
+        return bpn_type_traits[column->type].has_parts && column->label_count == 0;
+    case BPN_NO_BAG:
+        break;
+    }
+    return false;
+}
+
+/* Also tells each feature of its bag. */
+static bool bags_fit_columns(BpnModel *model)
+{
+    const BpnBags *bags = &model->predictor.encoder.bags;
+    int32_t b = 0;
+
+    for (BpnColumn *column = model->features; column < model->features + model->feature_count;
+         column++) {
+        column->bag = BPN_NO_BAG;
+        if (b == bags->count || bags->each[b].value != column->first_value || !column->categorical)
+            continue;
+        column->bag = bags->each[b].kind;
+        column->bag_number = b++;
+        if (!column->used || !bag_suits_column(column->bag, column))
+            return false;
+    }
+    return b == bags->count;
+}
+
 /* Its categories index the labels, as those of any raw row do. */
 static bool typical_row_is_raw(const BpnModel *model)
 {
@@ -105,8 +137,8 @@ static bool targets_fit_head(BpnModel *model)
 bool bpn_place_columns(BpnModel *model)
 {
     return place(model->features, model->feature_count) == model->predictor.encoder.value_count &&
-           find_sources(model) && slots_fit_columns(model) && typical_row_is_raw(model) &&
-           targets_fit_head(model);
+           find_sources(model) && slots_fit_columns(model) && bags_fit_columns(model) &&
+           typical_row_is_raw(model) && targets_fit_head(model);
 }
 
 static bool any_has_reading(const BpnColumn *columns, int32_t count)

@@ -138,7 +138,8 @@ const BpnColumn *bpn_feature_beyond_onnx(const BpnModel *model)
         bool date =
             column->reading == BPN_READ_PARSED && bpn_type_is(column->type, BPN_FAMILY_INSTANT);
 
-        if (column->used && (column->in_json || date || bpn_holds_words(column)))
+        if (column->used &&
+            (column->bag != BPN_NO_BAG || column->in_json || date || bpn_holds_words(column)))
             return column;
     }
     return NULL;

@@ -31,6 +31,7 @@ void bpn_raise(const BpnError *error)
         [BPN_ERR_SYSTEM] = ERRCODE_IO_ERROR,
         [BPN_ERR_PROTOCOL] = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         [BPN_ERR_CANCELLED] = ERRCODE_SYSTEM_ERROR,
+        [BPN_ERR_UNSUPPORTED] = ERRCODE_FEATURE_NOT_SUPPORTED,
     };
 
     ereport(ERROR, errcode(sqlstates[error->code]), errmsg("%s", error->message),

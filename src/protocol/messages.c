@@ -132,6 +132,13 @@ static void code_field(BpnCodec *codec, void *structure)
     field->joins_previous = bpn_code_bool(codec, field->joins_previous);
     if (bpn_code_bool(codec, field->keys != NULL))
         field->keys = bpn_code_reals(codec, field->keys, field->label_count, sizeof(double));
+    field->bag = bpn_code_int(codec, field->bag, 0,
+                              field->kind == BPN_FIELD_CATEGORY ? BPN_BAG_OF_TAGS : BPN_NO_BAG);
+    if (field->bag == BPN_NO_BAG)
+        return;
+    field->bag_reason = bpn_code_int(codec, field->bag_reason, 0, BPN_BAG_OF_MANY_VALUES);
+    field->only_for_bag = bpn_code_bool(codec, field->only_for_bag);
+    field->text_offset = bpn_code_int(codec, field->text_offset, 0, INT32_MAX);
 }
 
 static void code_key(BpnCodec *codec, const BpnTable *table, BpnField *key)
@@ -154,6 +161,7 @@ static void code_table(BpnCodec *codec, void *structure)
     table->weighted = bpn_code_bool(codec, table->weighted);
     code_key(codec, table, &table->group);
     code_key(codec, table, &table->time);
+    table->texts_start = bpn_code_int64(codec, table->texts_start, 0, INT64_MAX / 2);
     table->fields =
         bpn_code_array(codec, table->fields, bpn_field_count(table), sizeof(BpnField), code_field);
     if (codec->failed)
@@ -164,6 +172,9 @@ static void code_table(BpnCodec *codec, void *structure)
         bpn_code_require(codec, (int64_t)field->offset +
                                         field->length * (int64_t)bpn_cell_bytes(field->cell) <=
                                     table->row_bytes);
+        bpn_code_require(codec,
+                         field->bag == BPN_NO_BAG ||
+                             field->text_offset + sizeof(BpnTextCell) <= (size_t)table->row_bytes);
     }
     int64_t features = bpn_field_values(table, 0, table->feature_count);
     int64_t targets = bpn_field_values(table, table->feature_count, table->target_count);

@@ -264,10 +264,14 @@ typedef struct BpnEvaluateResult {
 
 #define BPN_RING_BLOCKS 4
 #define BPN_MAX_BLOCK_ROWS 4096
+#define BPN_RING_TEXT_BYTES 1024
 
 /*
  * Comes with two files, which both sides map. Each is BPN_RING_BLOCKS blocks of `block_rows` rows:
  * the first holds raw rows, and the second receives the values of `layer`, as real[].
+ *
+ * With bags, a raw row is followed by a BpnTextCell for each. The texts lie after the last block,
+ * where each row of the ring adds room for BPN_RING_TEXT_BYTES a bag.
  */
 typedef struct BpnPredictRequest {
     BpnPredictor predictor;
@@ -293,7 +297,17 @@ static inline double bpn_predictor_work(const BpnPredictor *predictor)
 
 static inline size_t bpn_raw_row_bytes(const BpnPredictor *predictor)
 {
-    return predictor->encoder.value_count * sizeof(double);
+    return bpn_raw_bytes(&predictor->encoder) + predictor->encoder.bags.count * sizeof(BpnTextCell);
+}
+
+static inline BpnTextCell *bpn_ring_text_cells(const BpnPredictor *predictor, const void *row)
+{
+    return (BpnTextCell *)((const char *)row + bpn_raw_bytes(&predictor->encoder));
+}
+
+static inline size_t bpn_ring_text_bytes(const BpnPredictor *predictor)
+{
+    return (size_t)predictor->encoder.bags.count * BPN_RING_TEXT_BYTES;
 }
 
 static inline size_t bpn_output_row_bytes(const BpnPredictor *predictor, int32_t layer)

@@ -2,7 +2,7 @@
 #ifndef BPN_TABLE_H
 #define BPN_TABLE_H
 
-#include "model/codec.h"
+#include "model/bag.h"
 
 #define BPN_MAX_ROWS INT64_C(4294967295)
 #define BPN_NULL_CODE UINT32_MAX
@@ -22,6 +22,20 @@ typedef enum BpnFieldKind {
     BPN_FIELD_CATEGORY
 } BpnFieldKind;
 
+/* Why a column is read as words or tags. The worker may find that the last two say nothing. */
+typedef enum BpnBagReason {
+    BPN_BAG_AS_ASKED, /* by an option, a type or a model */
+    BPN_BAG_OF_LANGUAGE,
+    BPN_BAG_OF_MANY_VALUES
+} BpnBagReason;
+
+/* Where a value's text lies, among those that follow the rows. A missing one is all 0. */
+typedef struct BpnTextCell {
+    int64_t offset;
+    int32_t length;
+    uint32_t hash;
+} BpnTextCell;
+
 typedef struct BpnField {
     BpnFieldKind kind;
     BpnCell cell;
@@ -30,6 +44,12 @@ typedef struct BpnField {
     int32_t label_count;
     double *keys;        /* the cell of each label; if NULL, a cell is its label's number */
     bool joins_previous; /* the two are parts of one column, and have one importance */
+
+    /* A category that has a bag also has a BpnTextCell. */
+    BpnBagKind bag;
+    BpnBagReason bag_reason;
+    bool only_for_bag; /* without one it is left out */
+    int32_t text_offset;
 } BpnField;
 
 typedef struct BpnTable {
@@ -43,6 +63,8 @@ typedef struct BpnTable {
     /* These say only which rows to hold out. Each is a number, or has no cell. */
     BpnField group; /* a hash of the value, below 2^48 */
     BpnField time;
+
+    int64_t texts_start; /* in the file */
 } BpnTable;
 
 static inline int32_t bpn_cell_bytes(BpnCell cell)
@@ -63,6 +85,14 @@ static inline int64_t bpn_field_values(const BpnTable *table, int32_t first, int
     for (int32_t f = first; f < first + count; f++)
         values += table->fields[f].length;
     return values;
+}
+
+static inline bool bpn_has_texts(const BpnTable *table)
+{
+    for (int32_t f = 0; f < table->feature_count; f++)
+        if (table->fields[f].bag != BPN_NO_BAG)
+            return true;
+    return false;
 }
 
 static inline bool bpn_table_is_classified(const BpnTable *table)

@@ -24,12 +24,19 @@ static size_t row_bytes(const BpnCursor *cursor)
     return cursor->preparation.layout.width * bpn_real_size(cursor->preparation.predictor->fp64);
 }
 
+static const BpnBags *bags_of(const BpnCursor *cursor)
+{
+    return &cursor->preparation.predictor->encoder.bags;
+}
+
 bool bpn_open_cursor(const BpnRows *rows, BpnPreparation preparation, int64_t most_chunk_rows,
                      BpnArena *arena, BpnCursor *cursor)
 {
     *cursor = (BpnCursor){.rows = rows, .preparation = preparation};
 
-    int64_t bytes = (int64_t)(row_bytes(cursor) + rows->target_values * sizeof(double));
+    int32_t bags = bags_of(cursor)->count;
+    int64_t bytes = (int64_t)(row_bytes(cursor) + rows->target_values * sizeof(double) +
+                              bags * sizeof(BpnTextPlace));
 
     cursor->chunk_rows = bpn_clamp(most_chunk_rows, 1, rows->buffer_rows);
     cursor->chunk_count = bpn_divide_up(rows->table->rows, cursor->chunk_rows);
@@ -43,8 +50,9 @@ bool bpn_open_cursor(const BpnRows *rows, BpnPreparation preparation, int64_t mo
     cursor->prepared = bpn_allocate(arena, capacity, row_bytes(cursor));
     cursor->targets = BPN_NEW(arena, double, capacity * rows->target_values);
     cursor->weights = BPN_NEW(arena, double, capacity);
+    cursor->texts = BPN_NEW(arena, BpnTextPlace, capacity * bags);
     return (cursor->group_chunks && cursor->group_starts && cursor->prepared && cursor->targets &&
-            cursor->weights) ||
+            cursor->weights && cursor->texts) ||
            bpn_out_of_memory(&rows->job->error);
 }
 
@@ -138,6 +146,9 @@ static void prepare_chunk(void *context, int item, int thread)
         const double *raw = bpn_raw_row(rows, thread, row - first);
 
         prepare_row(cursor, row, raw, (char *)cursor->prepared + place * row_bytes(cursor));
+        if (bags_of(cursor)->count > 0)
+            bpn_place_texts(rows, thread, row - first, bags_of(cursor),
+                            cursor->texts + place * bags_of(cursor)->count);
         cursor->weights[place] = bpn_raw_weight(rows, raw);
         memcpy(cursor->targets + place++ * rows->target_values, raw + rows->feature_values,
                rows->target_values * sizeof(double));
@@ -173,6 +184,7 @@ bool bpn_next_rows(BpnCursor *cursor, int64_t most, BpnPreparedRows *next)
     next->rows = (char *)cursor->prepared + cursor->taken * row_bytes(cursor);
     next->targets = cursor->targets + cursor->taken * cursor->rows->target_values;
     next->weights = cursor->weights + cursor->taken;
+    next->texts = cursor->texts + cursor->taken * bags_of(cursor)->count;
     cursor->taken += next->count;
     return true;
 }

@@ -3,6 +3,7 @@
 #define BPN_CURSOR_H
 
 #include "worker/statistics.h"
+#include "worker/texts.h"
 
 /* How raw rows become prepared rows. */
 typedef struct BpnPreparation {
@@ -35,6 +36,7 @@ typedef struct BpnCursor {
     void *prepared;
     double *targets;
     double *weights;
+    BpnTextPlace *texts;
     int64_t buffered;
     int64_t taken;
 } BpnCursor;
@@ -42,8 +44,9 @@ typedef struct BpnCursor {
 typedef struct BpnPreparedRows {
     int64_t count; /* 0 at the end */
     const void *rows;
-    const double *targets; /* [count][target_values], as they are in the table */
-    const double *weights; /* likewise, or 1 */
+    const double *targets;     /* [count][target_values], as they are in the table */
+    const double *weights;     /* likewise, or 1 */
+    const BpnTextPlace *texts; /* [count][bags] */
 } BpnPreparedRows;
 
 /* Rows of a predictor that are only to be predicted: their slots alone. */

@@ -7,6 +7,7 @@
 #define MOST_HELD_OUT 125000
 #define LEAST_STEPS 2000
 #define HIDDEN_LAYERS 3
+#define FEW_OUTPUTS 8
 
 static void choose_layers(const BpnDataShape *data, BpnOptions *options)
 {
@@ -119,6 +120,15 @@ void bpn_resolve_options(const BpnDataShape *data, BpnOptions *options)
                                                              : bpn_usual_validation(data->rows));
     choose_length(data, options);
     choose_update(data, options);
+}
+
+/* Tokens' weights are most of a model's size and work, and few outputs need few of them. */
+int32_t bpn_token_units(const BpnNetwork *network)
+{
+    int32_t units = network->layers[0].units;
+    int32_t wanted = bpn_output_layer(network)->units > FEW_OUTPUTS ? 128 : 32;
+
+    return network->layer_count == 1 ? units : BPN_MIN(units, wanted);
 }
 
 bool bpn_build_network(const BpnDataShape *data, const BpnOptions *options, BpnNetwork *network,

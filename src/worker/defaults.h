@@ -11,6 +11,7 @@ typedef struct BpnDataShape {
     int64_t rows;
     int32_t slots;
     int32_t inputs;
+    bool has_language;
     int32_t outputs;
     BpnHeadKind head;
 
@@ -41,6 +42,9 @@ double bpn_usual_validation(int64_t rows);
 
 /* Sets every option that is left, but for max_seconds and those that wait for the device. */
 void bpn_resolve_options(const BpnDataShape *data, BpnOptions *options);
+
+/* How many of the first layer's units see tokens. */
+int32_t bpn_token_units(const BpnNetwork *network);
 
 bool bpn_build_network(const BpnDataShape *data, const BpnOptions *options, BpnNetwork *network,
                        BpnError *error);

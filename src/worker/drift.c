@@ -9,6 +9,7 @@
 #include "worker/drift.h"
 
 #include "model/random.h"
+#include "worker/familiarity.h"
 
 #define PREDICTED_ROWS 2048
 #define MOST_COUNT_BYTES (16 << 20)
@@ -31,6 +32,39 @@ static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const Bpn
             return bpn_out_of_memory(&rows->job->error);
     }
     return true;
+}
+
+typedef struct Labels {
+    int32_t count;
+    double rows;
+    double values[PREDICTED_ROWS];
+} Labels;
+
+static void keep_label(void *context, double label)
+{
+    Labels *labels = context;
+
+    labels->rows++;
+    if (!isnan(label))
+        labels->values[labels->count++] = label;
+}
+
+static bool sketch_bag(const BpnRows *rows, const BpnVocabulary *vocabulary, int32_t bag,
+                       BpnProfile *profile)
+{
+    BpnSketch *sketch = &profile->sketches[profile->count++];
+    Labels labels = {0};
+
+    *sketch = (BpnSketch){.position = vocabulary->bags.each[bag].value,
+                          .labels = BPN_FAMILIARITIES,
+                          .low = NAN,
+                          .high = NAN};
+    if (!bpn_judge_familiarity(rows, vocabulary, bag, PREDICTED_ROWS, keep_label, &labels))
+        return false;
+    bpn_sort_doubles(labels.values, labels.count);
+    return bpn_draw_sketch(sketch, labels.values, labels.count, 1 - labels.count / labels.rows,
+                           &rows->job->arena) ||
+           bpn_out_of_memory(&rows->job->error);
 }
 
 /* The values that each of the prediction's sketches is drawn from. */
@@ -70,6 +104,7 @@ typedef struct Block {
     size_t row_bytes;
     int64_t first; /* in the sample */
     char *slots;
+    BpnTextPlace *texts;
     char *scratch; /* a row for each thread */
 } Block;
 
@@ -77,6 +112,7 @@ static void prepare_sampled_row(void *context, int item, int thread)
 {
     const Block *block = context;
     const BpnStatistics *statistics = block->statistics;
+    const BpnBags *bags = &block->predictor->encoder.bags;
     bool fp64 = block->predictor->fp64;
     void *slots = block->slots + item * block->row_bytes;
     void *scratch = block->scratch + thread * block->row_bytes;
@@ -89,6 +125,7 @@ static void prepare_sampled_row(void *context, int item, int thread)
     const double *raw = bpn_raw_row(block->rows, thread, 0);
 
     bpn_prepare_slots(&block->predictor->encoder, raw, fp64, slots);
+    bpn_place_texts(block->rows, thread, 0, bags, block->texts + (int64_t)item * bags->count);
     if (!statistics)
         return;
     bpn_row_statistics(statistics, row, raw, 1, fp64, scratch);
@@ -108,13 +145,17 @@ static bool predict_sample(const BpnRows *rows, const BpnStatistics *statistics,
 
     block.slots = bpn_job_allocate(job, scorer->plan.row_capacity, block.row_bytes);
     block.scratch = bpn_job_allocate(job, job->threads, block.row_bytes);
-    if (!block.slots || !block.scratch)
+    block.texts =
+        BPN_JOB_NEW(job, BpnTextPlace, scorer->plan.row_capacity * predictor->encoder.bags.count);
+    if (!block.slots || !block.scratch || !block.texts)
         return false;
     for (int64_t size; block.first < count; block.first += size) {
         size = BPN_MIN(scorer->plan.row_capacity, count - block.first);
         bpn_pool_run(job->pool, (int)size, prepare_sampled_row, &block);
         if (!bpn_check_rows(rows) ||
-            !bpn_predict_rows(scorer, block.slots, size, scorer->network_outputs))
+            !bpn_predict_rows(
+                scorer, (BpnPreparedRows){.count = size, .rows = block.slots, .texts = block.texts},
+                scorer->network_outputs))
             return false;
         for (int64_t r = 0; r < size; r++)
             keep_prediction(scorer, r, predictions);
@@ -159,8 +200,8 @@ static bool sketch_prediction(const BpnRows *rows, const BpnStatistics *statisti
 }
 
 bool bpn_profile_rows(const BpnRows *rows, const BpnSurvey *survey, const BpnStatistics *statistics,
-                      const BpnChosenDevice *device, const BpnPredictor *predictor,
-                      BpnProfile *profile)
+                      const BpnVocabulary *vocabulary, const BpnChosenDevice *device,
+                      const BpnPredictor *predictor, BpnProfile *profile)
 {
     const BpnField *fields = rows->table->fields;
     int32_t most = 2 * bpn_prediction_sketches(&predictor->head);
@@ -170,10 +211,14 @@ bool bpn_profile_rows(const BpnRows *rows, const BpnSurvey *survey, const BpnSta
     *profile = (BpnProfile){.sketches = BPN_JOB_NEW(rows->job, BpnSketch, most)};
     if (!profile->sketches)
         return false;
-    for (int32_t f = 0, first = 0; f < rows->table->feature_count; first += fields[f++].length)
-        if (fields[f].cell != BPN_CELL_NONE &&
-            !sketch_field(rows, survey, &fields[f], first, profile))
+    for (int32_t f = 0, first = 0; f < rows->table->feature_count; first += fields[f++].length) {
+        int32_t bag = fields[f].length > 0 ? bpn_find_bag(&vocabulary->bags, first) : -1;
+
+        if (bag >= 0 ? !sketch_bag(rows, vocabulary, bag, profile)
+                     : fields[f].cell != BPN_CELL_NONE &&
+                           !sketch_field(rows, survey, &fields[f], first, profile))
             return false;
+    }
     profile->feature_count = profile->count;
     return sketch_prediction(rows, NULL, device, predictor, profile) &&
            (!statistics || sketch_prediction(rows, statistics, device, predictor, profile));
@@ -216,6 +261,31 @@ static void add_counts(BpnBinCounts *sum, const BpnBinCounts *counts)
     sum->out_of_range += counts->out_of_range;
 }
 
+typedef struct Recount {
+    const BpnSketch *sketch;
+    BpnBinCounts *counts;
+} Recount;
+
+static void count_label(void *context, double label)
+{
+    const Recount *recount = context;
+
+    bpn_count_in_bins(recount->sketch, label, recount->counts);
+}
+
+/* A column with a bag is not sketched by its raw value. */
+static bool recount_bag(const BpnCursor *cursor, const BpnSketch *sketch, BpnBinCounts *counts)
+{
+    BpnVocabulary vocabulary = {cursor->preparation.predictor->encoder.bags, NULL};
+    int32_t bag = bpn_find_bag(&vocabulary.bags, sketch->position);
+
+    if (bag < 0)
+        return true;
+    *counts = (BpnBinCounts){0};
+    return bpn_judge_familiarity(cursor->rows, &vocabulary, bag, INT64_MAX, count_label,
+                                 &(Recount){sketch, counts});
+}
+
 static void keep_nearer_sketches(const BpnProfile *profile, BpnDrift *drifts)
 {
     for (int32_t a = profile->feature_count; a < profile->count; a++)
@@ -243,6 +313,9 @@ bool bpn_find_drift(BpnScorer *scorer, BpnCursor *cursor, const BpnProfile *prof
     for (int32_t s = 0; s < profile->count; s++) {
         for (int64_t p = 1; p < pieces; p++)
             add_counts(&census.counts[s], &census.counts[p * profile->count + s]);
+        if (s < profile->feature_count &&
+            !recount_bag(cursor, &profile->sketches[s], &census.counts[s]))
+            return false;
         result->drifts[s] = bpn_measure_drift(&profile->sketches[s], &census.counts[s]);
     }
     keep_nearer_sketches(profile, result->drifts);

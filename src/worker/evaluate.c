@@ -110,7 +110,11 @@ typedef struct Sample {
     size_t row_bytes;
     char *rows;
     double *targets;
-    char *block; /* some of the rows, with one feature's slots taken from other rows */
+    BpnTextPlace *texts;
+
+    /* Some of the rows, with one feature's slots and text taken from other rows. */
+    char *block;
+    BpnTextPlace *block_texts;
 } Sample;
 
 static bool draw_sample(Evaluation *evaluation, Sample *sample)
@@ -118,17 +122,22 @@ static bool draw_sample(Evaluation *evaluation, Sample *sample)
     BpnJob *job = evaluation->job;
     const BpnPredictor *predictor = &evaluation->request.predictor;
     size_t target_bytes = evaluation->rows.target_values * sizeof(double);
+    int32_t bags = predictor->encoder.bags.count;
+    size_t text_bytes = bags * sizeof(BpnTextPlace);
     uint64_t key = 0;
     BpnPreparedRows next;
 
     sample->row_bytes = predictor->encoder.slot_count * bpn_real_size(predictor->fp64);
     sample->count = bpn_clamp(job->hello.settings.memory_limit / 2 /
-                                  (int64_t)(sample->row_bytes + target_bytes),
+                                  (int64_t)(sample->row_bytes + target_bytes + text_bytes),
                               1, BPN_MIN(evaluation->request.table.rows, MOST_IMPORTANCE_ROWS));
     sample->rows = bpn_job_allocate(job, sample->count, sample->row_bytes);
     sample->targets = bpn_job_allocate(job, sample->count, target_bytes);
     sample->block = bpn_job_allocate(job, evaluation->scorer.plan.row_capacity, sample->row_bytes);
-    if (!sample->rows || !sample->targets || !sample->block)
+    sample->texts = bpn_job_allocate(job, sample->count, text_bytes);
+    sample->block_texts = bpn_job_allocate(job, evaluation->scorer.plan.row_capacity, text_bytes);
+    if (!sample->rows || !sample->targets || !sample->block || !sample->texts ||
+        !sample->block_texts)
         return false;
     bpn_rewind_cursor(&evaluation->cursor, (BpnSelection){0}, &key);
     for (int64_t done = 0; done < sample->count; done += next.count) {
@@ -137,6 +146,7 @@ static bool draw_sample(Evaluation *evaluation, Sample *sample)
         memcpy(sample->rows + done * sample->row_bytes, next.rows, next.count * sample->row_bytes);
         memcpy((char *)sample->targets + done * target_bytes, next.targets,
                next.count * target_bytes);
+        memcpy(sample->texts + done * bags, next.texts, next.count * text_bytes);
     }
     return true;
 }
@@ -160,16 +170,21 @@ static bool loss_with_shuffled(Evaluation *evaluation, const Sample *sample, int
     const BpnPredictor *predictor = &evaluation->request.predictor;
     size_t real_size = bpn_real_size(predictor->fp64);
     int64_t most = evaluation->scorer.plan.row_capacity;
+    const BpnBags *bags = &predictor->encoder.bags;
+    int32_t bag = count > 0 ? bpn_find_bag(bags, predictor->encoder.slots[first].value) : -1;
     BpnArena arena = {0};
     BpnMeter meter;
     bool scored = bpn_start_meter(&evaluation->rows, predictor, -1, 0, &arena, &meter);
 
     for (int64_t done = 0; scored && done < sample->count; done += most) {
         BpnPreparedRows block = {BPN_MIN(most, sample->count - done), sample->block,
-                                 sample->targets + done * evaluation->rows.target_values, NULL};
+                                 sample->targets + done * evaluation->rows.target_values, NULL,
+                                 sample->block_texts};
 
         memcpy(sample->block, sample->rows + done * sample->row_bytes,
                block.count * sample->row_bytes);
+        memcpy(sample->block_texts, sample->texts + done * bags->count,
+               block.count * bags->count * sizeof(BpnTextPlace));
         for (int64_t r = 0; r < block.count; r++) {
             uint32_t donor = bpn_permute(bpn_random(0, (uint64_t)first), (uint32_t)sample->count,
                                          (uint32_t)(done + r));
@@ -180,6 +195,9 @@ static bool loss_with_shuffled(Evaluation *evaluation, const Sample *sample, int
                 copy_partnered_slots(predictor, first, count,
                                      sample->rows + donor * sample->row_bytes,
                                      sample->block + r * sample->row_bytes);
+            if (bag >= 0)
+                sample->block_texts[r * bags->count + bag] =
+                    sample->texts[(int64_t)donor * bags->count + bag];
         }
         scored = bpn_score_rows(&evaluation->scorer, block, bpn_measure, &meter);
     }
@@ -240,7 +258,7 @@ static bool evaluate(Evaluation *evaluation)
 
     job->progress.rows = request->table.rows;
     if (!bpn_wait_for_permit(job) ||
-        !bpn_choose_device(job, job->hello.settings.device, work, work, &device) ||
+        !bpn_choose_device(job, &predictor->encoder.bags, work, work, &device) ||
         !bpn_enter_phase(job, BPN_PHASE_EVALUATING) ||
         !bpn_open_rows(job, &request->table, 0, &evaluation->rows) ||
         !bpn_open_cursor(&evaluation->rows, bpn_preparation_to_predict(predictor), chunk_rows,

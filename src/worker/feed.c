@@ -12,26 +12,47 @@ int64_t bpn_all_rows(const BpnTrainingRows *rows)
     return rows->table.table->rows + (rows->validation ? rows->validation_count : 0);
 }
 
+static void set_capacity(const BpnTrainingRows *rows, int64_t capacity, BpnPlan *plan)
+{
+    int64_t repeats = 1; /* see fill_list */
+
+    for (int fold = 0; fold < rows->holdout.folds; fold++)
+        repeats = BPN_MAX(
+            repeats,
+            bpn_divide_up(rows->train_count,
+                          BPN_MAX(rows->table.table->rows - rows->holdout.fold_rows[fold], 1)));
+    plan->row_capacity = capacity;
+    plan->bags.block_tokens = bpn_most_tokens(&rows->tokens, capacity, 1);
+    plan->bags.batch_tokens = bpn_most_tokens(&rows->tokens, plan->batch_size, repeats);
+}
+
 bool bpn_size_block(const BpnTrainingRows *rows, const BpnChosenDevice *device, BpnPlan *plan)
 {
     int64_t fits = 0;
     int64_t too_many = bpn_divide_up(BPN_MIN(bpn_all_rows(rows), BPN_MAX_ROWS), plan->batch_size);
 
-    plan->row_capacity = bpn_all_rows(rows);
+    set_capacity(rows, bpn_all_rows(rows), plan);
     if (plan->row_capacity <= BPN_MAX_ROWS &&
         device->engine->memory_needed(plan) <= device->memory_limit)
         return true;
     while (too_many - fits > 1) {
         int64_t batches = (fits + too_many) / 2;
 
-        plan->row_capacity = batches * plan->batch_size;
+        set_capacity(rows, batches * plan->batch_size, plan);
         if (device->engine->memory_needed(plan) <= device->memory_limit)
             fits = batches;
         else
             too_many = batches;
     }
-    plan->row_capacity = BPN_MAX(fits, 1) * plan->batch_size;
+    set_capacity(rows, BPN_MAX(fits, 1) * plan->batch_size, plan);
     return fits > 0;
+}
+
+static bool load_bags(BpnFeed *feed, int64_t first, BpnPreparedRows rows)
+{
+    return feed->filler.bags->count == 0 ||
+           (bpn_fill_bags(&feed->filler, rows.texts, rows.count) &&
+            feed->engine->write_bags(feed->session, first, rows.count, feed->filler.rows));
 }
 
 /* Moves the cursor's next `count` rows into the block, from `first` on. */
@@ -40,8 +61,9 @@ static bool load(BpnFeed *feed, BpnCursor *cursor, int64_t first, int64_t count)
     BpnPreparedRows next;
 
     for (int64_t done = 0; done < count; done += next.count)
-        if (!bpn_next_rows(cursor, count - done, &next) ||
-            !feed->engine->write_rows(feed->session, first + done, next.count, next.rows))
+        if (!bpn_next_rows(cursor, BPN_MIN(count - done, feed->filler.capacity), &next) ||
+            !feed->engine->write_rows(feed->session, first + done, next.count, next.rows) ||
+            !load_bags(feed, first + done, next))
             return false;
     return true;
 }
@@ -113,6 +135,8 @@ bool bpn_open_feed(const BpnTrainingRows *rows, const BpnEngine *engine, BpnSess
     if (!bpn_open_cursor(&rows->table, rows->preparation, chunk_rows, arena, &feed->table_cursor) ||
         !bpn_open_cursor(rows->validation ? rows->validation : &rows->table, rows->preparation,
                          INT64_MAX, arena, &feed->validation_cursor) ||
+        !bpn_open_filler(rows->table.job, &rows->preparation.predictor->encoder.bags,
+                         feed->block_rows, arena, &feed->filler) ||
         !write_lists(feed, plan->member_count, folds))
         return false;
     return feed->streams ||

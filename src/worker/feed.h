@@ -16,6 +16,7 @@ typedef struct BpnTrainingRows {
     BpnPreparation preparation;
     int64_t train_count; /* for each member */
     int64_t validation_count;
+    BpnTokenCensus tokens; /* of the rows of both */
 } BpnTrainingRows;
 
 typedef struct BpnFeed {
@@ -26,6 +27,7 @@ typedef struct BpnFeed {
     int64_t block_rows;
     BpnCursor table_cursor;
     BpnCursor validation_cursor;
+    BpnBagFiller filler;
 } BpnFeed;
 
 /* Those of the table, and those of validation_query. */

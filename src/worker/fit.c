@@ -208,7 +208,7 @@ static void add_range(Fit *fit, int32_t value)
 
 static bool add_field(Fit *fit, const BpnField *field, int32_t first)
 {
-    bool useful = fit->encoding == BPN_ENCODING_NONE;
+    bool useful = fit->encoding == BPN_ENCODING_NONE || field->bag != BPN_NO_BAG;
 
     for (int32_t v = first; v < first + field->length; v++) {
         const BpnValueStats *stats = &fit->survey->values[v];
@@ -226,8 +226,9 @@ static bool add_field(Fit *fit, const BpnField *field, int32_t first)
 
         slot->count = field->label_count;
         slot->flags_missing = has_missing(fit, first);
-        fit->encoder->typical[first] =
-            stats->sample_count ? stats->sample[bpn_longest_run(stats)] : NAN;
+        fit->encoder->typical[first] = field->bag != BPN_NO_BAG ? (double)field->label_count
+                                       : stats->sample_count ? stats->sample[bpn_longest_run(stats)]
+                                                             : NAN;
         return true;
     }
     BpnSlot *slot = add_number(fit, first, spread_of(fit, field, first));

@@ -6,6 +6,8 @@
 #include "worker/weights.h"
 
 #define TRANSFER_BYTES (32 << 20)
+#define TOKEN_RATE 30
+#define TOKEN_DROPOUT 0.85
 
 /* The model's network, with the inputs of the candidate's view. */
 static BpnNetwork network_in_training(const BpnCandidate *candidate)
@@ -29,6 +31,17 @@ static double work_of(const BpnEntrant *entrant)
            (double)BPN_MAX(entrant->candidate->options.epochs, 1);
 }
 
+/* Dropout biases a regression's values. Classes gain more from keeping it to the end. */
+static BpnBagPlan plan_bags(const BpnTraining *training, const BpnCandidate *candidate)
+{
+    return (BpnBagPlan){.tokens = training->base.encoder.bags.token_count,
+                        .units = candidate->token_units,
+                        .rate = TOKEN_RATE,
+                        .dropout = TOKEN_DROPOUT,
+                        .dropout_fades = !bpn_has_classes(&training->base.head),
+                        .droppable = training->droppable_tokens};
+}
+
 static void start_plan(BpnTraining *training, const BpnCandidate *candidate, BpnGroup *group)
 {
     BpnJob *job = training->job;
@@ -49,6 +62,7 @@ static void start_plan(BpnTraining *training, const BpnCandidate *candidate, Bpn
         .shaping = candidate->view.shaping,
 
         .common_slots = training->base.encoder.slot_count,
+        .bags = plan_bags(training, candidate),
         .is_cancelled = bpn_backend_has_gone,
         .job = job,
     };
@@ -154,7 +168,7 @@ typedef struct Transfer {
 static int start_transfer(BpnGroup *group, BpnArena *arena, Transfer *transfer)
 {
     const BpnPlan *plan = &group->plan;
-    size_t bytes = bpn_parameter_count(&plan->network) * bpn_real_size(group->training->base.fp64);
+    size_t bytes = bpn_plan_parameters(plan) * bpn_real_size(group->training->base.fp64);
     int room = (int)bpn_clamp(TRANSFER_BYTES / BPN_MAX((int64_t)bytes, 1), 1,
                               BPN_MIN(plan->member_count, plan->threads));
 
@@ -166,6 +180,14 @@ static int start_transfer(BpnGroup *group, BpnArena *arena, Transfer *transfer)
                                                 : bpn_out_of_memory(&group->training->job->error);
 }
 
+static void *learned_tokens(const Transfer *transfer, int item)
+{
+    const BpnGroup *group = transfer->group;
+
+    return transfer->learned + item * transfer->member_bytes +
+           bpn_parameter_count(&group->plan.network) * bpn_real_size(group->training->base.fp64);
+}
+
 static void start_weights(void *context, int item, int thread)
 {
     const Transfer *transfer = context;
@@ -175,8 +197,16 @@ static void start_weights(void *context, int item, int thread)
     BpnPredictor predictor = {.encoder = candidate->view.encoder,
                               .network = group->plan.network,
                               .fp64 = group->training->base.fp64};
+    const BpnPredictor *warm = group->training->request.warm_start;
+    void *tokens = learned_tokens(transfer, item);
 
     (void)thread;
+    if (warm)
+        bpn_unpack_token_table(
+            bpn_token_table(warm, bpn_member_parameters(warm, group->entrants[member].member)),
+            tokens, predictor.fp64);
+    else /* at 0, so that a token which training never meets adds nothing */
+        memset(tokens, 0, transfer->learned + (item + 1) * transfer->member_bytes - (char *)tokens);
     bpn_start_weights(&group->training->request, &predictor, candidate->options.preset,
                       group->entrants[member].member, group->members[member].seed,
                       transfer->learned + item * transfer->member_bytes);
@@ -216,6 +246,8 @@ static void restate_weights(void *context, int item, int thread)
     bpn_restate_weights(&candidate->view, &model, transfer->learned + item * transfer->member_bytes,
                         transfer->gates + (int64_t)item * bpn_column_count(&group->plan),
                         parameters);
+    bpn_pack_token_table(bpn_token_table(&model, parameters), learned_tokens(transfer, item),
+                         model.fp64);
     if (group->session && !group->training->request.warm_start)
         bpn_extend_trends(&model, parameters);
 }

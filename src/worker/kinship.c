@@ -70,6 +70,38 @@ static void note_features(void *context, int piece, int64_t row, const double *r
         hash_values(raw + rows->feature_values, rows->target_values) >> (64 - TARGET_BITS);
 }
 
+static void note_text(void *context, int piece, int64_t row, const double *raw)
+{
+    const Kinship *kinship = context;
+
+    (void)piece;
+    kinship->keys[row] += hash_values(raw, 1) << TARGET_BITS;
+}
+
+/* Values that may be mere ids do not tell copies apart. */
+static bool counts_by_text(const BpnField *field)
+{
+    return field->bag != BPN_NO_BAG && field->bag_reason != BPN_BAG_OF_MANY_VALUES;
+}
+
+static bool note_texts(Kinship *kinship)
+{
+    const BpnTable *table = kinship->rows->table;
+    BpnRows hashes;
+
+    for (const BpnField *field = table->fields; field < table->fields + table->feature_count;
+         field++) {
+        BpnField hash = {.cell = BPN_CELL_CODE,
+                         .length = 1,
+                         .offset = field->text_offset + (int32_t)offsetof(BpnTextCell, hash)};
+
+        if (counts_by_text(field) && !(bpn_open_key(kinship->rows, hash, &hashes) &&
+                                       bpn_visit_rows(&hashes, PIECES, note_text, kinship)))
+            return false;
+    }
+    return true;
+}
+
 static void note_group(void *context, int piece, int64_t row, const double *raw)
 {
     const Kinship *kinship = context;
@@ -106,16 +138,22 @@ static Group *count_row(Kinship *kinship, uint64_t key)
 /* That two rows have equal features, if the columns have nothing to do with each other. */
 static double chance_of_equality(const BpnRows *rows, const BpnSurvey *survey)
 {
+    const BpnField *field = rows->table->fields;
     double chance = 1;
 
-    for (int32_t v = 0; v < rows->feature_values; v++) {
+    for (int32_t v = 0, end = field->length; v < rows->feature_values; v++) {
+        while (v >= end)
+            end += (++field)->length;
+
         const BpnValueStats *stats = &survey->values[v];
         double present = stats->count / (double)rows->table->rows;
         double equal = (1 - present) * (1 - present);
 
         for (int32_t i = 0, length; i < stats->sample_count; i += length) {
             length = bpn_run_length(stats, i);
-            equal += pow(present * length / stats->sample_count, 2);
+            /* Texts that have no label are all different, or nearly. */
+            if (!counts_by_text(field) || stats->sample[i] < field->label_count)
+                equal += pow(present * length / stats->sample_count, 2);
         }
         chance *= equal;
     }
@@ -190,7 +228,7 @@ static bool group_by_column(Kinship *kinship, uint16_t **group_of_row)
 
 static bool group_copies(Kinship *kinship, const BpnSurvey *survey, uint16_t **group_of_row)
 {
-    if (!bpn_visit_rows(kinship->rows, PIECES, note_features, kinship))
+    if (!bpn_visit_rows(kinship->rows, PIECES, note_features, kinship) || !note_texts(kinship))
         return false;
     if (!has_copies(kinship, survey))
         return true;

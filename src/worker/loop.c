@@ -293,6 +293,12 @@ static bool judge_epoch(Loop *loop, const Epoch *epoch)
     return true;
 }
 
+static double row_work(const BpnPlan *plan)
+{
+    return (double)bpn_parameter_count(&plan->network) +
+           (double)plan->bags.block_tokens / (double)plan->row_capacity * plan->bags.units;
+}
+
 bool bpn_run_epochs(BpnRun *run)
 {
     const BpnPlan *plan = run->plan;
@@ -301,7 +307,7 @@ bool bpn_run_epochs(BpnRun *run)
         .engine = run->feed->engine,
         .session = run->feed->session,
         .epochs = (int32_t)run->options->epochs,
-        .row_work = (double)bpn_parameter_count(&plan->network) * plan->member_count,
+        .row_work = row_work(plan) * plan->member_count,
         .active = UINT64_MAX >> (64 - plan->member_count),
         .scheduled_steps = run->total_steps,
     };

@@ -23,10 +23,12 @@ static bool draw_sample(BpnMix *mix, BpnCursor *cursor, int fold)
     char *rows = bpn_job_allocate(training->job, mix->member_rows, row_bytes);
     double *targets = bpn_job_allocate(training->job, mix->member_rows, target_bytes);
     double *weights = BPN_JOB_NEW(training->job, double, mix->member_rows);
+    int32_t bags = training->base.encoder.bags.count;
+    BpnTextPlace *texts = BPN_JOB_NEW(training->job, BpnTextPlace, mix->member_rows * bags);
     uint64_t key = 0;
     BpnPreparedRows next;
 
-    if (!rows || !targets || !weights)
+    if (!rows || !targets || !weights || !texts)
         return false;
     bpn_rewind_cursor(cursor, bpn_member_rows(&training->rows.holdout, fold, true), &key);
     for (int64_t done = 0; done < mix->member_rows; done += next.count) {
@@ -35,8 +37,9 @@ static bool draw_sample(BpnMix *mix, BpnCursor *cursor, int fold)
         memcpy(rows + done * row_bytes, next.rows, next.count * row_bytes);
         memcpy((char *)targets + done * target_bytes, next.targets, next.count * target_bytes);
         memcpy(weights + done, next.weights, next.count * sizeof(double));
+        memcpy(texts + done * bags, next.texts, next.count * bags * sizeof(BpnTextPlace));
     }
-    mix->samples[fold] = (BpnPreparedRows){mix->member_rows, rows, targets, weights};
+    mix->samples[fold] = (BpnPreparedRows){mix->member_rows, rows, targets, weights, texts};
     return true;
 }
 
@@ -131,6 +134,7 @@ bool bpn_add_to_mix(BpnMix *mix, int recipe, int member, void *parameters)
         rest.count -= some.count;
         rest.rows = (const char *)rest.rows +
                     some.count * mix->network.encoder.slot_count * bpn_real_size(mix->network.fp64);
+        rest.texts += some.count * mix->network.encoder.bags.count;
         rest.targets += some.count * bpn_target_values(&mix->network.head);
     }
     mix->scored[recipe]++;

@@ -27,6 +27,7 @@ typedef struct Prediction {
     BpnScorer scorer;
     size_t slot_bytes;
     char *slots;
+    BpnTextPlace *texts;
 
     /* The rows that the threads are working on. */
     int64_t first_row;
@@ -74,7 +75,9 @@ static bool start_device(Prediction *prediction, const BpnChosenDevice *device)
     prediction->slot_bytes = predictor->encoder.slot_count * bpn_real_size(predictor->fp64);
     prediction->slots =
         bpn_job_allocate(job, prediction->scorer.plan.row_capacity, prediction->slot_bytes);
-    return prediction->slots != NULL;
+    prediction->texts = BPN_JOB_NEW(
+        job, BpnTextPlace, prediction->scorer.plan.row_capacity * predictor->encoder.bags.count);
+    return prediction->slots && prediction->texts;
 }
 
 static bool start(Prediction *prediction)
@@ -88,28 +91,47 @@ static bool start(Prediction *prediction)
     if (!bpn_try_for_permit(job))
         return BPN_FAIL(&job->error, BPN_ERR_LIMIT, "", "bpn_worker is busy");
     job->progress.rows = 0;
-    return map_ring(prediction, 0, bpn_raw_row_bytes(predictor), PROT_READ, &prediction->raw) &&
+    return map_ring(prediction, 0, bpn_raw_row_bytes(predictor) + bpn_ring_text_bytes(predictor),
+                    PROT_READ, &prediction->raw) &&
            map_ring(prediction, 1, bpn_output_row_bytes(predictor, request->layer),
                     PROT_READ | PROT_WRITE, &prediction->outputs) &&
-           bpn_choose_device(job, job->hello.settings.device, row_work * request->block_rows,
+           bpn_choose_device(job, &predictor->encoder.bags, row_work * request->block_rows,
                              row_work * (double)request->expected_rows / GPU_HANDICAP, &device) &&
            start_device(prediction, &device) && bpn_enter_phase(job, BPN_PHASE_PREDICTING) &&
            bpn_send_to_backend(job, BPN_MSG_RESULT, bpn_code_predict_result,
                                &(BpnPredictResult){device.device});
 }
 
+/* A text that is not within the ring gets a length that cannot be read. */
+static void place_texts(const Prediction *prediction, const char *row, BpnTextPlace *places)
+{
+    const BpnPredictor *predictor = &prediction->request.predictor;
+
+    for (int32_t b = 0; b < predictor->encoder.bags.count; b++) {
+        BpnTextCell cell = bpn_ring_text_cells(predictor, row)[b];
+        bool inside =
+            cell.offset >= 0 && cell.offset <= (int64_t)prediction->raw.size - cell.length;
+
+        places[b] = (BpnTextPlace){.bytes = prediction->raw.bytes + (inside ? cell.offset : 0),
+                                   .length = inside ? cell.length : -1};
+    }
+}
+
 static void prepare_rows(void *context, int item, int thread)
 {
     const Prediction *prediction = context;
     const BpnPredictor *predictor = &prediction->request.predictor;
-    const double *raw = (const double *)prediction->raw.bytes;
     int64_t first = (int64_t)item * PREPARE_ITEM_ROWS;
 
     (void)thread;
-    for (int64_t r = first; r < BPN_MIN(first + PREPARE_ITEM_ROWS, prediction->row_count); r++)
-        bpn_prepare_slots(&predictor->encoder,
-                          raw + (prediction->first_row + r) * predictor->encoder.value_count,
-                          predictor->fp64, prediction->slots + r * prediction->slot_bytes);
+    for (int64_t r = first; r < BPN_MIN(first + PREPARE_ITEM_ROWS, prediction->row_count); r++) {
+        const char *row =
+            prediction->raw.bytes + (prediction->first_row + r) * bpn_raw_row_bytes(predictor);
+
+        bpn_prepare_slots(&predictor->encoder, (const double *)row, predictor->fp64,
+                          prediction->slots + r * prediction->slot_bytes);
+        place_texts(prediction, row, prediction->texts + r * predictor->encoder.bags.count);
+    }
 }
 
 /* Takes as many of `rows` as it can at once, and leaves their number in `row_count`. */
@@ -121,8 +143,10 @@ static bool predict_some(Prediction *prediction, int64_t rows)
     rows = prediction->row_count = BPN_MIN(rows, prediction->scorer.plan.row_capacity);
     bpn_pool_run(prediction->job->pool, (int)bpn_divide_up(rows, PREPARE_ITEM_ROWS), prepare_rows,
                  prediction);
-    return bpn_predict_rows(&prediction->scorer, prediction->slots, rows,
-                            prediction->outputs.bytes + prediction->first_row * output_bytes);
+    return bpn_predict_rows(
+        &prediction->scorer,
+        (BpnPreparedRows){.count = rows, .rows = prediction->slots, .texts = prediction->texts},
+        prediction->outputs.bytes + prediction->first_row * output_bytes);
 }
 
 static bool predict_block(Prediction *prediction, BpnBlock block)

@@ -46,6 +46,8 @@ typedef struct Length {
 
 static const Length lengths[] = {[BPN_EFFORT_FAST] = {48, 2400, {128, 256, 512, 1024}},
                                  [BPN_EFFORT_THOROUGH] = {128, 4000, {256, 1024, 1024, 2048}}};
+/* Words are soon learned by heart, at either effort. */
+static const Length language_length = {24, 600, {128, 256, 512, 1024}};
 
 /*
  * Given weights and windows are for the inputs just as the encoder has them. Gates need Adam's
@@ -75,7 +77,7 @@ BpnBinning bpn_binning(const BpnTrainRequest *request)
 
 static void choose_length(const BpnDataShape *data, BpnOptions *options)
 {
-    const Length *length = &lengths[options->effort];
+    const Length *length = data->has_language ? &language_length : &lengths[options->effort];
     double passes = length->passes * fmin(sqrt(USUAL_ROWS / (double)data->rows), 1);
     int size = (data->rows >= FEW_ROWS) + (data->rows >= SOME_ROWS) + (data->rows >= MANY_ROWS);
 

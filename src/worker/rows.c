@@ -228,11 +228,16 @@ BPN_SIMD static void convert_row(const BpnRows *rows, const uint8_t *bytes, doub
         convert_span(*span, bytes + span->offset, raw + span->first_value);
 }
 
+const uint8_t *bpn_row_cells(const BpnRows *rows, int thread, int64_t index)
+{
+    return rows->buffers[thread].bytes + index * rows->table->row_bytes;
+}
+
 const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index)
 {
     BpnReadBuffer *buffer = &rows->buffers[thread];
 
-    convert_row(rows, buffer->bytes + index * rows->table->row_bytes, buffer->raw);
+    convert_row(rows, bpn_row_cells(rows, thread, index), buffer->raw);
     for (int32_t c = 0; c < rows->category_count; c++) {
         const BpnLabelMap *category = &rows->categories[c];
         int32_t labels = category->field->label_count;

@@ -55,6 +55,8 @@ bool bpn_open_key(const BpnRows *rows, BpnField key, BpnRows *keys);
 bool bpn_read_rows(const BpnRows *rows, int thread, int64_t first, int64_t count);
 /* A row of the thread's last read, valid until its next call. */
 const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index);
+/* The same row as the file has it. */
+const uint8_t *bpn_row_cells(const BpnRows *rows, int thread, int64_t index);
 
 /* Fails if a read has, or if the job is cancelled. */
 bool bpn_check_rows(const BpnRows *rows);

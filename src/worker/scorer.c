@@ -40,7 +40,11 @@ bool bpn_open_layer_scorer(BpnJob *job, const BpnChosenDevice *device,
         plan->predictor.member_count = 1;
     /* A cancel is looked for between calls. */
     most = BPN_MIN(most, scorer->scoring->most_rows(plan));
-    plan->row_capacity = bpn_clamp(most, 1, rows);
+    if (!bpn_open_filler(job, &plan->predictor.encoder.bags, bpn_clamp(most, 1, rows),
+                         &scorer->arena, &scorer->filler))
+        return false;
+    plan->row_capacity = scorer->filler.capacity;
+    plan->bags = predictor->encoder.bags.count > 0 ? &scorer->filler.rows : NULL;
     return fit_memory(scorer, device) && bpn_switch_predictor(scorer, predictor);
 }
 
@@ -57,25 +61,32 @@ bool bpn_open_scorer(BpnJob *job, const BpnChosenDevice *device, const BpnPredic
     return scorer->network_outputs && scorer->outputs;
 }
 
-void bpn_close_scorer(BpnScorer *scorer)
+static void close_session(BpnScorer *scorer)
 {
     if (scorer->session)
         scorer->scoring->close(scorer->session);
     scorer->session = NULL;
 }
 
+void bpn_close_scorer(BpnScorer *scorer)
+{
+    close_session(scorer);
+    bpn_arena_free(&scorer->arena);
+}
+
 bool bpn_switch_predictor(BpnScorer *scorer, const BpnPredictor *predictor)
 {
-    bpn_close_scorer(scorer);
+    close_session(scorer);
     scorer->predictor = predictor;
     scorer->plan.predictor.parameters = predictor->parameters;
     scorer->session = scorer->scoring->open(&scorer->plan, &scorer->job->error);
     return scorer->session != NULL;
 }
 
-bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *results)
+bool bpn_predict_rows(BpnScorer *scorer, BpnPreparedRows rows, void *results)
 {
-    return scorer->scoring->score(scorer->session, rows, count, results) &&
+    return bpn_fill_bags(&scorer->filler, rows.texts, rows.count) &&
+           scorer->scoring->score(scorer->session, rows.rows, rows.count, results) &&
            bpn_poll_job(scorer->job);
 }
 
@@ -87,7 +98,7 @@ bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnScoreReceiver *r
     int32_t targets = bpn_target_values(&predictor->head);
     size_t real_size = bpn_real_size(predictor->fp64);
 
-    if (!bpn_predict_rows(scorer, rows.rows, rows.count, scorer->network_outputs))
+    if (!bpn_predict_rows(scorer, rows, scorer->network_outputs))
         return false;
     if (!bpn_all_finite(scorer->network_outputs, rows.count * outputs, real_size))
         return bpn_not_finite(&scorer->job->error);

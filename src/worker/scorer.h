@@ -12,6 +12,8 @@ typedef struct BpnScorer {
     const BpnScoring *scoring;
     BpnScoringSession *session;
     BpnScoringPlan plan; /* its row_capacity is the most rows that one call takes */
+    BpnBagFiller filler;
+    BpnArena arena; /* the filler's */
     void *network_outputs;
     double *outputs;
 } BpnScorer;
@@ -28,8 +30,8 @@ void bpn_close_scorer(BpnScorer *scorer);
 /* Takes the weights of a predictor of the same shape. */
 bool bpn_switch_predictor(BpnScorer *scorer, const BpnPredictor *predictor);
 
-/* From prepared slots to real[count][bpn_layer_width]. */
-bool bpn_predict_rows(BpnScorer *scorer, const void *rows, int64_t count, void *results);
+/* From prepared slots and texts to real[count][bpn_layer_width]. */
+bool bpn_predict_rows(BpnScorer *scorer, BpnPreparedRows rows, void *results);
 
 typedef struct BpnScoredRow {
     const double *targets; /* NULL if the rows have none */

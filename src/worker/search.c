@@ -10,8 +10,6 @@ static bool keep_winner(BpnTraining *training, BpnGroup *group, int first)
     BpnPredictor *predictor = &result->predictor;
     const BpnCandidate *candidate = group->entrants[first].candidate;
     const BpnMemberState *states = group->run.members + first;
-    int64_t count = bpn_parameter_count(&candidate->network) * training->ensemble;
-    size_t real_size = bpn_real_size(training->base.fp64);
     void *parameters[BPN_MAX_MEMBERS] = {0};
     int64_t epochs = 0;
 
@@ -23,7 +21,8 @@ static bool keep_winner(BpnTraining *training, BpnGroup *group, int first)
         epochs += states[m].history.count;
     result->history = (BpnHistory){0, BPN_NEW(&training->kept, BpnEpoch, epochs)};
     *predictor = bpn_candidate_predictor(training, candidate);
-    predictor->parameters = bpn_allocate(&training->kept, count, real_size);
+    predictor->parameters =
+        bpn_allocate(&training->kept, training->ensemble, bpn_member_bytes(predictor));
     if (!predictor->parameters || !result->history.epochs)
         return bpn_out_of_memory(&training->job->error);
     for (int m = 0; m < training->ensemble; m++) {
@@ -31,7 +30,7 @@ static bool keep_winner(BpnTraining *training, BpnGroup *group, int first)
         bpn_add_history(&result->history, &states[m].history, m);
     }
     return bpn_read_members(group, parameters) &&
-           (bpn_all_finite(predictor->parameters, count, real_size) ||
+           (bpn_weights_are_finite(predictor, predictor->parameters, training->ensemble) ||
             bpn_diverged(training->job, result->trials[result->winner].epochs));
 }
 

@@ -30,9 +30,8 @@ static bool score_trials(void *context, BpnGroup *group)
 {
     Thorough *thorough = context;
     BpnTraining *training = thorough->training;
-    int64_t count = bpn_parameter_count(&training->candidates->network);
-    size_t real_size = bpn_real_size(training->base.fp64);
-    char *room = bpn_allocate(&group->arena, count * training->ensemble, real_size);
+    BpnPredictor shape = bpn_candidate_predictor(training, training->candidates);
+    char *room = bpn_allocate(&group->arena, training->ensemble, bpn_member_bytes(&shape));
 
     if (!room)
         return bpn_out_of_memory(&training->job->error);
@@ -42,11 +41,11 @@ static bool score_trials(void *context, BpnGroup *group)
 
         for (int m = first; m < end; m++)
             if (group->run.members[m].stop_reason != BPN_STOP_DIVERGED)
-                parameters[m] = room + (m - first) * count * real_size;
+                parameters[m] = room + (m - first) * bpn_member_bytes(&shape);
         if (!bpn_read_members(group, parameters))
             return false;
         for (int m = first; m < end; m++)
-            if (parameters[m] && bpn_all_finite(parameters[m], count, real_size) &&
+            if (parameters[m] && bpn_weights_are_finite(&shape, parameters[m], 1) &&
                 !bpn_add_to_mix(&thorough->mix,
                                 (int)(group->entrants[m].candidate - thorough->trials),
                                 group->entrants[m].member, parameters[m]))
@@ -142,8 +141,6 @@ static bool train_model(Thorough *thorough, const int *picks)
 {
     BpnTraining *training = thorough->training;
     BpnPredictor *predictor = &training->result.predictor;
-    int64_t count = bpn_parameter_count(&training->candidates->network) * training->ensemble;
-    size_t real_size = bpn_real_size(training->base.fp64);
     BpnEntrant entrants[BPN_MAX_MEMBERS];
     BpnContest contest = {.entrants = entrants,
                           .count = training->ensemble,
@@ -158,10 +155,11 @@ static bool train_model(Thorough *thorough, const int *picks)
     }
     training->result.options = training->candidates[*picks].options;
     *predictor = bpn_candidate_predictor(training, &training->candidates[*picks]);
-    predictor->parameters = bpn_job_allocate(training->job, count, real_size);
+    predictor->parameters =
+        bpn_job_allocate(training->job, training->ensemble, bpn_member_bytes(predictor));
     return predictor->parameters && bpn_run_contest(training, &contest) &&
            join_histories(thorough) &&
-           (bpn_all_finite(predictor->parameters, count, real_size) ||
+           (bpn_weights_are_finite(predictor, predictor->parameters, training->ensemble) ||
             bpn_diverged(training->job, training->result.trials->epochs));
 }
 

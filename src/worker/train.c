@@ -14,6 +14,37 @@
 #include "worker/weights.h"
 #include "worker/wild.h"
 
+/* Text says each thing through many tokens, and can spare most of them. A tag says it once. */
+static bool mark_droppable_tokens(BpnTraining *training)
+{
+    const BpnBags *bags = &training->vocabulary.bags;
+    bool *droppable = training->droppable_tokens =
+        BPN_JOB_NEW(training->job, bool, bags->token_count);
+
+    for (const BpnBag *bag = bags->each; droppable && bag < bags->each + bags->count; bag++)
+        memset(droppable + bag->first_token, bag->kind == BPN_BAG_OF_WORDS, bag->token_count);
+    return droppable != NULL;
+}
+
+static bool choose_bags(BpnTraining *training)
+{
+    const BpnPredictor *warm = training->request.warm_start;
+    const BpnBags *bags = &training->vocabulary.bags;
+    BpnTrainingRows *rows = &training->rows;
+
+    if (warm)
+        training->vocabulary.bags = warm->encoder.bags;
+    else if (!bpn_fit_vocabulary(&rows->table,
+                                 training->rehearsal ? &training->rehearsal->vocabulary : NULL,
+                                 &training->vocabulary))
+        return false;
+    rows->tokens = (BpnTokenCensus){0};
+    return bags->count == 0 ||
+           (mark_droppable_tokens(training) &&
+            bpn_count_tokens(&rows->table, bags, &rows->tokens) &&
+            (!rows->validation || bpn_count_tokens(rows->validation, bags, &rows->tokens)));
+}
+
 /* The backend has settled the effort unless the device is to decide. */
 static bool settle_effort(BpnTraining *training)
 {
@@ -22,7 +53,7 @@ static bool settle_effort(BpnTraining *training)
 
     if (bpn_option_is_set(options, BPN_OPT_EFFORT))
         return true;
-    if (!bpn_choose_device(job, job->hello.settings.device, INFINITY, INFINITY, &training->device))
+    if (!bpn_choose_device(job, &training->vocabulary.bags, INFINITY, INFINITY, &training->device))
         return false;
     bpn_set_option(options, BPN_OPT_EFFORT,
                    training->device.device == BPN_DEVICE_CUDA ? BPN_EFFORT_THOROUGH
@@ -72,11 +103,13 @@ static bool fit_base(BpnTraining *training)
         return true;
     for (int32_t v = 0; training->rehearsal && v < rows->feature_values; v++)
         training->survey.values[v].moves_on = training->rehearsal->survey.values[v].moves_on;
-    return (!training->rows.validation ||
-            bpn_note_later_rows(training->rows.validation, &training->survey)) &&
-           bpn_fit_encoder(rows, &training->survey, options->encoding, bpn_binning(request),
-                           &base->encoder) &&
-           bpn_fit_head(rows, &training->survey, options, &base->head);
+    if ((training->rows.validation &&
+         !bpn_note_later_rows(training->rows.validation, &training->survey)) ||
+        !bpn_fit_encoder(rows, &training->survey, options->encoding, bpn_binning(request),
+                         &base->encoder))
+        return false;
+    base->encoder.bags = training->vocabulary.bags;
+    return bpn_fit_head(rows, &training->survey, options, &base->head);
 }
 
 static BpnDataShape data_shape(const BpnTraining *training)
@@ -89,6 +122,7 @@ static BpnDataShape data_shape(const BpnTraining *training)
         .rows = rows,
         .slots = training->base.encoder.slot_count,
         .inputs = training->base.encoder.input_count,
+        .has_language = bpn_has_language(&training->vocabulary.bags),
         .outputs = head->outputs,
         .head = head->kind,
         .warm = request->warm_start != NULL,
@@ -220,9 +254,13 @@ static bool give_network(BpnTraining *training, BpnCandidate *candidate)
         memcpy(network->layers, warm->network.layers, sizeof network->layers);
         network->layer_count = warm->network.layer_count;
     }
+    candidate->token_units = training->vocabulary.bags.count == 0 ? 0
+                             : warm                               ? warm->token_units
+                                                                  : bpn_token_units(network);
 
     BpnPredictor predictor = bpn_candidate_predictor(training, candidate);
-    int64_t parameters = bpn_parameter_count(network) * training->ensemble;
+    int64_t parameters =
+        bpn_member_bytes(&predictor) / (int64_t)bpn_real_size(predictor.fp64) * training->ensemble;
     int64_t most = BPN_MIN(BPN_MAX_WEIGHT_BYTES, job->hello.settings.memory_limit) /
                    (int64_t)bpn_real_size(predictor.fp64);
 
@@ -238,8 +276,9 @@ static bool give_network(BpnTraining *training, BpnCandidate *candidate)
 
 static bool prepare(BpnTraining *training)
 {
-    if (!settle_effort(training) || !survey_rows(training) || !fit_base(training) ||
-        !list_candidates(training) || !hold_out(training) || !count_statistics(training))
+    if (!choose_bags(training) || !settle_effort(training) || !survey_rows(training) ||
+        !fit_base(training) || !list_candidates(training) || !hold_out(training) ||
+        !count_statistics(training))
         return false;
     for (int c = 0; c < training->candidate_count; c++)
         if (!give_view(training, &training->candidates[c]) ||
@@ -262,8 +301,8 @@ static bool choose_device(BpnTraining *training)
             fmax(step_work, row_work * (double)BPN_MIN(candidate->options.batch_size, rows));
         total_work += row_work * (double)rows * (double)candidate->options.epochs;
     }
-    if (!bpn_choose_device(training->job, training->job->hello.settings.device, step_work,
-                           total_work, &training->device))
+    if (!bpn_choose_device(training->job, &training->vocabulary.bags, step_work, total_work,
+                           &training->device))
         return false;
     for (BpnCandidate *candidate = training->candidates; candidate < end; candidate++) {
         BpnOptions *options = &candidate->options;

@@ -37,7 +37,8 @@ static bool train(BpnTraining *training)
 
     if (!(by_time ? bpn_train_by_time(training) : bpn_train_model(training)) ||
         !bpn_profile_rows(&rows->table, &training->survey, rows->preparation.statistics,
-                          &training->device, &result->predictor, &result->profile) ||
+                          &training->vocabulary, &training->device, &result->predictor,
+                          &result->profile) ||
         !bpn_find_signs(&rows->table, &training->survey, result))
         return false;
     bpn_record_timing(training, BPN_TIME_VALIDATE);

@@ -4,6 +4,7 @@
 
 #include "worker/feed.h"
 #include "worker/view.h"
+#include "worker/vocabulary.h"
 
 /* One way to train the model's networks. */
 typedef struct BpnCandidate {
@@ -11,6 +12,7 @@ typedef struct BpnCandidate {
     BpnRecipe recipe;
     BpnView view;
     BpnNetwork network; /* as the model would store it */
+    int32_t token_units;
 
     /* Options that were given mean exactly what the manual says, so these are only for "auto". */
     bool anneals_in_time;
@@ -26,6 +28,8 @@ typedef struct BpnTraining {
     /* With time_column: the training on the earlier rows, whose choices this one repeats. */
     const struct BpnTraining *rehearsal;
     bool finds_own_length; /* by rows held out at random, since the rehearsal could not */
+    BpnVocabulary vocabulary;
+    bool *droppable_tokens;
     BpnSurvey survey;
     BpnStatistics statistics;
     BpnPredictor base; /* what all candidates share: everything but the network and its weights */
@@ -47,6 +51,7 @@ static inline BpnPredictor bpn_candidate_predictor(const BpnTraining *training,
     BpnPredictor predictor = training->base;
 
     predictor.network = candidate->network;
+    predictor.token_units = candidate->token_units;
     predictor.member_count = training->ensemble;
     return predictor;
 }

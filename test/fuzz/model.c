@@ -28,8 +28,8 @@ static void predict(BpnInference *inference, const double *raw, double *outputs)
     int32_t count = bpn_output_count(predictor);
 
     for (int layer = 0; layer <= predictor->network.layer_count; layer++)
-        bpn_infer_layer(inference, raw, layer);
-    bpn_infer(inference, raw, outputs);
+        REQUIRE(bpn_infer_layer(inference, raw, layer));
+    REQUIRE(bpn_infer(inference, raw, outputs));
     if (!bpn_has_classes(&predictor->head) || !bpn_all_finite(outputs, count, sizeof(double)))
         return;
 
@@ -44,12 +44,19 @@ static void predict_rows(const BpnModel *model, BpnArena *arena)
 {
     static const double numbers[] = {NAN, 0, 1.7e9, -1e308};
     const BpnPredictor *predictor = &model->predictor;
-    double *raw = BPN_NEW(arena, double, predictor->encoder.value_count);
+    static const char text[] = "red blue\0green\0"
+                               "1\0"
+                               "2";
+    const BpnEncoder *encoder = &predictor->encoder;
+    double *raw = bpn_allocate(arena, 1, bpn_raw_bytes(encoder));
     double *outputs = BPN_NEW(arena, double, bpn_output_count(predictor));
     BpnInference inference;
 
     REQUIRE(bpn_start_inference(&inference, predictor, arena));
-    predict(&inference, predictor->encoder.typical, outputs);
+    predict(&inference, memcpy(raw, encoder->typical, encoder->value_count * sizeof(double)),
+            outputs);
+    for (int32_t b = 0; b < encoder->bags.count; b++)
+        bpn_raw_texts(encoder, raw)[b] = (BpnText){text, sizeof text};
     for (size_t n = 0; n < sizeof numbers / sizeof *numbers; n++) {
         for (int32_t f = 0; f < model->feature_count; f++) {
             const BpnColumn *column = &model->features[f];
@@ -107,12 +114,14 @@ static void reshape(BpnPredictor *predictor, uint64_t key, BpnArena *arena)
     network->layers[network->layer_count - 1] = output;
     predictor->fp64 = below(&key, 2);
     predictor->member_count = 1 + below(&key, 2);
-
-    int64_t count = predictor->member_count * bpn_parameter_count(network);
-
-    predictor->parameters = bpn_allocate(arena, count, bpn_real_size(predictor->fp64));
-    for (int64_t p = 0; p < count; p++)
-        bpn_set_real(predictor->parameters, predictor->fp64, p, below(&key, 9) - 4);
+    if (predictor->encoder.bags.count > 0)
+        predictor->token_units = 1 + below(&key, network->layers[0].units);
+    predictor->parameters =
+        bpn_allocate(arena, predictor->member_count, bpn_member_bytes(predictor));
+    for (int m = 0; m < predictor->member_count; m++)
+        for (int64_t p = 0; p < bpn_parameter_count(network); p++)
+            bpn_set_real(bpn_member_parameters(predictor, m), predictor->fp64, p,
+                         below(&key, 9) - 4);
 }
 
 /* Changing bytes alone would hardly ever reach another shape, since many counts must agree. */

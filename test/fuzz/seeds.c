@@ -1,4 +1,4 @@
-/* seeds FOLDER MODEL...: writes the fuzzers' first inputs into FOLDER/model and FOLDER/messages. */
+/* seeds FOLDER MODEL...: writes the fuzzers' first inputs into a folder for each under FOLDER. */
 #include <limits.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -51,6 +51,9 @@ static BpnTable table_of(const BpnModel *model)
                        .offset = table.row_bytes,
                        .label_count = column->label_count};
         table.row_bytes += column->length * bpn_cell_bytes(table.fields[f].cell);
+        table.fields[f].bag = column->bag;
+        table.fields[f].text_offset = table.row_bytes;
+        table.row_bytes += column->bag == BPN_NO_BAG ? 0 : sizeof(BpnTextCell);
     }
     return table;
 }
@@ -115,6 +118,15 @@ static void save_small_messages(void)
                                       .importances = &(double){0}});
 }
 
+static void save_text(void)
+{
+    static const char text[] =
+        "Don\u2019t pay \u00a312!\0 CAFE\u0301 \u6771\u4eac\u00ad\U0001f600\0";
+
+    memcpy(bytes, text, sizeof text);
+    save("text", sizeof text);
+}
+
 int main(int count, char **arguments)
 {
     REQUIRE(count > 2);
@@ -135,6 +147,7 @@ int main(int count, char **arguments)
         save_jobs(&model);
     }
     save_small_messages();
+    save_text();
     bpn_arena_free(&arena);
     return EXIT_SUCCESS;
 }

@@ -48,9 +48,15 @@ static BpnErrorCode try_model(const uint8_t *bytes, size_t size)
 
     if (bpn_read_model(memcpy(BPN_NEW(&arena, uint8_t, (int64_t)size), bytes, size), size, &arena,
                        &model, &error) &&
-        bpn_start_inference(&inference, &model.predictor, &arena))
-        bpn_infer(&inference, model.predictor.encoder.typical,
+        bpn_start_inference(&inference, &model.predictor, &arena)) {
+        const BpnEncoder *encoder = &model.predictor.encoder;
+        double *raw = bpn_allocate(&arena, 1, bpn_raw_bytes(encoder));
+
+        for (int32_t b = 0; b < encoder->bags.count; b++)
+            bpn_raw_texts(encoder, raw)[b] = (BpnText){"w1", sizeof "w1"};
+        bpn_infer(&inference, memcpy(raw, encoder->typical, encoder->value_count * sizeof(double)),
                   BPN_NEW(&arena, double, bpn_output_count(&model.predictor)));
+    }
     bpn_arena_free(&arena);
     return error.code;
 }

@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "storage/fd.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "pg/link/client.h"
@@ -37,12 +38,15 @@ struct BpnRing {
     int layer;
     const char *name;
     int block_rows;
-    Size raw_bytes; /* of a row */
+    Size raw_bytes;  /* of a row */
+    Size text_bytes; /* that each row adds to the room for its block's texts */
     Size output_bytes;
     BpnRingUsage *usage;
     Shared raw;
     int16 *places; /* of each row in its block, which leaves out those with no prediction; or -1 */
     int counts[BPN_RING_BLOCKS];
+    Size texts_used[BPN_RING_BLOCKS];
+    MemoryContext long_texts[BPN_RING_BLOCKS]; /* those that found no room */
     double *finished;
     MemoryContextCallback release;
 
@@ -122,8 +126,9 @@ BpnRing *bpn_create_ring(BpnLoadedModel *loaded, int layer, const char *name, Si
 {
     const BpnPredictor *predictor = &loaded->model.predictor;
     Size raw_bytes = bpn_raw_row_bytes(predictor);
+    Size text_bytes = bpn_ring_text_bytes(predictor);
     Size output_bytes = bpn_output_row_bytes(predictor, layer);
-    int64 fit = Min((int64)(block_bytes / (raw_bytes + output_bytes)),
+    int64 fit = Min((int64)(block_bytes / (raw_bytes + text_bytes + output_bytes)),
                     (int64)(BLOCK_WORK / bpn_predictor_work(predictor)));
     int block_rows = (int)bpn_clamp(fit, 1, most_rows);
     BpnRing *ring = palloc(sizeof(BpnRing));
@@ -133,6 +138,7 @@ BpnRing *bpn_create_ring(BpnLoadedModel *loaded, int layer, const char *name, Si
                       .name = name,
                       .block_rows = block_rows,
                       .raw_bytes = raw_bytes,
+                      .text_bytes = text_bytes,
                       .output_bytes = output_bytes,
                       .usage = usage,
                       .raw.file = -1,
@@ -141,7 +147,10 @@ BpnRing *bpn_create_ring(BpnLoadedModel *loaded, int layer, const char *name, Si
                       .finished = palloc(bpn_output_count(predictor) * sizeof(double)),
                       .release = {.func = release_ring, .arg = ring}};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &ring->release);
-    map(ring, &ring->raw, raw_bytes, open_files < MOST_FILES);
+    for (int block = 0; text_bytes > 0 && block < BPN_RING_BLOCKS; block++)
+        ring->long_texts[block] =
+            AllocSetContextCreate(CurrentMemoryContext, "bpn texts", ALLOCSET_START_SMALL_SIZES);
+    map(ring, &ring->raw, raw_bytes + text_bytes, open_files < MOST_FILES);
     return ring;
 }
 
@@ -150,16 +159,57 @@ int bpn_ring_block_rows(const BpnRing *ring)
     return ring->block_rows;
 }
 
+/* The worker gets an empty text for one that finds no room, and its answer then does not count. */
+static void put_texts(BpnRing *ring, int block, char *row)
+{
+    const BpnPredictor *predictor = &ring->loaded->model.predictor;
+    BpnText *texts = bpn_raw_texts(&predictor->encoder, (double *)row);
+    Size room = ring->block_rows * ring->text_bytes;
+    Size start = ring->raw_bytes * ring->block_rows * BPN_RING_BLOCKS + block * room;
+
+    for (int b = 0; b < predictor->encoder.bags.count; b++) {
+        Size offset = start + ring->texts_used[block];
+        bool fits = ring->texts_used[block] + texts[b].length <= room;
+        BpnTextCell cell = {(int64)offset, fits ? texts[b].length : 0, 0};
+
+        if (texts[b].length > 0)
+            texts[b].bytes =
+                memcpy(fits ? ring->raw.bytes + offset
+                            : MemoryContextAlloc(ring->long_texts[block], texts[b].length),
+                       texts[b].bytes, texts[b].length);
+        bpn_ring_text_cells(predictor, row)[b] = cell;
+        ring->texts_used[block] += cell.length;
+    }
+}
+
+static bool worker_had_texts(const BpnPredictor *predictor, const double *raw)
+{
+    for (int b = 0; b < predictor->encoder.bags.count; b++)
+        if (bpn_ring_text_cells(predictor, raw)[b].length !=
+            bpn_raw_texts(&predictor->encoder, raw)[b].length)
+            return false;
+    return true;
+}
+
 void bpn_put_row(BpnRing *ring, int block, int row, const double *raw)
 {
     int first = block * ring->block_rows;
 
-    if (row == 0)
+    if (row == 0) {
         ring->counts[block] = 0;
+        ring->texts_used[block] = 0;
+        if (ring->text_bytes > 0)
+            MemoryContextReset(ring->long_texts[block]);
+    }
     ring->places[first + row] = (int16)(raw ? ring->counts[block] : -1);
-    if (raw)
-        memcpy(ring->raw.bytes + (first + ring->counts[block]++) * ring->raw_bytes, raw,
-               ring->raw_bytes);
+    if (!raw)
+        return;
+
+    char *place = ring->raw.bytes + (first + ring->counts[block]++) * ring->raw_bytes;
+
+    memcpy(place, raw, bpn_raw_bytes(&ring->loaded->model.predictor.encoder));
+    if (ring->text_bytes > 0)
+        put_texts(ring, block, place);
 }
 
 static void give_up(BpnRing *ring)
@@ -251,7 +301,8 @@ const void *bpn_ready_outputs(BpnRing *ring, int block, int row)
     const BpnPredictor *predictor = &ring->loaded->model.predictor;
     int first = block * ring->block_rows;
 
-    if (!ring->in_worker[block] || ring->places[first + row] < 0)
+    if (!ring->in_worker[block] || ring->places[first + row] < 0 ||
+        (ring->text_bytes > 0 && !worker_had_texts(predictor, bpn_raw_row(ring, block, row))))
         return NULL;
 
     const char *outputs =

@@ -6,6 +6,7 @@
 
 #include "model/shapley.h"
 #include "pg/inspect/feature_text.h"
+#include "pg/inspect/telling_words.h"
 #include "pg/types/documents.h"
 
 /* The players are the features whose values are not typical. The others contribute nothing. */
@@ -32,10 +33,15 @@ static void place_feature(void *context, int32_t player, bool in)
     Explanation *explanation = context;
     const BpnModel *model = &explanation->loaded->model;
     const BpnColumn *column = &model->features[explanation->players[player]];
+    const BpnEncoder *encoder = &model->predictor.encoder;
     const double *source = in ? explanation->given : explanation->typical;
 
     memcpy(explanation->mixed + column->first_value, source + column->first_value,
            feature_bytes(model, explanation->players[player]));
+    /* The typical text is one with no word that the model knows. */
+    if (column->bag != BPN_NO_BAG)
+        bpn_raw_texts(encoder, explanation->mixed)[column->bag_number] =
+            in ? bpn_raw_texts(encoder, explanation->given)[column->bag_number] : (BpnText){0};
 }
 
 /* Returns the likeliest class. */
@@ -60,8 +66,9 @@ static double mixed_answer(void *context)
 /* A typical value is a number, and so it is none of the words among its column's numbers. */
 static double *typical_row(const BpnModel *model)
 {
-    Size size = model->predictor.encoder.value_count * sizeof(double);
-    double *row = memcpy(palloc(size), model->predictor.encoder.typical, size);
+    const BpnEncoder *encoder = &model->predictor.encoder;
+    double *row = memcpy(palloc0(bpn_raw_bytes(encoder)), encoder->typical,
+                         encoder->value_count * sizeof(double));
 
     for (int f = 0; f < model->feature_count; f++)
         if (bpn_holds_words(&model->features[f]))
@@ -69,7 +76,8 @@ static double *typical_row(const BpnModel *model)
     return row;
 }
 
-static double *find_contributions(BpnLoadedModel *loaded, const double *raw)
+/* `output` gets the one that they are to. */
+static double *find_contributions(BpnLoadedModel *loaded, const double *raw, int *output)
 {
     const BpnModel *model = &loaded->model;
     Explanation explanation = {
@@ -85,14 +93,15 @@ static double *find_contributions(BpnLoadedModel *loaded, const double *raw)
     double *shares = palloc(model->feature_count * sizeof(double));
     double *contributions = palloc0(model->feature_count * sizeof(double));
 
-    explanation.output =
+    *output = explanation.output =
         model->positive_class >= 0 ? model->positive_class : score(&explanation, raw);
     for (int f = 0; f < model->feature_count; f = bpn_next_feature(model, f)) {
         const BpnColumn *column = &model->features[f];
 
-        if (column->used &&
-            memcmp(raw + column->first_value, explanation.typical + column->first_value,
-                   feature_bytes(model, f)) != 0)
+        if (column->bag != BPN_NO_BAG ||
+            (column->used &&
+             memcmp(raw + column->first_value, explanation.typical + column->first_value,
+                    feature_bytes(model, f)) != 0))
             explanation.players[game.players++] = f;
     }
     if (!bpn_shapley_values(&game, &arena, shares))
@@ -120,7 +129,8 @@ Datum bpn_explain(PG_FUNCTION_ARGS)
     if (!raw)
         return 0;
 
-    double *contributions = find_contributions(loaded, raw);
+    int output;
+    double *contributions = find_contributions(loaded, raw, &output);
     double *sizes = palloc(model->feature_count * sizeof(double));
 
     for (int f = 0; f < model->feature_count; f++)
@@ -129,11 +139,14 @@ Datum bpn_explain(PG_FUNCTION_ARGS)
     int *order = bpn_rank_downwards(sizes, model->feature_count);
 
     for (int f = 0; f < model->feature_count; f++) {
-        if (bpn_holds_words(&model->features[order[f]]))
+        const BpnColumn *column = &model->features[order[f]];
+
+        if (bpn_holds_words(column))
             continue;
 
-        char *value = bpn_feature_text(fcinfo, loaded, order[f], raw);
-        Datum values[] = {CStringGetTextDatum(bpn_feature_title(&model->features[order[f]])),
+        char *value = column->bag != BPN_NO_BAG ? bpn_telling_words(loaded, column, raw, output)
+                                                : bpn_feature_text(fcinfo, loaded, order[f], raw);
+        Datum values[] = {CStringGetTextDatum(bpn_feature_title(column)),
                           value ? CStringGetTextDatum(value) : 0,
                           Float8GetDatum(contributions[order[f]])};
         bool nulls[] = {false, !value, false};

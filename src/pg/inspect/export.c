@@ -32,6 +32,11 @@ static void refuse_what_onnx_lacks(const BpnModel *model)
 {
     const BpnColumn *column = bpn_feature_beyond_onnx(model);
 
+    if (column && column->bag != BPN_NO_BAG && !column->in_json)
+        BPN_ERROR(ERRCODE_FEATURE_NOT_SUPPORTED,
+                  "List it in the option \"ignore\" or \"categorical\", and train again.",
+                  "ONNX cannot read column \"%s\", which is read as %s",
+                  bpn_from_utf8(column->name), bpn_bag_name(column->bag));
     if (column)
         BPN_ERROR(ERRCODE_FEATURE_NOT_SUPPORTED,
                   column->in_json

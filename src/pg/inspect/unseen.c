@@ -57,7 +57,7 @@ static void advise_on_categories(const BpnScan *scan, const BpnModel *model)
     for (int f = 0; f < scan->feature_count; f++) {
         double unseen = scan->columns[f].dictionary ? (double)unseen_rows(&scan->columns[f]) : 0;
 
-        if (unseen < MANY_CATEGORY_ROWS * rows)
+        if (unseen < MANY_CATEGORY_ROWS * rows || model->features[f].bag != BPN_NO_BAG)
             continue;
         if (!profile.sketches)
             profile = bpn_read_profile(model);

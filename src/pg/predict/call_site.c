@@ -105,8 +105,13 @@ const double *bpn_call_features(FunctionCallInfo fcinfo)
 
 const void *bpn_run_to_layer(BpnLoadedModel *loaded, const double *raw, int layer)
 {
-    return layer == BPN_MEAN_OUTPUT ? bpn_run_model(loaded, raw)
-                                    : bpn_infer_layer(bpn_inference_of(loaded), raw, layer);
+    const void *values = layer == BPN_MEAN_OUTPUT
+                             ? bpn_run_model(loaded, raw)
+                             : bpn_infer_layer(bpn_inference_of(loaded), raw, layer);
+
+    if (!values)
+        bpn_raise_out_of_memory();
+    return values;
 }
 
 const void *bpn_call_outputs(FunctionCallInfo fcinfo, int layer)

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
+#include "pg/types/bag_text.h"
 #include "pg/types/documents.h"
 #include "pg/types/literals.h"
 
@@ -58,6 +59,8 @@ struct BpnFeatures {
     int array_length;
     double *array;
     double *raw;
+    BpnText *texts; /* the end of the raw row */
+    int text_count;
     BpnLastDocument document;
 };
 
@@ -99,15 +102,18 @@ BpnFeatures *bpn_plan_features(FmgrInfo *flinfo, int first, int count, MemoryCon
 
 static void start_mapping(BpnFeatures *features, const BpnLoadedModel *loaded)
 {
-    int values = loaded->model.predictor.encoder.value_count;
+    const BpnEncoder *encoder = &loaded->model.predictor.encoder;
 
     features->mapped = false;
+    features->text_count = 0;
     MemoryContextReset(features->context);
     memcpy(features->header, loaded->header, BPN_HEADER_SIZE);
     features->sources =
         MemoryContextAllocZero(features->context, loaded->model.feature_count * sizeof(Source));
-    features->raw = MemoryContextAlloc(features->context, values * sizeof(double));
-    for (int v = 0; v < values; v++)
+    features->raw = MemoryContextAllocZero(features->context, bpn_raw_bytes(encoder));
+    features->texts = bpn_raw_texts(encoder, features->raw);
+    features->text_count = encoder->bags.count;
+    for (int v = 0; v < encoder->value_count; v++)
         features->raw[v] = NAN;
 }
 
@@ -210,6 +216,24 @@ static void map_row(BpnFeatures *features, const BpnLoadedModel *loaded, Oid typ
     map_columns(features, loaded, columns);
 }
 
+static bool is_column_of_tags(const BpnColumn *column)
+{
+    return column->bag == BPN_BAG_OF_TAGS && !column->in_json;
+}
+
+/* Tags may be arrays of numbers too, so beside them it can only be where the first number would. */
+static int place_of_numbers(const BpnModel *model)
+{
+    bool has_tags = false;
+    int place = -1;
+
+    for (int f = model->feature_count - 1; f >= 0; f--) {
+        has_tags |= is_column_of_tags(&model->features[f]);
+        place = bpn_is_given_as_numbers(&model->features[f]) ? model->features[f].source : place;
+    }
+    return has_tags ? place : -1;
+}
+
 /* The argument that stands for all the numeric columns, or -1 if each has its own. */
 static int find_standing_array(const BpnFeatures *features, const BpnModel *model)
 {
@@ -222,6 +246,11 @@ static int find_standing_array(const BpnFeatures *features, const BpnModel *mode
         if (bpn_reader(features->types[a], "").type == BPN_TYPE_ARRAY ||
             (features->count == 1 && features->types[a] == UNKNOWNOID && model->source_count > 1))
             array = a;
+
+    int place = array < 0 ? -1 : place_of_numbers(model);
+
+    if (place >= 0 && features->count < model->source_count)
+        array = bpn_reader(features->types[place], "").type == BPN_TYPE_ARRAY ? place : -1;
     for (int f = 0; features->count == model->source_count && f < model->feature_count; f++)
         if (model->features[f].source == array && model->features[f].type == BPN_TYPE_ARRAY)
             return -1;
@@ -277,7 +306,8 @@ static void map_values(BpnFeatures *features, const BpnLoadedModel *loaded)
     features->mapped = true;
 }
 
-static double scalar_value(const BpnLoadedColumn *column, BpnScalar given)
+static double scalar_value(const BpnFeatures *features, const BpnLoadedColumn *column,
+                           BpnScalar given)
 {
     BpnScalar scalar = bpn_apply_reading(column->column, given);
 
@@ -285,10 +315,19 @@ static double scalar_value(const BpnLoadedColumn *column, BpnScalar given)
         return NAN;
     if (!column->dictionary)
         return scalar.number[0];
+    if (column->column->bag != BPN_NO_BAG)
+        features->texts[column->column->bag_number] = bpn_language_text(&scalar);
 
     BpnCategory *category = bpn_match_category(column->dictionary, &scalar, column->column->type);
 
     return category ? (double)category->code : column->column->label_count;
+}
+
+/* As a category, a set of tags has no labels. */
+static double tags_value(const BpnFeatures *features, const BpnColumn *column, BpnText tags)
+{
+    features->texts[column->bag_number] = tags;
+    return 0;
 }
 
 static void fill_missing(double *values, int count)
@@ -303,14 +342,20 @@ static BpnType written_type(const BpnColumn *column)
     return column->reading == BPN_READ_PARSED ? BPN_TYPE_TEXT : column->type;
 }
 
-static void read_path(const BpnLoadedColumn *loaded, JsonbValue *root, double *values)
+static void read_path(const BpnFeatures *features, const BpnLoadedColumn *loaded, JsonbValue *root)
 {
-    JsonbValue *value = bpn_value_at_path(loaded->column, root);
+    const BpnColumn *column = loaded->column;
+    JsonbValue *value = bpn_value_at_path(column, root);
+    double *values = features->raw + column->first_value;
 
-    if (bpn_holds_array(loaded->column))
+    if (column->bag == BPN_BAG_OF_TAGS)
+        *values = value && bpn_json_is_array(value)
+                      ? tags_value(features, column, bpn_json_tags(column, value, loaded->name))
+                      : NAN;
+    else if (bpn_holds_array(loaded->column))
         bpn_path_array(loaded->column, value, values);
     else
-        *values = scalar_value(loaded, bpn_path_scalar(value));
+        *values = scalar_value(features, loaded, bpn_path_scalar(value));
 }
 
 static void read_any_source(BpnFeatures *features, const Source *source,
@@ -322,15 +367,21 @@ static void read_any_source(BpnFeatures *features, const Source *source,
     if (null)
         fill_missing(values, column->length);
     else if (column->in_json)
-        read_path(loaded, bpn_document_root(&features->document, source->reader.base, value),
-                  values);
+        read_path(features, loaded,
+                  bpn_document_root(&features->document, source->reader.base, value));
+    else if (column->bag == BPN_BAG_OF_TAGS)
+        *values = tags_value(features, column,
+                             source->literal
+                                 ? bpn_parse_tags(column, DatumGetCString(value), loaded->name)
+                                 : bpn_read_tags(&source->reader, value));
     else if (source->literal && bpn_holds_array(column))
         bpn_parse_array(DatumGetCString(value), loaded->name, column->length, values);
     else if (source->literal)
         *values = scalar_value(
-            loaded, bpn_parse_scalar(written_type(column), DatumGetCString(value), loaded->name));
+            features, loaded,
+            bpn_parse_scalar(written_type(column), DatumGetCString(value), loaded->name));
     else if (column->categorical || column->reading == BPN_READ_PARSED)
-        *values = scalar_value(loaded, bpn_read_scalar(&source->reader, value));
+        *values = scalar_value(features, loaded, bpn_read_scalar(&source->reader, value));
     else if (column->type == BPN_TYPE_ARRAY)
         bpn_read_array(&source->reader, value, column->length, true, values);
     else
@@ -416,8 +467,8 @@ static void read_values(BpnFeatures *features, const BpnLoadedModel *loaded,
         if (element == features->array)
             read_standing_array(features, source, arguments[source->position]);
         for (int v = 0; v < column->column->length; v++, element++)
-            raw[column->column->first_value + v] =
-                scalar_value(column, (BpnScalar){.missing = isnan(*element), .number = {*element}});
+            raw[column->column->first_value + v] = scalar_value(
+                features, column, (BpnScalar){.missing = isnan(*element), .number = {*element}});
     }
 }
 
@@ -469,15 +520,15 @@ bool bpn_is_lone_document(const BpnModel *model, JsonbValue *given)
     return !inner;
 }
 
-static void read_object(const BpnLoadedModel *loaded, Jsonb *jsonb, double *raw)
+static void read_object(const BpnFeatures *features, const BpnLoadedModel *loaded, Jsonb *jsonb)
 {
+    double *raw = features->raw;
     JsonbValue *object = bpn_json_root(jsonb);
 
     if (bpn_is_lone_document(&loaded->model, object)) {
         for (int f = 0; f < loaded->model.feature_count; f++)
             if (loaded->model.features[f].used)
-                read_path(&loaded->features[f], object,
-                          raw + loaded->model.features[f].first_value);
+                read_path(features, &loaded->features[f], object);
         return;
     }
     if (!bpn_json_is_object(object))
@@ -500,12 +551,15 @@ static void read_object(const BpnLoadedModel *loaded, Jsonb *jsonb, double *raw)
         if (!value || value->type == jbvNull || (value->type == jbvBinary && column->optional))
             fill_missing(raw + column->first_value, column->length);
         else if (column->in_json)
-            read_path(feature, value, raw + column->first_value);
+            read_path(features, feature, value);
+        else if (column->bag == BPN_BAG_OF_TAGS)
+            raw[column->first_value] =
+                tags_value(features, column, bpn_json_tags(column, value, feature->name));
         else if (bpn_holds_array(column))
             bpn_json_array(value, feature->name, column->length, raw + column->first_value);
         else
-            raw[column->first_value] =
-                scalar_value(feature, bpn_json_scalar(written_type(column), value, feature->name));
+            raw[column->first_value] = scalar_value(
+                features, feature, bpn_json_scalar(written_type(column), value, feature->name));
     }
 }
 
@@ -531,6 +585,13 @@ static Jsonb *object_argument(const BpnFeatures *features, Datum value)
     return bpn_unpack_document(UNKNOWNOID, value);
 }
 
+/* For a model of one column of tags, '{}' is an empty set of them. */
+static bool is_empty_tags(const BpnFeatures *features, const BpnModel *model, Datum value)
+{
+    return model->feature_count == 1 && is_column_of_tags(model->features) &&
+           features->types[0] == UNKNOWNOID && strcmp(DatumGetCString(value), "{}") == 0;
+}
+
 static void refuse_missing_values(const BpnLoadedModel *loaded, const double *raw)
 {
     for (int f = 0; f < loaded->model.feature_count; f++) {
@@ -554,13 +615,16 @@ static bool read_arguments(BpnFeatures *features, const BpnLoadedModel *loaded,
     if (whole && arguments[0].isnull)
         return false;
 
-    Jsonb *object = arguments[0].isnull ? NULL : object_argument(features, arguments[0].value);
+    Jsonb *object =
+        arguments[0].isnull || is_empty_tags(features, &loaded->model, arguments[0].value)
+            ? NULL
+            : object_argument(features, arguments[0].value);
 
     if (object) {
         if (!is_mapped(features, loaded))
             start_mapping(features, loaded);
         features->mapped = features->form != FORM_VALUES;
-        read_object(loaded, object, features->raw);
+        read_object(features, loaded, object);
     } else if (features->form == FORM_ROW) {
         read_row(features, loaded, arguments[0].value);
     } else {
@@ -575,6 +639,8 @@ const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loa
                                 const NullableDatum *arguments)
 {
     features->document = (BpnLastDocument){0};
+    for (int t = 0; t < features->text_count; t++)
+        features->texts[t] = (BpnText){0};
     if (features->form == FORM_COLUMNS) {
         if (!is_mapped(features, loaded)) {
             start_mapping(features, loaded);

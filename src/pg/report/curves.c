@@ -2,7 +2,6 @@
 #include "pg/report/curves.h"
 
 #include "miscadmin.h"
-#include "pgstat.h"
 
 #include "model/random.h"
 #include "pg/metrics_json.h"
@@ -19,24 +18,25 @@ typedef struct Sample {
     const BpnScan *scan;
     int count;
     char *bytes;
-    double *raw; /* the features, then the targets */
-    const double *targets;
+    double *raw;
+    char *texts; /* room for each of the raw row's */
+    double *targets;
     double *scores;
     int predicted;
 } Sample;
 
 static Sample start_sample(BpnLoadedModel *loaded, const BpnScan *scan, int most)
 {
-    int features = loaded->model.predictor.encoder.value_count;
+    const BpnEncoder *encoder = &loaded->model.predictor.encoder;
     int outputs = bpn_output_count(&loaded->model.predictor);
-    double *raw = palloc((features + outputs) * sizeof(double));
 
     return (Sample){.loaded = loaded,
                     .scan = scan,
                     .count = (int)Min(scan->file.rows, most),
                     .bytes = palloc(scan->file.row_bytes),
-                    .raw = raw,
-                    .targets = raw + features,
+                    .raw = palloc0(bpn_raw_bytes(encoder)),
+                    .targets = palloc(outputs * sizeof(double)),
+                    .texts = palloc((Size)encoder->bags.count * BPN_MAX_TEXT_BYTES),
                     .scores = palloc(outputs * sizeof(double))};
 }
 
@@ -51,6 +51,23 @@ static double cell_value(const BpnField *field, const char *row, int index)
     return bpn_get_real(cells, field->cell == BPN_CELL_DOUBLE, index);
 }
 
+static void read_texts(Sample *sample)
+{
+    const BpnScan *scan = sample->scan;
+    BpnText *texts = bpn_raw_texts(&sample->loaded->model.predictor.encoder, sample->raw);
+
+    for (const BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
+        if (column->field.bag == BPN_NO_BAG)
+            continue;
+
+        BpnTextCell cell = *(BpnTextCell *)(sample->bytes + column->field.text_offset);
+        char *room = sample->texts + (Size)column->column.bag_number * BPN_MAX_TEXT_BYTES;
+
+        bpn_read_row_file(&scan->file, scan->texts_start + cell.offset, room, cell.length);
+        texts[column->column.bag_number] = (BpnText){room, cell.length};
+    }
+}
+
 static void predict_row(Sample *sample, int number)
 {
     const BpnScan *scan = sample->scan;
@@ -60,12 +77,13 @@ static void predict_row(Sample *sample, int number)
     double *value = sample->raw;
 
     CHECK_FOR_INTERRUPTS();
-    if (FileRead(scan->file.file, sample->bytes, size, row * size, WAIT_EVENT_BUFFILE_READ) != size)
-        ereport(ERROR, errcode_for_file_access(),
-                errmsg("could not read from a temporary file: %m"));
-    for (int c = 0; c < scan->feature_count + scan->target_count; c++)
+    bpn_read_row_file(&scan->file, row * size, sample->bytes, size);
+    for (int c = 0; c < scan->feature_count + scan->target_count; c++) {
+        value = c == scan->feature_count ? sample->targets : value;
         for (int i = 0; i < scan->columns[c].field.length; i++)
             *value++ = cell_value(&scan->columns[c].field, sample->bytes, i);
+    }
+    read_texts(sample);
     memcpy(sample->scores, bpn_run_model(sample->loaded, sample->raw),
            bpn_output_count(predictor) * sizeof(double));
     sample->predicted = bpn_score_outputs(&predictor->head, sample->scores);

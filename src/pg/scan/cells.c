@@ -3,6 +3,7 @@
 
 #include "pg/scan/path_census.h"
 #include "pg/scan/row_file.h"
+#include "pg/types/bag_text.h"
 
 static BpnFieldKind field_kind(const BpnColumn *column)
 {
@@ -129,10 +130,23 @@ static bool write_scalar(BpnScanColumn *column, Datum value, BpnScalar given, Bp
 
     if (category && column->census)
         count_spelling(column->census, category->spelling, &scalar, row->number);
+    /* A model's label may stand for other spellings too, whose words are not quite the same. */
+    if (column->texts && !scalar.missing)
+        bpn_note_text(column->texts, bpn_language_text(&scalar),
+                      column->if_unseen == BPN_UNSEEN_IS_ADDED ? category->code : BPN_NULL_CODE,
+                      row->number);
     *(uint32 *)cell = scalar.missing ? BPN_NULL_CODE
                       : category     ? category->code
                                      : (uint32)field->label_count;
     return !scalar.missing;
+}
+
+/* As a category, a set of tags has no labels. */
+static bool write_tags(BpnScanColumn *column, BpnText tags, BpnRowCells *row)
+{
+    *(uint32 *)(row->bytes + column->field.offset) = 0;
+    bpn_note_text(column->texts, tags, BPN_NULL_CODE, row->number);
+    return true;
 }
 
 bool bpn_write_path_cells(BpnScanColumn *column, JsonbValue *root, BpnRowCells *row)
@@ -140,6 +154,11 @@ bool bpn_write_path_cells(BpnScanColumn *column, JsonbValue *root, BpnRowCells *
     JsonbValue *value = bpn_value_at_path(&column->column, root);
     void *cells = row->bytes + column->field.offset;
 
+    if (column->column.bag == BPN_BAG_OF_TAGS) {
+        bpn_clear_field(&column->field, row->bytes);
+        return value && bpn_json_is_array(value) &&
+               write_tags(column, bpn_json_tags(&column->column, value, column->name), row);
+    }
     if (column->field.kind != BPN_FIELD_ARRAY)
         return write_scalar(column, 0, bpn_path_scalar(value), row);
     bpn_path_array(&column->column, value, cells);
@@ -164,6 +183,8 @@ bool bpn_write_cells(BpnScanColumn *column, Datum value, bool null, BpnRowCells 
     if (column->column.in_json)
         return bpn_write_path_cells(
             column, bpn_document_root(&row->document, column->reader.base, value), row);
+    if (column->column.bag == BPN_BAG_OF_TAGS)
+        return write_tags(column, bpn_read_tags(&column->reader, value), row);
     if (field->cell == BPN_CELL_CODE || column->column.reading == BPN_READ_PARSED)
         return write_scalar(column, value, bpn_read_scalar(&column->reader, value), row);
     if (field->kind == BPN_FIELD_ARRAY)

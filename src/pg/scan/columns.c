@@ -1,6 +1,7 @@
 /* Plans a scan's columns, and matches a query's columns to a model's by name. */
 #include "pg/scan/columns.h"
 
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
 #include "pg/types/documents.h"
@@ -10,6 +11,7 @@ BpnScan *bpn_create_scan(BpnQuery query, int most_columns)
     BpnScan *scan = palloc0(sizeof(BpnScan));
 
     scan->query = query;
+    scan->texts = bpn_create_text_store();
     scan->columns = palloc0(most_columns * sizeof(BpnScanColumn));
     return scan;
 }
@@ -50,6 +52,37 @@ void bpn_replace_features(BpnScan *scan, List *features)
     memcpy(columns + count, bpn_scan_targets(scan), others * sizeof(BpnScanColumn));
     scan->columns = columns;
     scan->feature_count = count;
+}
+
+void bpn_read_as_language(BpnScan *scan, BpnScanColumn *column)
+{
+    if (!bpn_type_is(column->column.type, BPN_FAMILY_TEXT))
+        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH, "Cast it to text, or take it out of the option.",
+                  "column \"%s\" of option \"text\" is of type %s", column->name,
+                  format_type_be(column->reader.base));
+    column->column.bag = BPN_BAG_OF_WORDS;
+    column->texts = bpn_keep_texts(scan->texts, column->column.in_json);
+}
+
+void bpn_read_as_tags(BpnScan *scan, BpnScanColumn *column)
+{
+    if (!column->column.in_json && !bpn_can_be_tags(&column->reader))
+        BPN_ERROR(
+            ERRCODE_DATATYPE_MISMATCH,
+            "Make it an array, with string_to_array for example, or take it out of the option.",
+            "column \"%s\" of option \"tags\" is of type %s", column->name,
+            format_type_be(column->reader.base));
+    column->column.type = column->reader.base == TSVECTOROID ? BPN_TYPE_OTHER : BPN_TYPE_ARRAY;
+    column->column.categorical = true;
+    column->column.length = 1;
+    column->column.bag = BPN_BAG_OF_TAGS;
+    column->texts = bpn_keep_texts(scan->texts, column->column.in_json);
+}
+
+void bpn_watch_for_language(BpnScan *scan, BpnScanColumn *column)
+{
+    if (scan->looks_for_language)
+        column->texts = bpn_keep_texts(scan->texts, column->column.in_json);
 }
 
 void bpn_add_weight_column(BpnScan *scan, const char *name)
@@ -99,6 +132,10 @@ BpnScan *bpn_plan_feature_scan(BpnQuery query, const BpnModel *model)
     for (; scan->feature_count < model->feature_count; scan->feature_count++)
         scan->columns[scan->feature_count] =
             model_column(&query, &model->features[scan->feature_count], "a feature of the model");
+    for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
+        if (column->column.bag != BPN_NO_BAG && column->attribute >= 0)
+            column->texts = bpn_keep_texts(scan->texts, 0);
+    scan->knows_bags = true;
     scan->rejects_missing = model->predictor.encoder.rejects_missing;
     return scan;
 }

@@ -16,6 +16,13 @@ void bpn_start_text_census(BpnScan *scan, BpnScanColumn *column, BpnSpool *spool
 /* Takes a list of BpnScanColumn, which may point to the present ones. All the columns move. */
 void bpn_replace_features(BpnScan *scan, List *features);
 
+/* For a column of the option "text" or "tags", or one that is tags by its type. */
+void bpn_read_as_language(BpnScan *scan, BpnScanColumn *column);
+void bpn_read_as_tags(BpnScan *scan, BpnScanColumn *column);
+
+/* Likewise for text that may prove to be language, if the scan looks for that. */
+void bpn_watch_for_language(BpnScan *scan, BpnScanColumn *column);
+
 /* It follows the features and the targets. */
 void bpn_add_weight_column(BpnScan *scan, const char *name);
 

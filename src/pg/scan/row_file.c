@@ -24,8 +24,8 @@ static void name_rows(void *argument)
 {
     errcontext("copying the query's rows for bpn_worker");
     if (geterrcode() == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED || geterrcode() == ERRCODE_DISK_FULL)
-        errhint("Rows take 4 or 8 bytes a value. Select fewer, or allow more temporary space "
-                "(temp_file_limit).");
+        errhint("Rows take 4 or 8 bytes a value, and text its length. Select fewer, or allow more "
+                "temporary space (temp_file_limit).");
 }
 
 void bpn_flush_rows(BpnRowFile *file)
@@ -43,6 +43,33 @@ void bpn_flush_rows(BpnRowFile *file)
     error_context_stack = context.previous;
     file->written += (off_t)file->used;
     file->used = 0;
+}
+
+void bpn_append_bytes(BpnRowFile *file, const char *bytes, Size size)
+{
+    if (file->used + size > file->capacity)
+        bpn_flush_rows(file);
+    memcpy(file->buffer + file->used, bytes, size);
+    file->used += size;
+}
+
+void bpn_read_row_file(const BpnRowFile *file, off_t offset, char *bytes, int size)
+{
+    if (size > 0 && FileRead(file->file, bytes, size, offset, WAIT_EVENT_BUFFILE_READ) != size)
+        ereport(ERROR, errcode_for_file_access(),
+                errmsg("could not read from a temporary file: %m"));
+}
+
+void bpn_append_file(BpnRowFile *file, BpnRowFile *other)
+{
+    bpn_flush_rows(file);
+    bpn_flush_rows(other);
+    for (off_t done = 0; done < other->written; done += BUFFER_BYTES) {
+        CHECK_FOR_INTERRUPTS();
+        file->used = (Size)Min(other->written - done, BUFFER_BYTES);
+        bpn_read_row_file(other, done, file->buffer, (int)file->used);
+        bpn_flush_rows(file);
+    }
 }
 
 void bpn_clear_field(const BpnField *field, char *row)

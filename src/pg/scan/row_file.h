@@ -37,6 +37,11 @@ void bpn_clear_field(const BpnField *field, char *row);
 
 void bpn_flush_rows(BpnRowFile *file);
 
+/* For texts, which follow the rows. `size` is at most BPN_MAX_TEXT_BYTES. */
+void bpn_append_bytes(BpnRowFile *file, const char *bytes, Size size);
+void bpn_append_file(BpnRowFile *file, BpnRowFile *other);
+void bpn_read_row_file(const BpnRowFile *file, off_t offset, char *bytes, int size);
+
 /* Room for the next row, which counts once bpn_keep_row is called. */
 static inline char *bpn_next_row(BpnRowFile *file)
 {

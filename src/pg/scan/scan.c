@@ -259,6 +259,21 @@ void bpn_require_rows(const BpnScan *scan)
                   scan->columns[bpn_scan_column_count(scan) - 1].name, scan->query.role);
 }
 
+void bpn_give_text_cells(BpnScan *scan)
+{
+    for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
+        if (column->texts && column->column.bag != BPN_NO_BAG) {
+            column->field.bag = column->column.bag;
+            bpn_want_texts(column->texts, &column->field);
+        }
+    bpn_add_text_cells(scan->texts, &scan->file);
+}
+
+void bpn_finish_rows(BpnScan *scan)
+{
+    scan->texts_start = bpn_append_texts(scan->texts, &scan->file);
+}
+
 static void finish_scan(BpnScan *scan)
 {
     bpn_flush_rows(&scan->file);
@@ -266,6 +281,10 @@ static void finish_scan(BpnScan *scan)
     for (int c = 0; c < bpn_scan_column_count(scan); c++)
         scan->columns[c].column.length = scan->columns[c].field.length;
     bpn_require_rows(scan);
+    if (scan->knows_bags) {
+        bpn_give_text_cells(scan);
+        bpn_finish_rows(scan);
+    }
 }
 
 void bpn_run_scan(BpnScan *scan)
@@ -291,7 +310,8 @@ BpnTable bpn_scan_table(const BpnScan *scan)
     BpnTable table = {scan->file.rows,     scan->file.row_bytes,
                       scan->feature_count, scan->target_count,
                       scan->weighted,      palloc(bpn_scan_column_count(scan) * sizeof(BpnField)),
-                      scan->keys.group,    scan->keys.time};
+                      scan->keys.group,    scan->keys.time,
+                      scan->texts_start};
 
     for (int c = 0; c < bpn_scan_column_count(scan); c++) {
         table.fields[c] = scan->columns[c].field;

@@ -24,7 +24,12 @@ typedef struct BpnScan {
     BpnSpool *path_numbers;
     int census_count;
 
+    BpnTextStore *texts;
+    bool looks_for_language; /* in a new model's text columns */
+    bool knows_bags;         /* since its columns are a model's */
+
     BpnRowFile file;
+    int64 texts_start;
     int64 counted_rows;      /* that the dictionaries saw; some may have been dropped since */
     int64 skipped_rows;      /* for a missing target */
     int64 unseen_class_rows; /* skipped for their class */
@@ -49,6 +54,9 @@ void bpn_require_rows(const BpnScan *scan);
 void bpn_run_scan(BpnScan *scan);
 /* For two scans of one query, which runs once, so that both see the same rows. */
 void bpn_run_two_scans(BpnScan *first, BpnScan *second);
+/* Once it is settled which columns have bags. A scan that knows does both itself. */
+void bpn_give_text_cells(BpnScan *scan);
+void bpn_finish_rows(BpnScan *scan);
 BpnTable bpn_scan_table(const BpnScan *scan);
 
 /* Says in a NOTICE how many rows were skipped, if any were. */

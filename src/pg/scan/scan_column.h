@@ -3,6 +3,7 @@
 #define BPN_SCAN_COLUMN_H
 
 #include "pg/scan/spool.h"
+#include "pg/scan/text_store.h"
 #include "pg/types/dictionary.h"
 
 /* What becomes of a value that the column's dictionary lacks. */
@@ -47,6 +48,8 @@ typedef struct BpnScanColumn {
     BpnUnseenPolicy if_unseen;
     int64 present;  /* values that were looked up */
     int64 unparsed; /* text that was not the number or date that the column holds */
+
+    BpnTextKeeper *texts; /* if it has a bag, or may get one */
 
     /* For a new model, until it is settled how the column is read. */
     BpnTextCensus *census;

@@ -355,12 +355,14 @@ const double *bpn_run_model(BpnLoadedModel *loaded, const double *raw)
 
     if (loaded->has_last && memcmp(loaded->last_raw, raw, raw_size) == 0)
         return loaded->outputs;
-    bpn_infer(bpn_inference_of(loaded), raw, loaded->outputs);
+    loaded->has_last = false;
+    if (!bpn_infer(bpn_inference_of(loaded), raw, loaded->outputs))
+        bpn_raise_out_of_memory();
     memcpy(loaded->last_raw, raw, raw_size);
-    loaded->has_last = bpn_all_finite(loaded->outputs, bpn_output_count(predictor), sizeof(double));
-    if (!loaded->has_last) {
+    if (!bpn_all_finite(loaded->outputs, bpn_output_count(predictor), sizeof(double))) {
         bpn_not_finite(&error);
         bpn_raise(&error);
     }
+    loaded->has_last = predictor->encoder.bags.count == 0; /* texts are not kept to compare */
     return loaded->outputs;
 }

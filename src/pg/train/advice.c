@@ -127,12 +127,15 @@ void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model, const uint8 *si
 
         if (bpn_holds_words(&column->column))
             continue;
-        if (holds_numbers_as_text(column))
+        if (holds_numbers_as_text(column) && model->features[f].bag == BPN_NO_BAG)
             bpn_add_name(&numbers, column->name, NULL);
         if (!model->features[f].used) {
             bool seen = column->column.length > 0 &&
                         !isnan(model->predictor.encoder.typical[model->features[f].first_value]);
 
+            if (column->field.only_for_bag)
+                column->left_out =
+                    column->dictionary ? "different in nearly every row" : "no tag repeats";
             column->left_out = column->left_out ? column->left_out : seen ? "constant" : "all NULL";
             bpn_add_name(&left_out, column->name, column->left_out);
             continue;
@@ -176,7 +179,7 @@ void bpn_advise_on_task(const BpnScan *scan, const BpnTrainResult *result)
                 errhint("For classes and their probabilities, pass task => 'classification'."));
 }
 
-void bpn_advise_on_labels(const BpnScan *scan)
+void bpn_advise_on_labels(const BpnScan *scan, const BpnModel *model)
 {
     BpnNames lumped = {0};
 
@@ -184,7 +187,8 @@ void bpn_advise_on_labels(const BpnScan *scan)
         int64 labelled = 0;
 
         if (!column->dictionary || column->column.label_count == 0 ||
-            bpn_holds_words(&column->column))
+            bpn_holds_words(&column->column) ||
+            model->features[column - scan->columns].bag != BPN_NO_BAG)
             continue;
 
         BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY);

@@ -10,7 +10,7 @@ void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model, const uint8 *si
 /* For a new model whose task was not given. */
 void bpn_advise_on_task(const BpnScan *scan, const BpnTrainResult *result);
 
-void bpn_advise_on_labels(const BpnScan *scan);
+void bpn_advise_on_labels(const BpnScan *scan, const BpnModel *model);
 
 void bpn_advise_on_result(const BpnTrainResult *result);
 

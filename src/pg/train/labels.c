@@ -6,6 +6,7 @@
 /* Each label is an input, so the features share this many. */
 #define LABELS 4096
 #define LEAST_LABELS 64
+#define LEAST_ROWS_BESIDE_WORDS 3
 #define FREQUENT 10 /* rows; a category this common is worth keeping among unique values */
 
 /* A cell is a category's code, or for a counted integer target its value. */
@@ -64,6 +65,24 @@ static int count_useful_labels(BpnScanColumn *column, const BpnScan *scan, bool 
     return count;
 }
 
+/*
+ * A column with a bag is not left out, and its words serve rare values better than labels could.
+ * Text that is not language keeps its labels, since it may yet lose its bag.
+ */
+static void make_way_for_bag(BpnScanColumn *column)
+{
+    column->field.only_for_bag = column->left_out || !column->dictionary;
+    column->column.optional = column->left_out && !column->column.in_json;
+    column->left_out = NULL;
+    if (column->dictionary && column->field.bag_reason != BPN_BAG_OF_MANY_VALUES) {
+        BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY);
+        int32 *count = &column->column.label_count;
+
+        while (*count > 0 && categories[*count - 1]->count < LEAST_ROWS_BESIDE_WORDS)
+            --*count;
+    }
+}
+
 static void choose_classes(BpnScanColumn *target)
 {
     int count = bpn_dictionary_size(target->dictionary);
@@ -95,10 +114,13 @@ void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options)
 {
     bool *listed = bpn_listed_columns(&scan->query, options, BPN_OPT_CATEGORICAL);
 
-    for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
+    for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
         if (column->dictionary)
             column->column.label_count =
                 count_useful_labels(column, scan, listed[column->attribute]);
+        if (column->column.bag != BPN_NO_BAG)
+            make_way_for_bag(column);
+    }
 
     int most = scan->rejects_missing ? BPN_MAX_LABELS : share_out_labels(scan);
 

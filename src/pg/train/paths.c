@@ -45,13 +45,12 @@ static const char *unreadable_because(const BpnPath *path)
     if (path->leaf_rows[BPN_LEAF_TOO_DEEP])
         return psprintf("nested more than %d deep", BPN_MAX_DEPTH);
     if (path->leaf_rows[BPN_LEAF_OTHER_ARRAY])
-        return "an array of more than numbers";
-    if (path->leaf_rows[BPN_LEAF_STRINGS])
-        return "an array of strings";
-    return path->length < 0 ? "an array whose length varies" : NULL;
+        return "an array of more than numbers or strings";
+    return path->length < 0 && !path->leaf_rows[BPN_LEAF_STRINGS] ? "an array whose length varies"
+                                                                  : NULL;
 }
 
-static BpnScanColumn *feature_at(const BpnScanColumn *document, const BpnPath *path)
+static BpnScanColumn *feature_at(BpnScan *scan, const BpnScanColumn *document, const BpnPath *path)
 {
     BpnScanColumn *feature = memcpy(palloc(sizeof *feature), document, sizeof *feature);
     BpnColumn *column = &feature->column;
@@ -67,7 +66,9 @@ static BpnScanColumn *feature_at(const BpnScanColumn *document, const BpnPath *p
     feature->name = bpn_feature_title(column);
     feature->paths = NULL;
     feature->left_out = containers ? unreadable_because(path) : NULL;
-    if (containers && !feature->left_out) {
+    if (containers && !feature->left_out && rows[BPN_LEAF_STRINGS]) {
+        bpn_read_as_tags(scan, feature);
+    } else if (containers && !feature->left_out) {
         column->type = BPN_TYPE_ARRAY;
         column->length = path->length;
     } else if (!containers &&
@@ -111,7 +112,7 @@ static List *choose_paths(BpnScan *scan)
         documents--;
         room -= Max(list_length(paths), 1);
         foreach (cell, paths)
-            features = lappend(features, feature_at(column, lfirst(cell)));
+            features = lappend(features, feature_at(scan, column, lfirst(cell)));
         if (!paths) {
             column->left_out = all ? "no path repeats often enough" : "all NULL";
             features = lappend(features, column);
@@ -157,8 +158,10 @@ void bpn_expand_documents(BpnScan *scan)
         bpn_check_width(values += column->field.length, column->name);
         if (!column->column.in_json || column->left_out)
             continue;
-        if (column->dictionary && !scan->rejects_missing)
+        if (column->dictionary && !scan->rejects_missing) {
             bpn_start_text_census(scan, column, scan->path_numbers);
+            bpn_watch_for_language(scan, column);
+        }
         expansion.by_attribute[column->attribute] =
             lappend(expansion.by_attribute[column->attribute], column);
         fields = lappend(fields, &column->field);

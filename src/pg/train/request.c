@@ -6,6 +6,7 @@
 #include "pg/settings.h"
 #include "pg/store/catalog.h"
 #include "pg/train/labels.h"
+#include "pg/train/language.h"
 #include "pg/train/paths.h"
 #include "pg/train/typed_text.h"
 
@@ -90,7 +91,9 @@ void bpn_describe_model(BpnTrainCall *training)
 
     if (!training->warm_start) {
         bpn_expand_documents(scan);
+        bpn_choose_bags(scan);
         bpn_type_text_columns(scan);
+        bpn_finish_rows(scan);
         bpn_choose_labels(scan, options);
     }
 

@@ -5,6 +5,7 @@
 #include "utils/json.h"
 
 #include "pg/scan/path_census.h"
+#include "pg/types/bag_text.h"
 
 /* Shared by the dictionaries of all categorical features. */
 #define CATEGORY_BYTES (32 * 1024 * 1024)
@@ -102,10 +103,17 @@ static BpnScanColumn target_column(BpnScan *scan, int attribute, int count, BpnT
     return column;
 }
 
-static BpnScanColumn feature_column(BpnScan *scan, int attribute, bool listed, BpnEncoding encoding)
+/* `list` is the option that says how to read it, or BPN_OPTIONS. */
+static BpnScanColumn feature_column(BpnScan *scan, int attribute, BpnOption list,
+                                    BpnEncoding encoding)
 {
-    BpnScanColumn column = bpn_query_column(&scan->query, attribute, listed);
+    bool listed = list != BPN_OPTIONS;
+    BpnScanColumn column = bpn_query_column(&scan->query, attribute, list == BPN_OPT_CATEGORICAL);
 
+    if (list == BPN_OPT_TEXT)
+        bpn_read_as_language(scan, &column);
+    if (list == BPN_OPT_TAGS || (!listed && bpn_is_tags_by_type(&column.reader)))
+        bpn_read_as_tags(scan, &column);
     if (is_unreadable(&column) && column.column.type == BPN_TYPE_UUID) {
         column.column.categorical = true;
         column.attribute = -1;
@@ -115,8 +123,10 @@ static BpnScanColumn feature_column(BpnScan *scan, int attribute, bool listed, B
         column.column.categorical = true;
         column.paths = bpn_create_path_census(scan->documents, attribute, PATH_BYTES);
     }
-    if (is_free_text(&column) && !listed && encoding == BPN_ENCODING_AUTO)
+    if (is_free_text(&column) && !listed && encoding == BPN_ENCODING_AUTO) {
         bpn_start_text_census(scan, &column, scan->numbers);
+        bpn_watch_for_language(scan, &column);
+    }
     return column;
 }
 
@@ -167,7 +177,7 @@ void bpn_create_feature_dictionaries(BpnScan *scan)
 
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
         if (column->column.categorical && column->attribute >= 0 && !column->paths &&
-            !column->dictionary)
+            !column->dictionary && column->column.bag != BPN_BAG_OF_TAGS)
             column->dictionary = bpn_create_dictionary(Max(budget, LEAST_CATEGORY_BYTES));
 }
 
@@ -176,6 +186,11 @@ static void refuse_two_roles(const BpnQuery *query, int attribute, const char *f
 {
     BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Give each column one role.",
               "column \"%s\" is both %s and %s", bpn_column_name(query, attribute), first, second);
+}
+
+static char *in_option(BpnOption list)
+{
+    return psprintf("in \"%s\"", bpn_option_table[list].key);
 }
 
 static void check_roles(const BpnQuery *query, int attribute, bool target, bool weight,
@@ -190,6 +205,36 @@ static void check_roles(const BpnQuery *query, int attribute, bool target, bool 
                          "in \"ignore\"");
     if (weight && categorical)
         refuse_two_roles(query, attribute, "the \"weight_column\"", "in \"categorical\"");
+}
+
+/* For each attribute, the option that says how to read it, or BPN_OPTIONS. */
+static BpnOption *find_readings(const BpnQuery *query, const BpnGivenOptions *options)
+{
+    BpnOption *lists = palloc(query->columns->natts * sizeof(BpnOption));
+
+    for (int a = 0; a < query->columns->natts; a++)
+        lists[a] = BPN_OPTIONS;
+    for (BpnOption list = BPN_OPT_CATEGORICAL; list <= BPN_OPT_TAGS; list++) {
+        bool *listed = bpn_listed_columns(query, options, list);
+
+        for (int a = 0; a < query->columns->natts; a++) {
+            if (listed[a] && lists[a] != BPN_OPTIONS)
+                refuse_two_roles(query, a, in_option(lists[a]), in_option(list));
+            lists[a] = listed[a] ? list : lists[a];
+        }
+    }
+    return lists;
+}
+
+/* Given weights and windows are for the inputs as they would be without looking. */
+static bool looks_for_language(const BpnGivenOptions *given)
+{
+    for (const BpnOptions *options = given->candidates;
+         options < given->candidates + given->candidate_count; options++)
+        if (options->encoding != BPN_ENCODING_AUTO || options->preset == BPN_PRESET_CLASSIC ||
+            (options->hidden > 0 && options->layers[0].window))
+            return false;
+    return !given->json[BPN_OPT_INITIAL_WEIGHTS];
 }
 
 /* -1 if the option is not given. */
@@ -234,7 +279,7 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
     int count = query.columns->natts;
     BpnScan *scan = bpn_create_scan(query, count);
     bool *ignored = bpn_listed_columns(&query, options, BPN_OPT_IGNORE);
-    bool *categorical = bpn_listed_columns(&query, options, BPN_OPT_CATEGORICAL);
+    BpnOption *lists = find_readings(&query, options);
     char *weight_name = bpn_text_option(options, BPN_OPT_WEIGHT_COLUMN);
     int weight = named_attribute(&query, options, BPN_OPT_WEIGHT_COLUMN);
     int group = named_attribute(&query, options, BPN_OPT_GROUP_COLUMN);
@@ -242,6 +287,7 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
     List *targets = target ? target_attributes(&query, target) : NIL;
     ListCell *cell;
 
+    scan->looks_for_language = looks_for_language(options);
     scan->numbers = bpn_create_spool();
     scan->documents = bpn_create_spool();
     scan->path_numbers = bpn_create_spool();
@@ -250,10 +296,16 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
             targets = list_make1_int(a);
     for (int a = 0; a < count; a++) {
         check_roles(&query, a, list_member_int(targets, a), a == weight, ignored[a],
-                    categorical[a]);
+                    lists[a] == BPN_OPT_CATEGORICAL);
         if (!ignored[a] && a != weight && a != group && !list_member_int(targets, a))
             scan->columns[scan->feature_count++] =
-                feature_column(scan, a, categorical[a], options->candidates->encoding);
+                feature_column(scan, a, lists[a], options->candidates->encoding);
+        else if (lists[a] == BPN_OPT_TEXT || lists[a] == BPN_OPT_TAGS)
+            refuse_two_roles(&query, a, in_option(lists[a]),
+                             ignored[a]    ? in_option(BPN_OPT_IGNORE)
+                             : a == weight ? "the \"weight_column\""
+                             : a == group  ? "the \"group_column\""
+                                           : "a target");
     }
     refuse_unreadable_features(scan, ignored);
     if (scan->feature_count == 0 || !targets)
@@ -263,7 +315,7 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
     foreach (cell, targets)
         bpn_scan_targets(scan)[scan->target_count++] =
             target_column(scan, lfirst_int(cell), list_length(targets), task,
-                          categorical[lfirst_int(cell)], options->candidates);
+                          lists[lfirst_int(cell)] == BPN_OPT_CATEGORICAL, options->candidates);
     if (weight_name)
         bpn_add_weight_column(scan, weight_name);
     plan_split_keys(scan, options);

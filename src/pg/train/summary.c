@@ -135,8 +135,10 @@ static void add_readings(BpnJson *json, const BpnModel *model)
                                       ? &model->features[c]
                                       : &model->targets[c - model->feature_count];
 
-        if (column->used && !bpn_holds_words(column) &&
-            (column->in_json || column->reading == BPN_READ_PARSED))
+        if (column->bag != BPN_NO_BAG)
+            bpn_json_string(json, bpn_feature_title(column), bpn_bag_name(column->bag));
+        else if (column->used && !bpn_holds_words(column) &&
+                 (column->in_json || column->reading == BPN_READ_PARSED))
             bpn_json_string(json, bpn_feature_title(column), bpn_type_traits[column->type].name);
     }
     bpn_json_end(json);
@@ -230,6 +232,8 @@ char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record)
         bpn_json_number(&json, "final_epochs", result->final_epochs);
     bpn_json_number(&json, "steps", (double)result->steps);
     bpn_json_number(&json, "inputs", model->predictor.encoder.input_count);
+    if (model->predictor.encoder.bags.count > 0)
+        bpn_json_number(&json, "tokens", model->predictor.encoder.bags.token_count);
     bpn_json_number(&json, "device_bytes", (double)result->device_bytes);
     bpn_add_profile(&json, result->profile, &model->predictor);
     return bpn_string_to_utf8(bpn_json_text(bpn_json_root(bpn_json_finish(&json))));

@@ -59,7 +59,7 @@ static void advise(BpnTrainCall *training, BpnTask task)
                 errmsg("the validation figures are too good if the model of \"warm_start\" has "
                        "already learned from these rows"),
                 errhint("Give rows that it has never seen in the option \"validation_query\"."));
-    bpn_advise_on_labels(training->scan);
+    bpn_advise_on_labels(training->scan, &training->model);
     bpn_advise_on_result(&training->result);
 }
 

@@ -101,6 +101,11 @@ static bool holds_plain_values(const BpnScanColumn *column)
              (has_more_dates(census) || !holds_codes(column))));
 }
 
+bool bpn_will_be_typed(const BpnScanColumn *column)
+{
+    return column->census && holds_plain_values(column);
+}
+
 /* If the column's numbers or dates are written in a local way, the values that are; else NIL. */
 static List *local_values(const BpnScanColumn *column)
 {

@@ -139,6 +139,11 @@ bool bpn_reads_json(const BpnReader *reader)
     return reader->base == JSONBOID || reader->base == JSONOID;
 }
 
+bool bpn_can_be_tags(const BpnReader *reader)
+{
+    return reader->base == TSVECTOROID || OidIsValid(get_element_type(reader->base));
+}
+
 static bool can_stand_for(const BpnReader *reader, const BpnColumn *column)
 {
     BpnType trained = bpn_holds_words(column) ? column->parsed_type : column->type;
@@ -147,6 +152,8 @@ static bool can_stand_for(const BpnReader *reader, const BpnColumn *column)
 
     if (column->in_json)
         return bpn_reads_json(reader);
+    if (column->bag == BPN_BAG_OF_TAGS)
+        return bpn_can_be_tags(reader);
     return bpn_type_is(reader->type, bpn_type_traits[trained].family) ||
            (takes_text && bpn_type_is(reader->type, BPN_FAMILY_TEXT));
 }
@@ -160,7 +167,9 @@ bool bpn_check_reader(const BpnReader *reader, const BpnColumn *column)
     BPN_ERROR(ERRCODE_DATATYPE_MISMATCH, "Cast the value, or check the order of the features.",
               "column \"%s\" is of type %s, but the model was trained on %s", reader->column,
               format_type_be(reader->base),
-              column->in_json ? "JSON" : bpn_type_traits[column->type].name);
+              column->in_json                  ? "JSON"
+              : column->bag == BPN_BAG_OF_TAGS ? "tags"
+                                               : bpn_type_traits[column->type].name);
 }
 
 void bpn_refuse_infinity(const char *column)

@@ -42,6 +42,7 @@ int32 bpn_session_extra_money_decimals(void);
 BpnReader bpn_model_reader(Oid type, const char *column, int32 extra_money_decimals);
 
 bool bpn_reads_json(const BpnReader *reader);
+bool bpn_can_be_tags(const BpnReader *reader); /* an array or a tsvector */
 
 /*
  * Refuses a reader whose values cannot stand for those that the column was trained on. For an
