@@ -244,8 +244,9 @@ static __device__ void fetch_and_measure(const OneRow &one_row, Staged<real, rea
 
         auto measure = [&](BpnLoss loss, BpnActivation activation) {
             return row_loss(
-                {one_row.output.tail, loss, activation, one_row.output.units}, one_row.loss_lanes,
-                lane < one_row.loss_lanes, (const real *)step + one_row.tail, (real)1,
+                {one_row.output.tail, loss, activation, one_row.output.units, 0},
+                one_row.loss_lanes, lane < one_row.loss_lanes, (const real *)step + one_row.tail,
+                (real)1,
                 [&](int unit) {
                     return logits[i % 2 * one_row.step_size + skewed(unit, sizeof(real))];
                 },

@@ -26,13 +26,15 @@ struct OutputLayer {
     BpnLoss loss;
     BpnActivation activation;
     int32_t units;
+    double power;
 };
 
 static inline OutputLayer describe_output(const BpnPlan *plan)
 {
     const BpnLayer *layer = bpn_output_layer(&plan->network);
 
-    return {tail_layout(plan->row), plan->network.loss, layer->activation, layer->units};
+    return {tail_layout(plan->row), plan->network.loss, layer->activation, layer->units,
+            plan->network.power};
 }
 
 /* ln(sum(exp(z))) is max + log_sum. */
@@ -85,7 +87,8 @@ static __device__ __forceinline__ real row_loss(OutputLayer output, int lanes, b
         real gradient;
 
         loss += softmax ? bpn_softmax_loss(z, normaliser.max, normaliser.log_sum, target, &gradient)
-                        : bpn_unit_loss(output.loss, output.activation, z, target, &gradient);
+                        : bpn_unit_loss(output.loss, (real)output.power, output.activation, z,
+                                        target, &gradient);
         store(unit, gradient * weight * gradient_scale);
     }
     return weight * loss;

@@ -90,6 +90,9 @@ static inline bool is_textbook_loss(BpnLoss loss)
     case BPN_HUBER:
     case BPN_TANH_ERROR:
         return true;
+    case BPN_POISSON:
+    case BPN_TWEEDIE:
+        break;
     }
     return false;
 }

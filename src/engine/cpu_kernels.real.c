@@ -222,9 +222,9 @@ static double measure_loss(const Piece *piece)
         for (int32_t u = 0; u < layer->units; u++) {
             real target = bpn_row_target(layout, piece->sources[r], u);
 
-            loss += softmax
-                        ? bpn_softmax_loss(z[u], row_max, log_sum, target, &delta[u])
-                        : bpn_unit_loss(network->loss, layer->activation, z[u], target, &delta[u]);
+            loss += softmax ? bpn_softmax_loss(z[u], row_max, log_sum, target, &delta[u])
+                            : bpn_unit_loss(network->loss, (real)network->power, layer->activation,
+                                            z[u], target, &delta[u]);
             delta[u] *= share;
         }
         total += weight * loss;

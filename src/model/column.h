@@ -85,7 +85,8 @@ typedef struct BpnColumn {
 
     /* Derived by bpn_place_columns. */
     int32_t first_value;
-    bool used;           /* false if it was left out */
+    bool used; /* false if it was left out */
+    bool is_exposure;
     int32_t source;      /* its place among features that are passed in order */
     BpnType parsed_type; /* for words, that of the feature before */
     BpnBagKind bag;      /* which a category can have besides */

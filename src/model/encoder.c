@@ -11,6 +11,7 @@ const BpnTransformTraits bpn_transform_traits[] = {
     [BPN_LOOKED_UP] = {false, true, true, true, 2},
     [BPN_IN_RANGE] = {false, true, false, false, 2},
     [BPN_PAIRED] = {false, true, true, true, 2},
+    [BPN_EXPOSURE] = {true, true, false, false, 2}, /* as one-hot, with no input to be 1 */
 };
 BPN_CHECK_TRAITS(bpn_transform_traits, BPN_TRANSFORMS);
 
@@ -31,9 +32,12 @@ bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena)
 
     if (!input)
         return false;
+    encoder->exposure = NULL;
     for (int32_t s = 0; s < encoder->slot_count; s++) {
         const BpnSlot *slot = &encoder->slots[s];
 
+        if (slot->transform == BPN_EXPOSURE)
+            encoder->exposure = slot;
         if (bpn_slot_is_one_hot(slot)) {
             for (int32_t i = 0; i < bpn_slot_inputs(slot); i++)
                 *input++ = (BpnInput){s, BPN_INPUT_EQUALS, (float)i, 0};
@@ -90,8 +94,8 @@ static void code_slot(BpnCodec *codec, void *structure)
     slot->center = bpn_code_finite(codec, slot->center);
     slot->factor = bpn_code_finite(codec, slot->factor);
     if (bpn_slot_is_one_hot(slot)) {
-        slot->count =
-            bpn_code_int(codec, slot->count, slot->transform == BPN_CYCLE_PART, BPN_MAX_LABELS);
+        slot->count = bpn_code_int(codec, slot->count, slot->transform == BPN_CYCLE_PART,
+                                   slot->transform == BPN_EXPOSURE ? 0 : BPN_MAX_LABELS);
         return;
     }
     if (slot->transform == BPN_PAIRED) {

@@ -36,9 +36,10 @@ typedef enum BpnTransform {
     BPN_CYCLE_PART,  /* one-hot: which of `count` equal parts of a turn z is in */
     BPN_LOOKED_UP,   /* a number that was stored for the value, such as its rows' mean target */
     BPN_IN_RANGE,    /* z, but missing unless it is from -1 to 1 */
-    BPN_PAIRED       /* a number that was stored for the value together with its partner */
+    BPN_PAIRED,      /* a number that was stored for the value together with its partner */
+    BPN_EXPOSURE     /* the value, which gives no input: the head multiplies its means by it */
 } BpnTransform;
-#define BPN_TRANSFORMS (BPN_PAIRED + 1)
+#define BPN_TRANSFORMS (BPN_EXPOSURE + 1)
 
 typedef struct BpnTransformTraits {
     bool one_hot; /* its slot is the number of the one input that is 1 */
@@ -87,6 +88,7 @@ typedef struct BpnEncoder {
     /* Derived by bpn_derive_inputs. */
     int32_t input_count;
     BpnInput *inputs;
+    const BpnSlot *exposure; /* or NULL */
 } BpnEncoder;
 
 static inline size_t bpn_raw_bytes(const BpnEncoder *encoder)
@@ -118,7 +120,7 @@ static inline bool bpn_ramp_falls(const BpnSlot *slot, int32_t ramp)
 
 static inline int32_t bpn_slot_inputs(const BpnSlot *slot)
 {
-    if (slot->transform == BPN_CYCLE_PART)
+    if (slot->transform == BPN_CYCLE_PART || slot->transform == BPN_EXPOSURE)
         return slot->count;
     return (slot->transform == BPN_CATEGORY ? slot->count : bpn_slot_ramps(slot)) + 1 +
            slot->flags_missing;
@@ -152,6 +154,8 @@ static inline double bpn_slot_value(const BpnSlot *slot, double value)
     switch (slot->transform) {
     case BPN_SCALED:
         return z;
+    case BPN_EXPOSURE:
+        return value;
     case BPN_IN_RANGE:
         return fabs(z) > 1 ? NAN : z;
     case BPN_SQUASHED:

@@ -48,7 +48,7 @@ static bool has_bags(const BpnModel *model)
 
 static void code_head(BpnCodec *codec, BpnModel *model)
 {
-    bpn_code_head(codec, &model->predictor.head, bpn_output_layer(&model->predictor.network));
+    bpn_code_head(codec, &model->predictor.head, &model->predictor.network);
 }
 
 static void code_weights(BpnCodec *codec, BpnModel *model)
@@ -87,6 +87,16 @@ static bool has_threshold(const BpnModel *model)
     return model->predictor.head.threshold.set;
 }
 
+static void code_floors(BpnCodec *codec, BpnModel *model)
+{
+    bpn_code_floors(codec, &model->predictor.head);
+}
+
+static bool has_floors(const BpnModel *model)
+{
+    return model->predictor.head.floors != NULL;
+}
+
 typedef struct Section {
     const char *tag;
     bool required; /* to predict rightly, so that a reader which does not know it must refuse */
@@ -109,6 +119,7 @@ static const Section sections[] = {
     {"read", true, bpn_code_readings, bpn_has_readings},
     {"cash", true, code_money, has_unusual_money},
     {"thrs", true, code_threshold, has_threshold},
+    {"flor", true, code_floors, has_floors},
 };
 #define SECTIONS (sizeof sections / sizeof *sections)
 

@@ -1,11 +1,13 @@
 /* Each function has a case for each kind of head, so the compiler lists what a new kind needs. */
 #include "model/head.h"
 
+#include "model/elementary.h"
 #include "model/reals.h"
 
 const BpnHeadTraits bpn_head_traits[] = {
     [BPN_HEAD_VALUES] = {"regression", "mean", false},
     [BPN_HEAD_CLASSES] = {"classification", "commonest class", true},
+    [BPN_HEAD_AMOUNTS] = {"regression", "mean", false},
 };
 BPN_CHECK_TRAITS(bpn_head_traits, BPN_HEAD_KINDS);
 
@@ -13,6 +15,7 @@ int32_t bpn_target_values(const BpnHead *head)
 {
     switch (head->kind) {
     case BPN_HEAD_VALUES:
+    case BPN_HEAD_AMOUNTS:
         return head->outputs;
     case BPN_HEAD_CLASSES:
         return 1;
@@ -20,7 +23,15 @@ int32_t bpn_target_values(const BpnHead *head)
     __builtin_unreachable();
 }
 
-double bpn_prepare_targets(const BpnHead *head, const double *targets, bool fp64, void *prepared)
+double bpn_exposure_weight(const BpnHead *head, double exposure)
+{
+    if (exposure == 0 || exposure == 1 || head->power == 1)
+        return exposure;
+    return bpn_exp((2 - head->power) * bpn_log(exposure));
+}
+
+double bpn_prepare_targets(const BpnHead *head, const double *targets, double exposure, bool fp64,
+                           void *prepared)
 {
     switch (head->kind) {
     case BPN_HEAD_VALUES:
@@ -30,17 +41,30 @@ double bpn_prepare_targets(const BpnHead *head, const double *targets, bool fp64
     case BPN_HEAD_CLASSES:
         bpn_set_real(prepared, fp64, 0, targets[0]);
         return head->class_weights[(int32_t)targets[0]];
+    case BPN_HEAD_AMOUNTS:
+        /* The deviance of the rate, so weighted, is that of the amount: no engine needs an offset.
+         */
+        for (int32_t t = 0; t < head->outputs; t++)
+            bpn_set_real(prepared, fp64, t,
+                         exposure > 0 ? targets[t] / exposure / head->scale[t] : 1);
+        return bpn_exposure_weight(head, exposure);
     }
     __builtin_unreachable();
 }
 
-void bpn_finish_outputs(const BpnHead *head, const void *mean, bool fp64, double *outputs)
+void bpn_finish_outputs(const BpnHead *head, const void *mean, double exposure, bool fp64,
+                        double *outputs)
 {
     for (int32_t o = 0; o < head->outputs; o++) {
         outputs[o] = bpn_get_real(mean, fp64, o);
         switch (head->kind) {
         case BPN_HEAD_VALUES:
             outputs[o] = head->center[o] + head->scale[o] * outputs[o];
+            if (head->floors && outputs[o] < head->floors[o] && isfinite(outputs[o]))
+                outputs[o] = head->floors[o];
+            break;
+        case BPN_HEAD_AMOUNTS:
+            outputs[o] = exposure * (head->scale[o] * bpn_exp(outputs[o]));
             break;
         case BPN_HEAD_CLASSES:
             break;
@@ -78,6 +102,7 @@ int32_t bpn_score_outputs(const BpnHead *head, double *outputs)
 {
     switch (head->kind) {
     case BPN_HEAD_VALUES:
+    case BPN_HEAD_AMOUNTS:
         return 0;
     case BPN_HEAD_CLASSES:
         return score_classes(head, outputs);
@@ -90,7 +115,8 @@ BpnTally *bpn_start_tally(const BpnHead *head, int32_t labels, int32_t positive,
 {
     switch (head->kind) {
     case BPN_HEAD_VALUES:
-        return bpn_tally_regression(arena, head->outputs, weighted);
+    case BPN_HEAD_AMOUNTS:
+        return bpn_tally_regression(arena, head->outputs, head->power, weighted);
     case BPN_HEAD_CLASSES:
         return bpn_tally_classes(arena, head->outputs, labels, positive, rows, weighted);
     }
@@ -102,6 +128,7 @@ void bpn_count_scores(const BpnHead *head, BpnTally *tally, const double *target
 {
     switch (head->kind) {
     case BPN_HEAD_VALUES:
+    case BPN_HEAD_AMOUNTS:
         bpn_count_values(tally, targets, scores, weight);
         break;
     case BPN_HEAD_CLASSES:
@@ -111,12 +138,23 @@ void bpn_count_scores(const BpnHead *head, BpnTally *tally, const double *target
     }
 }
 
-void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnLayer *output_layer)
+void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnNetwork *network)
 {
+    const BpnLayer *output_layer = bpn_output_layer(network);
+
     head->kind = bpn_code_int(codec, head->kind, 0, BPN_HEAD_KINDS - 1);
     head->link = output_layer->activation;
     head->outputs = output_layer->units;
+    head->power = network->power;
+    bpn_code_require(codec, (head->kind == BPN_HEAD_AMOUNTS) ==
+                                bpn_loss_traits[network->loss].has_log_link);
     switch (head->kind) {
+    case BPN_HEAD_AMOUNTS:
+        bpn_code_require(codec, head->link == BPN_LINEAR);
+        head->scale = bpn_code_reals(codec, head->scale, head->outputs, sizeof(double));
+        for (int32_t t = 0; t < head->outputs && !codec->failed; t++)
+            bpn_code_require(codec, head->scale[t] > 0);
+        break;
     case BPN_HEAD_VALUES:
         head->center = bpn_code_reals(codec, head->center, head->outputs, sizeof(double));
         head->scale = bpn_code_reals(codec, head->scale, head->outputs, sizeof(double));
@@ -129,6 +167,14 @@ void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnLayer *output_layer)
             bpn_code_require(codec, head->class_weights[c] > 1e-100);
         break;
     }
+}
+
+void bpn_code_floors(BpnCodec *codec, BpnHead *head)
+{
+    bpn_code_require(codec, head->kind == BPN_HEAD_VALUES);
+    head->floors = bpn_code_numbers(codec, head->floors, head->outputs, sizeof(double));
+    for (int32_t t = 0; t < head->outputs && !codec->failed; t++)
+        bpn_code_require(codec, head->floors[t] < INFINITY);
 }
 
 void bpn_code_threshold(BpnCodec *codec, BpnHead *head)

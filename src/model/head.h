@@ -12,10 +12,11 @@
 
 /* Stored in models: append only. */
 typedef enum BpnHeadKind {
-    BPN_HEAD_VALUES, /* an output for each target */
-    BPN_HEAD_CLASSES /* one target, and an output for each of its classes */
+    BPN_HEAD_VALUES,  /* an output for each target */
+    BPN_HEAD_CLASSES, /* one target, and an output for each of its classes */
+    BPN_HEAD_AMOUNTS  /* an output for each target, which is the logarithm of its mean */
 } BpnHeadKind;
-#define BPN_HEAD_KINDS (BPN_HEAD_CLASSES + 1)
+#define BPN_HEAD_KINDS (BPN_HEAD_AMOUNTS + 1)
 
 typedef struct BpnHeadTraits {
     const char *task;
@@ -37,8 +38,10 @@ typedef struct BpnHead {
     BpnActivation link; /* these two are the output layer's */
     int32_t outputs;
 
-    double *center; /* of values: target = center + scale * output */
-    double *scale;
+    double *center;        /* of values: target = center + scale * output */
+    double *scale;         /* of amounts too: target = exposure * scale * exp(output) */
+    double *floors;        /* of values: NULL, or the least that each is predicted as */
+    double power;          /* of amounts: the network's */
     double *class_weights; /* of classes: what training weighted each by */
     BpnThreshold threshold;
 } BpnHead;
@@ -57,10 +60,15 @@ static inline bool bpn_has_probabilities(const BpnHead *head)
 int32_t bpn_target_values(const BpnHead *head);
 
 /* From a raw row's targets to a prepared row's, real[]. Returns the weight that they give it. */
-double bpn_prepare_targets(const BpnHead *head, const double *targets, bool fp64, void *prepared);
+double bpn_prepare_targets(const BpnHead *head, const double *targets, double exposure, bool fp64,
+                           void *prepared);
+
+/* How much a row's deviance grows with its exposure, if its target grows alike. */
+double bpn_exposure_weight(const BpnHead *head, double exposure);
 
 /* From the members' mean output, real[], to targets in their own units or raw class outputs. */
-void bpn_finish_outputs(const BpnHead *head, const void *mean, bool fp64, double *outputs);
+void bpn_finish_outputs(const BpnHead *head, const void *mean, double exposure, bool fp64,
+                        double *outputs);
 
 /*
  * From finished outputs to scores, in place: values stay, and classes get probabilities if the
@@ -75,8 +83,9 @@ BpnTally *bpn_start_tally(const BpnHead *head, int32_t labels, int32_t positive,
 void bpn_count_scores(const BpnHead *head, BpnTally *tally, const double *targets,
                       const double *scores, int32_t predicted, double weight);
 
-void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnLayer *output_layer);
-/* Follows the head, which format 1 has without it. */
+void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnNetwork *network);
+/* These follow the head, which format 1 has without them. */
+void bpn_code_floors(BpnCodec *codec, BpnHead *head);
 void bpn_code_threshold(BpnCodec *codec, BpnHead *head);
 
 #endif

@@ -149,6 +149,7 @@ bool bpn_infer(BpnInference *inference, const double *raw, double *outputs)
     const void *means = bpn_infer_layer(inference, raw, BPN_MEAN_OUTPUT);
 
     if (means)
-        bpn_finish_outputs(&predictor->head, means, predictor->fp64, outputs);
+        bpn_finish_outputs(&predictor->head, means, bpn_exposure_of(predictor, raw),
+                           predictor->fp64, outputs);
     return means != NULL;
 }

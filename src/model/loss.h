@@ -17,9 +17,32 @@ BPN_GENERIC real bpn_softmax_loss(real z, real row_max, real log_sum, real targe
     return -target * log_a;
 }
 
-/* For any other output. */
-BPN_GENERIC real bpn_unit_loss(BpnLoss loss, BpnActivation activation, real z, real target,
-                               real *gradient)
+/*
+ * Half the deviance of the mean e^z, for a power from 1 (Poisson) to 2 (gamma). It is written in
+ * the ratio of the target to the mean, so that a power near 2 does not cancel its digits away.
+ */
+BPN_GENERIC real bpn_half_deviance(real power, real z, real target, real *gradient)
+{
+    real rest = 2 - power;
+    real size = BPN_MATH(exp)(rest * z);
+
+    *gradient = size;
+    if (!(target > 0))
+        return size / rest;
+
+    real log_ratio = BPN_MATH(log)(target) - z;
+    real excess = BPN_MATH(expm1)(log_ratio);
+
+    *gradient = -size * excess;
+    if (power == 1)
+        return target * log_ratio + *gradient;
+    return size / (power - 1) *
+           (excess - (rest > 0 ? BPN_MATH(expm1)(rest * log_ratio) / rest : log_ratio));
+}
+
+/* For any other output. `power` is the network's. */
+BPN_GENERIC real bpn_unit_loss(BpnLoss loss, real power, BpnActivation activation, real z,
+                               real target, real *gradient)
 {
     real a = bpn_activate_unit(activation, z);
     real slope = bpn_slope(activation, z, a);
@@ -48,6 +71,9 @@ BPN_GENERIC real bpn_unit_loss(BpnLoss loss, BpnActivation activation, real z, r
             (beyond ? BPN_MATH(copysign)((real)BPN_TANH_ERROR_LIMIT, e) : up - down) * slope;
         return span * ((1 + e) * up + (1 - e) * down);
     }
+    case BPN_POISSON:
+    case BPN_TWEEDIE:
+        return bpn_half_deviance(power, z, target, gradient);
     case BPN_MSE:
         break;
     }

@@ -1,16 +1,19 @@
 /* Keeps running sums for each metric. Only ROC AUC and PR AUC need a number for every row. */
+#define BPN_DOUBLE /* for loss.h */
 #include "model/metrics.h"
 
 #include <float.h>
 #include <math.h>
 
-#include "model/network.h"
+#include "model/loss.h"
 
 typedef struct TargetSums {
     double squared_error;
     double absolute_error;
     double mean; /* of the actual values, with their spread, by Welford's method */
     double spread;
+    double deviance;
+    double exposed; /* the weight of the rows that have a deviance */
 } TargetSums;
 
 typedef struct ClassSums {
@@ -23,6 +26,7 @@ typedef struct ClassSums {
 typedef struct Sums {
     BpnMetrics metrics;
     double weight;
+    double power;
     TargetSums *targets;
     ClassSums *classes;
     double log_loss;
@@ -56,9 +60,13 @@ static BpnTally *create_tally(BpnArena *arena, int32_t targets, int32_t labels, 
     return tally;
 }
 
-BpnTally *bpn_tally_regression(BpnArena *arena, int32_t targets, bool weighted)
+BpnTally *bpn_tally_regression(BpnArena *arena, int32_t targets, double power, bool weighted)
 {
-    return create_tally(arena, targets, 0, weighted);
+    BpnTally *tally = create_tally(arena, targets, 0, weighted);
+
+    for (int s = 0; tally && s < tally->count; s++)
+        tally->sums[s].power = power;
+    return tally;
 }
 
 BpnTally *bpn_tally_classes(BpnArena *arena, int32_t classes, int32_t labels, int32_t positive,
@@ -71,6 +79,13 @@ BpnTally *bpn_tally_classes(BpnArena *arena, int32_t classes, int32_t labels, in
     tally->classes = classes;
     tally->positive = positive;
     return tally;
+}
+
+double bpn_deviance(double power, double actual, double mean)
+{
+    double gradient;
+
+    return 2 * bpn_half_deviance(power, log(mean), actual, &gradient);
 }
 
 static void add_values(Sums *sums, const double *actual, const double *predicted, double weight)
@@ -86,6 +101,11 @@ static void add_values(Sums *sums, const double *actual, const double *predicted
         target->absolute_error += weight * fabs(error);
         target->mean += from_mean / (sums->weight / weight);
         target->spread += weight * from_mean * (actual[t] - target->mean);
+        /* Only a row without exposure is predicted as 0, and it could have no other outcome. */
+        if (sums->power > 0 && predicted[t] > 0) {
+            target->deviance += weight * bpn_deviance(sums->power, actual[t], predicted[t]);
+            target->exposed += weight;
+        }
     }
 }
 
@@ -140,6 +160,8 @@ static void finish_regression(Sums *sums)
         target->rmse = sqrt(target->mse);
         target->mae = ratio(errors->absolute_error, sums->weight);
         target->r2 = 1 - ratio(errors->squared_error, errors->spread);
+        target->deviance = ratio(errors->deviance, errors->exposed);
+        metrics->mean.deviance += target->deviance / metrics->target_count;
         metrics->mean.mse += target->mse / metrics->target_count;
         metrics->mean.rmse += target->rmse / metrics->target_count;
         metrics->mean.mae += target->mae / metrics->target_count;
@@ -197,7 +219,7 @@ const BpnRanking *bpn_tally_ranking(const BpnTally *tally)
 double bpn_metrics_loss(const BpnMetrics *metrics)
 {
     if (metrics->target_count > 0)
-        return metrics->mean.mse;
+        return isnan(metrics->mean.deviance) ? metrics->mean.mse : metrics->mean.deviance;
     return isnan(metrics->log_loss) ? 1 - metrics->accuracy : metrics->log_loss;
 }
 
@@ -209,6 +231,7 @@ static void code_target(BpnCodec *codec, void *structure)
     target->rmse = bpn_code_double(codec, target->rmse);
     target->mae = bpn_code_double(codec, target->mae);
     target->r2 = bpn_code_double(codec, target->r2);
+    target->deviance = bpn_code_double(codec, target->deviance);
 }
 
 static void code_figures(BpnCodec *codec, void *structure)

@@ -9,6 +9,7 @@ typedef struct BpnTargetMetrics {
     double rmse;
     double mae;
     double r2;
+    double deviance;
 } BpnTargetMetrics;
 
 /* A metric that is undefined is NaN. */
@@ -32,8 +33,14 @@ typedef struct BpnMetrics {
 
 typedef struct BpnTally BpnTally;
 
-/* Both return NULL if memory runs out. The rows' weights are read only if it is `weighted`. */
-BpnTally *bpn_tally_regression(BpnArena *arena, int32_t targets, bool weighted);
+/* Tweedie's, for a power from 1 to 2. The mean is positive. */
+double bpn_deviance(double power, double actual, double mean);
+
+/*
+ * Both return NULL if memory runs out. The rows' weights are read only if it is `weighted`. With a
+ * `power` of 0 there is no deviance.
+ */
+BpnTally *bpn_tally_regression(BpnArena *arena, int32_t targets, double power, bool weighted);
 /*
  * `labels` counts the model's classes and those that only the rows have. With a `positive` class
  * (else -1), the score of each of at most `rows` rows is kept for ranking.
@@ -52,7 +59,8 @@ BpnMetrics bpn_finish_tally(BpnTally *tally);
 /* Of a tally that is finished. */
 const BpnRanking *bpn_tally_ranking(const BpnTally *tally);
 
-/* What it would cost to be this wrong: mean squared error, else log loss, else the error rate. */
+/* What it would cost to be this wrong: deviance, else mean squared error, else log loss, else the
+ * error rate. */
 double bpn_metrics_loss(const BpnMetrics *metrics);
 
 /* The metrics that a model was trained to do well by. */

@@ -55,7 +55,7 @@ static bool slots_fit_columns(BpnModel *model)
     BpnColumn *column = model->features;
 
     for (int32_t c = 0; c < model->feature_count; c++)
-        model->features[c].used = false;
+        model->features[c].used = model->features[c].is_exposure = false;
     for (int32_t s = 0; s < encoder->slot_count; s++) {
         const BpnSlot *slot = &encoder->slots[s];
         const BpnTransformTraits *traits = &bpn_transform_traits[slot->transform];
@@ -63,6 +63,10 @@ static bool slots_fit_columns(BpnModel *model)
         while (slot->value >= column->first_value + column->length)
             column++;
         column->used = true;
+        column->is_exposure |= slot == encoder->exposure;
+        if (slot->transform == BPN_EXPOSURE &&
+            (model->predictor.head.kind != BPN_HEAD_AMOUNTS || column->length != 1))
+            return false;
         if (!(column->categorical ? traits->reads_categories : traits->reads_numbers) ||
             (slot->transform == BPN_CATEGORY && slot->count != column->label_count))
             return false;

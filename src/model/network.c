@@ -15,9 +15,8 @@ const BpnActivationTraits bpn_activation_traits[] = {
 BPN_CHECK_TRAITS(bpn_activation_traits, BPN_ACTIVATIONS);
 
 const BpnLossTraits bpn_loss_traits[] = {
-    [BPN_MSE] = {"mse", false},
-    [BPN_CROSS_ENTROPY] = {"cross_entropy", true},
-    [BPN_HUBER] = {"huber", false},
-    [BPN_TANH_ERROR] = {"tanh", false},
+    [BPN_MSE] = {"mse", false, false},        [BPN_CROSS_ENTROPY] = {"cross_entropy", true, false},
+    [BPN_HUBER] = {"huber", false, false},    [BPN_TANH_ERROR] = {"tanh", false, false},
+    [BPN_POISSON] = {"poisson", false, true}, [BPN_TWEEDIE] = {"tweedie", false, true},
 };
 BPN_CHECK_TRAITS(bpn_loss_traits, BPN_LOSSES);

@@ -27,9 +27,11 @@ typedef enum BpnLoss {
     BPN_MSE,
     BPN_CROSS_ENTROPY,
     BPN_HUBER,
-    BPN_TANH_ERROR
+    BPN_TANH_ERROR,
+    BPN_POISSON,
+    BPN_TWEEDIE
 } BpnLoss;
-#define BPN_LOSSES (BPN_TANH_ERROR + 1)
+#define BPN_LOSSES (BPN_TWEEDIE + 1)
 
 typedef struct BpnActivationTraits {
     const char *name;
@@ -43,6 +45,7 @@ typedef struct BpnActivationTraits {
 typedef struct BpnLossTraits {
     const char *name;
     bool needs_probabilities; /* softmax goes with no other loss */
+    bool has_log_link;        /* a linear output is the logarithm of the mean */
 } BpnLossTraits;
 
 extern const BpnActivationTraits bpn_activation_traits[];
@@ -60,6 +63,7 @@ typedef struct BpnNetwork {
     int32_t layer_count;
     BpnLoss loss;
     BpnLayer layers[BPN_MAX_LAYERS];
+    double power; /* with a log link, that of the mean which the variance follows; else 0 */
 } BpnNetwork;
 
 BPN_SHARED int32_t bpn_fan_in(const BpnLayer *layer)

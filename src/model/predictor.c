@@ -14,6 +14,13 @@ void bpn_code_network(BpnCodec *codec, BpnPredictor *predictor)
     BpnNetwork *network = &predictor->network;
 
     network->loss = bpn_code_int(codec, network->loss, 0, BPN_LOSSES - 1);
+    if (bpn_loss_traits[network->loss].has_log_link) {
+        bpn_code_require_format(codec, 2);
+        network->power = bpn_code_double(codec, network->power);
+        bpn_code_require(codec, network->loss == BPN_POISSON
+                                    ? network->power == 1
+                                    : network->power > 1 && network->power <= 2);
+    }
     network->layer_count = bpn_code_int(codec, network->layer_count, 1, BPN_MAX_LAYERS);
     for (int32_t l = 0; l < network->layer_count; l++) {
         BpnLayer *layer = &network->layers[l];
@@ -87,7 +94,9 @@ void bpn_code_predictor(BpnCodec *codec, BpnPredictor *predictor)
     bpn_code_encoder(codec, &predictor->encoder);
     bpn_code_network(codec, predictor);
     bpn_code_tokens(codec, predictor);
-    bpn_code_head(codec, &predictor->head, bpn_output_layer(&predictor->network));
+    bpn_code_head(codec, &predictor->head, &predictor->network);
+    if (bpn_code_bool(codec, predictor->head.floors != NULL))
+        bpn_code_floors(codec, &predictor->head);
     if (bpn_code_bool(codec, predictor->head.threshold.set))
         bpn_code_threshold(codec, &predictor->head);
     bpn_code_weights(codec, predictor);

@@ -26,6 +26,22 @@ static inline int32_t bpn_output_count(const BpnPredictor *predictor)
     return bpn_output_layer(&predictor->network)->units;
 }
 
+/* What a prepared row's means are proportional to. It is 1 for a model without exposures. */
+static inline double bpn_prepared_exposure(const BpnPredictor *predictor, const void *slots)
+{
+    const BpnSlot *slot = predictor->encoder.exposure;
+
+    return slot ? bpn_get_real(slots, predictor->fp64, slot - predictor->encoder.slots) : 1;
+}
+
+/* The same number, from a raw row. */
+static inline double bpn_exposure_of(const BpnPredictor *predictor, const double *raw)
+{
+    const BpnSlot *slot = predictor->encoder.exposure;
+
+    return !slot ? 1 : predictor->fp64 ? raw[slot->value] : (float)raw[slot->value];
+}
+
 /*
  * Scoring gives either this, the members' mean output, or the first member's values in a layer,
  * where layer 0 is the encoded input.

@@ -135,6 +135,7 @@ static inline void bpn_describe_terms(const BpnEncoder *encoder, BpnTermSlot *sl
         slot->flags_missing |= input.kind == BPN_INPUT_MISSING;
     }
     for (int32_t s = 0, term = 0; s < encoder->slot_count; s++) {
+        slots[s].one_hot |= slots[s].inputs == 0; /* so that its term is always 0 */
         slots[s].first_term = term;
         term += bpn_slot_term_count(slots[s].ramps);
         if (slots[s].ramps > 0)

@@ -292,6 +292,8 @@ static BpnTensor transform_slots(Export *out, BpnTransform transform, BpnTensor 
     switch (transform) {
     case BPN_CATEGORY:
         return NODE("Where", is_present(out, x), x, numbers(out, out->third, count));
+    case BPN_EXPOSURE:
+        return x;
     case BPN_SCALED:
         return scale(out, x, count);
     case BPN_IN_RANGE:
@@ -546,21 +548,31 @@ static void answer_classes(Export *out, BpnTensor mean)
 }
 
 /* As bpn_finish_outputs and bpn_score_outputs. */
-static void answer(Export *out, BpnTensor mean)
+static void answer(Export *out, BpnTensor mean, BpnTensor slots, const int32_t *positions)
 {
     const BpnHead *head = &out->predictor->head;
+    const BpnEncoder *encoder = &out->predictor->encoder;
+    BpnTensor values = mean;
 
     switch (head->kind) {
     case BPN_HEAD_VALUES:
-        bpn_onnx_output(&out->graph,
-                        NODE("Add", numbers(out, head->center, head->outputs),
-                             NODE("Mul", numbers(out, head->scale, head->outputs), mean)),
-                        "bpn_outputs", BPN_ONNX_DOUBLE, head->outputs);
+        values = NODE("Add", numbers(out, head->center, head->outputs),
+                      NODE("Mul", numbers(out, head->scale, head->outputs), mean));
+        break;
+    case BPN_HEAD_AMOUNTS:
+        values = NODE("Mul", numbers(out, head->scale, head->outputs), NODE("Exp", mean));
         break;
     case BPN_HEAD_CLASSES:
         answer_classes(out, mean);
-        break;
+        return;
     }
+    if (head->floors)
+        values = NODE("Max", values, numbers(out, head->floors, head->outputs));
+    if (encoder->exposure) {
+        out->places[0] = positions[encoder->exposure - encoder->slots];
+        values = NODE("Mul", cast(out, pick_columns(out, slots, 1), BPN_ONNX_DOUBLE), values);
+    }
+    bpn_onnx_output(&out->graph, values, "bpn_outputs", BPN_ONNX_DOUBLE, head->outputs);
 }
 
 size_t bpn_write_onnx(const BpnModel *model, const BpnOnnxLabels *labels, BpnArena *arena,
@@ -590,6 +602,6 @@ size_t bpn_write_onnx(const BpnModel *model, const BpnOnnxLabels *labels, BpnAre
     BpnTensor raw = read_features(&out, labels, starts);
     BpnTensor slots = prepare_slots(&out, raw, starts, positions);
 
-    answer(&out, run_members(&out, expand_slots(&out, slots, positions)));
+    answer(&out, run_members(&out, expand_slots(&out, slots, positions)), slots, positions);
     return bpn_onnx_end(&out.graph);
 }

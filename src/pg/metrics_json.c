@@ -20,17 +20,19 @@ char **bpn_output_names(const BpnModel *model)
     return names;
 }
 
-static void add_errors(BpnJson *json, const BpnTargetMetrics *metrics)
+static void add_errors(BpnJson *json, const BpnTargetMetrics *metrics, const BpnModel *model)
 {
     bpn_json_number(json, "mse", metrics->mse);
     bpn_json_number(json, "rmse", metrics->rmse);
     bpn_json_number(json, "mae", metrics->mae);
     bpn_json_number(json, "r2", metrics->r2);
+    if (model->predictor.head.kind == BPN_HEAD_AMOUNTS)
+        bpn_json_number(json, "deviance", metrics->deviance);
 }
 
 static void add_regression_metrics(BpnJson *json, const BpnMetrics *metrics, const BpnModel *model)
 {
-    add_errors(json, &metrics->mean);
+    add_errors(json, &metrics->mean, model);
     if (metrics->target_count == 1)
         return;
 
@@ -39,7 +41,7 @@ static void add_regression_metrics(BpnJson *json, const BpnMetrics *metrics, con
     bpn_json_begin_object(json, "per_target");
     for (int t = 0; t < metrics->target_count; t++) {
         bpn_json_begin_object(json, names[t]);
-        add_errors(json, &metrics->targets[t]);
+        add_errors(json, &metrics->targets[t], model);
         bpn_json_end(json);
     }
     bpn_json_end(json);
@@ -71,6 +73,7 @@ void bpn_add_metrics(BpnJson *json, const char *key, const BpnMetrics *metrics,
     bpn_json_number(json, "rows", (double)metrics->rows);
     switch (model->predictor.head.kind) {
     case BPN_HEAD_VALUES:
+    case BPN_HEAD_AMOUNTS:
         add_regression_metrics(json, metrics, model);
         break;
     case BPN_HEAD_CLASSES:

@@ -130,6 +130,8 @@ static void code_field(BpnCodec *codec, void *structure)
     field->offset = bpn_code_int(codec, field->offset, 0, INT32_MAX);
     field->label_count = bpn_code_int(codec, field->label_count, 0, BPN_MAX_WIDTH);
     field->joins_previous = bpn_code_bool(codec, field->joins_previous);
+    field->is_exposure = bpn_code_bool(codec, field->is_exposure);
+    bpn_code_require(codec, !field->is_exposure || field->kind == BPN_FIELD_NUMBER);
     if (bpn_code_bool(codec, field->keys != NULL))
         field->keys = bpn_code_reals(codec, field->keys, field->label_count, sizeof(double));
     field->bag = bpn_code_int(codec, field->bag, 0,

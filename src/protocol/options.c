@@ -59,6 +59,7 @@ const BpnOptionInfo bpn_option_table[BPN_OPTIONS] = {
     [BPN_OPT_ACTIVATION] = CHOICE(activation, BPN_SEARCHABLE | BPN_FIXES_SHAPE, BPN_RELU, BPN_SIGMOID, BPN_ACTIVATIONS, hidden_word),
     [BPN_OPT_OUTPUT_ACTIVATION] = CHOICE(output_activation, BPN_FIXES_SHAPE, AUTO, BPN_SIGMOID, BPN_ACTIVATIONS, output_word),
     [BPN_OPT_LOSS] = CHOICE(loss, 0, AUTO, BPN_MSE, BPN_LOSSES, loss_word),
+    [BPN_OPT_TWEEDIE_POWER] = NUMBER(tweedie_power, BPN_ABOVE_LOW, 1.5, 1.5, 1, 2),
     [BPN_OPT_OPTIMIZER] = ONE_OF(optimizer, BPN_SEARCHABLE, BPN_ADAM, BPN_SGD, optimizers),
     [BPN_OPT_LEARNING_RATE] = NUMBER(learning_rate, TUNABLE | BPN_ABOVE_LOW, AUTO, 0.5, 0, 1e30),
     [BPN_OPT_MOMENTUM] = NUMBER(momentum, TUNABLE | BPN_BELOW_HIGH, AUTO, 0, 0, 1),
@@ -84,6 +85,7 @@ const BpnOptionInfo bpn_option_table[BPN_OPTIONS] = {
     [BPN_OPT_TAGS] = JSON(tags, BPN_KIND_NAMES, BPN_FIXES_SHAPE | BPN_ANY_EFFORT),
     [BPN_OPT_IGNORE] = JSON(ignore, BPN_KIND_NAMES, BPN_ANY_EFFORT),
     [BPN_OPT_WEIGHT_COLUMN] = JSON(weight_column, BPN_KIND_TEXT, BPN_ANY_EFFORT),
+    [BPN_OPT_EXPOSURE_COLUMN] = JSON(exposure_column, BPN_KIND_TEXT, BPN_FIXES_SHAPE | BPN_ANY_EFFORT),
     [BPN_OPT_GROUP_COLUMN] = JSON(group_column, BPN_KIND_TEXT, BPN_ANY_EFFORT),
     [BPN_OPT_TIME_COLUMN] = JSON(time_column, BPN_KIND_TEXT, BPN_ANY_EFFORT),
     [BPN_OPT_CLASS_WEIGHT] = JSON(class_weight, BPN_KIND_JSON, BPN_ANY_EFFORT),
@@ -181,6 +183,11 @@ const char *bpn_option_choice(const BpnOptions *options, BpnOption option)
     return bpn_option_table[option].choice((int)bpn_get_option(options, option));
 }
 
+double bpn_loss_power(const BpnOptions *options)
+{
+    return options->loss == BPN_TWEEDIE ? options->tweedie_power : options->loss == BPN_POISSON;
+}
+
 bool bpn_option_applies(const BpnOptions *options, BpnOption option)
 {
     bool adam = options->optimizer == BPN_ADAM;
@@ -192,6 +199,10 @@ bool bpn_option_applies(const BpnOptions *options, BpnOption option)
             taken |= options->layers[l].activation == BPN_SAME_ACTIVATION;
         return taken;
     }
+    if (option == BPN_OPT_TWEEDIE_POWER)
+        return options->loss == BPN_TWEEDIE;
+    if (option == BPN_OPT_EXPOSURE_COLUMN)
+        return bpn_loss_traits[options->loss].has_log_link;
     if (option == BPN_OPT_MOMENTUM)
         return !adam;
     if (option == BPN_OPT_BETA1)

@@ -20,6 +20,7 @@ typedef enum BpnOption {
     BPN_OPT_ACTIVATION,
     BPN_OPT_OUTPUT_ACTIVATION,
     BPN_OPT_LOSS,
+    BPN_OPT_TWEEDIE_POWER,
     BPN_OPT_OPTIMIZER,
     BPN_OPT_LEARNING_RATE,
     BPN_OPT_MOMENTUM,
@@ -45,6 +46,7 @@ typedef enum BpnOption {
     BPN_OPT_TAGS,
     BPN_OPT_IGNORE,
     BPN_OPT_WEIGHT_COLUMN,
+    BPN_OPT_EXPOSURE_COLUMN,
     BPN_OPT_GROUP_COLUMN,
     BPN_OPT_TIME_COLUMN,
     BPN_OPT_CLASS_WEIGHT,
@@ -136,6 +138,7 @@ typedef struct BpnOptions {
     BpnActivation activation;
     BpnActivation output_activation;
     BpnLoss loss;
+    double tweedie_power;
     BpnOptimizer optimizer;
     double learning_rate;
     double momentum;
@@ -186,6 +189,8 @@ const char *bpn_option_choice(const BpnOptions *options, BpnOption option);
 
 /* False for a setting that the chosen optimiser lacks, or an activation that no layer takes. */
 bool bpn_option_applies(const BpnOptions *options, BpnOption option);
+/* As a network has it. */
+double bpn_loss_power(const BpnOptions *options);
 
 void bpn_code_options(BpnCodec *codec, void *options);
 

@@ -44,6 +44,7 @@ typedef struct BpnField {
     int32_t label_count;
     double *keys;        /* the cell of each label; if NULL, a cell is its label's number */
     bool joins_previous; /* the two are parts of one column, and have one importance */
+    bool is_exposure;
 
     /* A category that has a bag also has a BpnTextCell. */
     BpnBagKind bag;

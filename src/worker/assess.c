@@ -94,10 +94,11 @@ bool bpn_choose_threshold(const BpnTrainingRows *rows, const BpnChosenDevice *de
     return met;
 }
 
-/* Always gives the training rows' means, or their class shares. */
+/* Always gives the training rows' means for a unit of exposure, or their class shares. */
 typedef struct Baseline {
     BpnMeter meter;
     double *guess;
+    double *scores; /* of one row */
     int32_t commonest;
 } Baseline;
 
@@ -113,7 +114,11 @@ static bool measure_all(void *context, BpnScoredRow row)
 
     bpn_measure(&assessment->model, row);
     for (int b = 0; b < assessment->baseline_count; b++) {
-        row.scores = assessment->baselines[b].guess;
+        const Baseline *baseline = &assessment->baselines[b];
+
+        for (int32_t o = 0; o < baseline->meter.head->outputs; o++)
+            baseline->scores[o] = baseline->guess[o] * row.exposure;
+        row.scores = baseline->scores;
         row.predicted = assessment->baselines[b].commonest;
         bpn_measure(&assessment->baselines[b].meter, row);
     }
@@ -135,7 +140,7 @@ static void weigh_row(void *context, int piece, int64_t row, const double *raw)
 
     (void)piece;
     (void)row;
-    weighing->weight += weight;
+    weighing->weight += weight * bpn_raw_exposure(rows, raw);
     if (bpn_table_is_classified(rows->table))
         weighing->means[(int32_t)targets[0]] += weight;
     else
@@ -149,12 +154,14 @@ static bool make_guess(const BpnRows *rows, const BpnSurvey *survey, int32_t out
     double *guess = baseline->guess = BPN_JOB_NEW(rows->job, double, outputs);
     Weighing weighing = {rows, guess, 0};
 
-    if (!guess || (weighted && !bpn_visit_rows(rows, 1, weigh_row, &weighing)))
+    baseline->scores = BPN_JOB_NEW(rows->job, double, outputs);
+    if (!guess || !baseline->scores || (weighted && !bpn_visit_rows(rows, 1, weigh_row, &weighing)))
         return false;
     for (int32_t o = 0; o < outputs; o++) {
         guess[o] = weighted          ? guess[o] / weighing.weight
                    : survey->classes ? (double)survey->class_counts[o] / (double)rows->table->rows
-                                     : survey->values[rows->feature_values + o].mean;
+                                     : survey->values[rows->feature_values + o].mean /
+                                           bpn_mean_exposure(rows, survey);
         if (guess[o] > guess[baseline->commonest])
             baseline->commonest = o;
     }

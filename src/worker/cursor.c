@@ -119,7 +119,8 @@ static void prepare_row(const BpnCursor *cursor, int64_t number, const double *r
         forget_dates(&cursor->preparation, row);
     if (layout.width == layout.slots)
         return;
-    weight *= bpn_prepare_targets(&predictor->head, raw + rows->feature_values, predictor->fp64,
+    weight *= bpn_prepare_targets(&predictor->head, raw + rows->feature_values,
+                                  bpn_raw_exposure(rows, raw), predictor->fp64,
                                   (char *)row + layout.slots * bpn_real_size(predictor->fp64));
     if (layout.weighted)
         bpn_set_real(row, predictor->fp64, layout.width - 1, weight * bpn_raw_weight(rows, raw));

@@ -97,6 +97,8 @@ static void choose_update(const BpnDataShape *data, BpnOptions *options)
 static BpnLoss choose_loss(const BpnDataShape *data, BpnActivation output)
 {
     switch (data->head) {
+    case BPN_HEAD_AMOUNTS:
+        return BPN_POISSON;
     case BPN_HEAD_VALUES:
         return output == BPN_SOFTMAX ? BPN_CROSS_ENTROPY : BPN_MSE;
     case BPN_HEAD_CLASSES:
@@ -137,7 +139,7 @@ bool bpn_build_network(const BpnDataShape *data, const BpnOptions *options, BpnN
     int hidden = options->hidden;
     int32_t inputs = data->inputs;
 
-    *network = (BpnNetwork){hidden + 1, options->loss, {{0}}};
+    *network = (BpnNetwork){hidden + 1, options->loss, {{0}}, bpn_loss_power(options)};
     for (int l = 0; l < hidden; l++) {
         BpnHiddenLayer layer = options->layers[l];
 

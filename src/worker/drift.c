@@ -76,7 +76,8 @@ typedef struct Predictions {
 } Predictions;
 
 /* A row whose prediction overflows is left out, since that is no reason to refuse the model. */
-static void keep_prediction(BpnScorer *scorer, int64_t row, Predictions *predictions)
+static void keep_prediction(BpnScorer *scorer, int64_t row, const void *slots,
+                            Predictions *predictions)
 {
     const BpnPredictor *predictor = scorer->predictor;
     const BpnHead *head = &predictor->head;
@@ -84,7 +85,7 @@ static void keep_prediction(BpnScorer *scorer, int64_t row, Predictions *predict
     bpn_finish_outputs(head,
                        (char *)scorer->network_outputs +
                            row * head->outputs * bpn_real_size(predictor->fp64),
-                       predictor->fp64, scorer->outputs);
+                       bpn_prepared_exposure(predictor, slots), predictor->fp64, scorer->outputs);
 
     int32_t predicted = bpn_score_outputs(head, scorer->outputs);
 
@@ -158,7 +159,7 @@ static bool predict_sample(const BpnRows *rows, const BpnStatistics *statistics,
                 scorer->network_outputs))
             return false;
         for (int64_t r = 0; r < size; r++)
-            keep_prediction(scorer, r, predictions);
+            keep_prediction(scorer, r, block.slots + r * block.row_bytes, predictions);
     }
     return true;
 }

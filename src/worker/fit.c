@@ -216,6 +216,10 @@ static bool add_field(Fit *fit, const BpnField *field, int32_t first)
         fit->encoder->typical[v] = stats->count > 0 ? bpn_quantile(stats, 0.5) : NAN;
         useful |= varies(fit, field, v);
     }
+    if (field->is_exposure) {
+        add_slot(fit, first, BPN_EXPOSURE);
+        return true;
+    }
     if (!useful || field->cell == BPN_CELL_NONE)
         return true;
     if (field->kind == BPN_FIELD_ARRAY)
@@ -368,7 +372,7 @@ bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding e
     for (int32_t f = 0; f < table->feature_count; value += table->fields[f++].length)
         if (!add_field(&fit, &table->fields[f], value))
             return false;
-    if (encoder->slot_count == 0)
+    if (bpn_count_inputs(encoder) == 0)
         return BPN_FAIL(&job->error, BPN_ERR_DATA, "Select a column whose values vary and repeat.",
                         "no feature column has anything to learn from");
     if (!share_out_bins(&fit))
@@ -408,12 +412,43 @@ static bool fit_target_scales(const BpnRows *rows, const BpnSurvey *survey,
     return true;
 }
 
+/* With the overall rate as the scale, a network starts out near the right answer. */
+static bool fit_rates(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options,
+                      BpnHead *head)
+{
+    head->scale = BPN_JOB_NEW(rows->job, double, rows->target_values);
+    for (int32_t t = 0; head->scale && t < rows->target_values; t++) {
+        double rate =
+            survey->values[rows->feature_values + t].mean / bpn_mean_exposure(rows, survey);
+
+        head->scale[t] = options->encoding != BPN_ENCODING_NONE && isnormal(rate) ? rate : 1;
+    }
+    return head->scale != NULL;
+}
+
+bool bpn_fit_floors(const BpnRows *rows, const BpnSurvey *survey, const BpnHead *earlier,
+                    BpnHead *head)
+{
+    double *floors = BPN_JOB_NEW(rows->job, double, head->outputs);
+
+    head->floors = NULL;
+    for (int32_t t = 0; floors && t < head->outputs; t++) {
+        bool had_one = !earlier || (earlier->floors && earlier->floors[t] == 0);
+
+        floors[t] = had_one && survey->values[rows->feature_values + t].min >= 0 ? 0 : -INFINITY;
+        head->floors = floors[t] == 0 ? floors : head->floors;
+    }
+    return floors != NULL;
+}
+
 bool bpn_fit_head(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options,
                   BpnHead *head)
 {
     switch (head->kind) {
     case BPN_HEAD_VALUES:
         return fit_target_scales(rows, survey, options, head);
+    case BPN_HEAD_AMOUNTS:
+        return fit_rates(rows, survey, options, head);
     case BPN_HEAD_CLASSES:
         break;
     }

@@ -19,4 +19,11 @@ bool bpn_fit_encoder(const BpnRows *rows, const BpnSurvey *survey, BpnEncoding e
 bool bpn_fit_head(const BpnRows *rows, const BpnSurvey *survey, const BpnOptions *options,
                   BpnHead *head);
 
+/*
+ * A target that was never negative is never predicted so. In a warm start, that must also have held
+ * for the `earlier` head.
+ */
+bool bpn_fit_floors(const BpnRows *rows, const BpnSurvey *survey, const BpnHead *earlier,
+                    BpnHead *head);
+
 #endif

@@ -3,7 +3,8 @@
  * of the mean so far (Caruana et al., "Ensemble selection from libraries of models").
  *
  * The loss of a mean prediction follows from the mean of the residuals, so only those are kept:
- * each output less its target, or for probabilities just that of the right class.
+ * each output less its target, or for probabilities just that of the right class. Amounts are
+ * averaged as logarithms, so those are kept.
  */
 #include "worker/mix.h"
 
@@ -106,6 +107,9 @@ static bool note_residuals(void *context, BpnScoredRow row)
         case BPN_HEAD_VALUES:
             *residuals->next++ = (float)((row.scores[o] - row.targets[o]) / head->scale[o]);
             break;
+        case BPN_HEAD_AMOUNTS:
+            *residuals->next++ = (float)log(row.scores[o]);
+            break;
         case BPN_HEAD_CLASSES:
             *residuals->next++ = (float)(row.scores[o] - (row.targets[0] == o));
             break;
@@ -149,8 +153,13 @@ typedef struct Round {
     double losses[BPN_MAX_CANDIDATES];
 } Round;
 
-static double loss_of(const BpnMix *mix, double residual)
+static double loss_of(const BpnMix *mix, double residual, const double *targets, int32_t output)
 {
+    /* A row without exposure has no deviance. */
+    if (mix->network.head.kind == BPN_HEAD_AMOUNTS)
+        return isinf(residual) && residual < 0
+                   ? 0
+                   : bpn_deviance(mix->network.head.power, targets[output], exp(residual)) / 2;
     if (bpn_has_probabilities(&mix->network.head))
         return -log(fmax(residual, 1e-15));
     if (mix->network.network.loss == BPN_HUBER && fabs(residual) > 1)
@@ -171,9 +180,12 @@ static void try_recipe(void *context, int recipe, int thread)
     for (int m = 0; m < mix->members; m++)
         for (int64_t r = 0; r < mix->member_rows; r++) {
             double weight = mix->samples[m].weights[r];
+            const double *targets =
+                mix->samples[m].targets + r * bpn_target_values(&mix->network.head);
 
             for (int32_t i = 0; i < mix->width; i++)
-                loss += weight * loss_of(mix, (*sums++ + *residuals++) / (round->picked + 1));
+                loss += weight *
+                        loss_of(mix, (*sums++ + *residuals++) / (round->picked + 1), targets, i);
             weights += weight;
         }
     round->losses[recipe] =

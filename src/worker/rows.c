@@ -89,6 +89,7 @@ bool bpn_open_rows(BpnJob *job, const BpnTable *table, int file, BpnRows *rows)
         .feature_values = (int32_t)bpn_field_values(table, 0, table->feature_count),
         .target_values =
             (int32_t)bpn_field_values(table, table->feature_count, table->target_count),
+        .exposure = -1,
         .buffer_rows = bpn_clamp(BUFFER_BYTES / table->row_bytes, 1, table->rows),
         .spans = BPN_JOB_NEW(job, BpnSpan, fields),
         .categories = BPN_JOB_NEW(job, BpnLabelMap, fields),
@@ -100,6 +101,7 @@ bool bpn_open_rows(BpnJob *job, const BpnTable *table, int file, BpnRows *rows)
         add_span(rows, field, rows->raw_width);
         if (field->kind == BPN_FIELD_CATEGORY && !add_category(rows, field, rows->raw_width))
             return false;
+        rows->exposure = field->is_exposure ? rows->raw_width : rows->exposure;
         rows->raw_width += field->length;
     }
     for (int t = 0; t < job->threads; t++) {

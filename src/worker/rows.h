@@ -16,6 +16,7 @@ typedef struct BpnRows {
     int32_t feature_values;
     int32_t target_values;
     int32_t raw_width;
+    int32_t exposure;       /* its position in the raw row, or -1 */
     int64_t buffer_rows;    /* the most that one read takes */
     const uint32_t *places; /* of its rows in the file, rising; NULL if it has them all */
 
@@ -64,6 +65,11 @@ bool bpn_check_rows(const BpnRows *rows);
 static inline double bpn_raw_weight(const BpnRows *rows, const double *raw)
 {
     return rows->table->weighted ? raw[rows->raw_width - 1] : 1;
+}
+
+static inline double bpn_raw_exposure(const BpnRows *rows, const double *raw)
+{
+    return rows->exposure >= 0 ? raw[rows->exposure] : 1;
 }
 
 typedef void BpnRowVisitor(void *context, int piece, int64_t row, const double *raw);

@@ -103,13 +103,16 @@ bool bpn_score_rows(BpnScorer *scorer, BpnPreparedRows rows, BpnScoreReceiver *r
     if (!bpn_all_finite(scorer->network_outputs, rows.count * outputs, real_size))
         return bpn_not_finite(&scorer->job->error);
     for (int64_t r = 0; r < rows.count; r++) {
+        double exposure = bpn_prepared_exposure(
+            predictor, (const char *)rows.rows + r * predictor->encoder.slot_count * real_size);
+
         bpn_finish_outputs(&predictor->head,
-                           (char *)scorer->network_outputs + r * outputs * real_size,
+                           (char *)scorer->network_outputs + r * outputs * real_size, exposure,
                            predictor->fp64, scorer->outputs);
 
         BpnScoredRow row = {rows.targets ? rows.targets + r * targets : NULL,
                             rows.weights ? rows.weights[r] : 1, scorer->outputs,
-                            bpn_score_outputs(&predictor->head, scorer->outputs)};
+                            bpn_score_outputs(&predictor->head, scorer->outputs), exposure};
 
         if (!receiver(context, row))
             return false;

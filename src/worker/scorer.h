@@ -38,6 +38,7 @@ typedef struct BpnScoredRow {
     double weight;
     const double *scores; /* values, or those of the classes */
     int32_t predicted;    /* the class */
+    double exposure;
 } BpnScoredRow;
 
 typedef bool BpnScoreReceiver(void *context, BpnScoredRow row);

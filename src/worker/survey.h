@@ -28,6 +28,11 @@ typedef struct BpnSurvey {
 /* An array this long is pixels or an embedding, not a list of unlike columns. */
 #define BPN_LONG_ARRAY 64
 
+static inline double bpn_mean_exposure(const BpnRows *rows, const BpnSurvey *survey)
+{
+    return rows->exposure >= 0 ? survey->values[rows->exposure].mean : 1;
+}
+
 /* `class_weights` is NULL for regression. */
 bool bpn_survey_rows(const BpnRows *rows, const double *class_weights, BpnSurvey *survey);
 

@@ -77,10 +77,24 @@ static bool survey_rows(BpnTraining *training)
         return BPN_FAIL(&job->error, BPN_ERR_DATA,
                         "Give some rows a weight above 0, and none a huge one.",
                         "the weights of option \"weight_column\" have no usable sum");
+    if (!isnormal(bpn_mean_exposure(rows, &training->survey)))
+        return BPN_FAIL(&job->error, BPN_ERR_DATA, "Select rows with an exposure above 0.",
+                        "the column of option \"exposure_column\" is always 0");
     if (guards_targets &&
         !bpn_limit_wild_targets(rows, &training->survey, &training->result.wild_targets))
         return false;
     return !rows->target_limits || bpn_survey_rows(rows, request->class_weights, &training->survey);
+}
+
+static bool has_floors(const BpnTrainRequest *request)
+{
+    const BpnOptions *options = request->candidates;
+
+    if (request->warm_start)
+        return request->warm_start->head.floors != NULL;
+    return request->head == BPN_HEAD_VALUES && options->encoding == BPN_ENCODING_AUTO &&
+           options->preset != BPN_PRESET_CLASSIC && options->output_activation == BPN_LINEAR &&
+           request->initial_layer_count == 0;
 }
 
 static bool fit_base(BpnTraining *training)
@@ -98,7 +112,12 @@ static bool fit_base(BpnTraining *training)
                              ? request->table.fields[request->table.feature_count].label_count
                              : rows->target_values;
     base->head.class_weights = request->class_weights;
+    base->head.power = bpn_loss_power(options);
     base->fp64 = options->precision == BPN_FP64;
+    if (has_floors(request) &&
+        !bpn_fit_floors(rows, &training->survey,
+                        request->warm_start ? &request->warm_start->head : NULL, &base->head))
+        return false;
     if (request->warm_start)
         return true;
     for (int32_t v = 0; training->rehearsal && v < rows->feature_values; v++)
@@ -320,15 +339,18 @@ static void lay_out_rows(BpnTraining *training)
     const BpnHead *head = &training->base.head;
     const BpnStatistics *statistics = &training->statistics;
     BpnTrainingRows *rows = &training->rows;
-    BpnRowLayout layout = {.slots = training->base.encoder.slot_count +
-                                    rows->holdout.folds * statistics->slot_count,
-                           .classified = bpn_has_classes(head),
-                           .weighted = training->request.table.weighted};
+    BpnRowLayout layout = {
+        .slots = training->base.encoder.slot_count + rows->holdout.folds * statistics->slot_count,
+        .classified = bpn_has_classes(head),
+        .weighted = training->request.table.weighted || rows->table.exposure >= 0};
+    double mean_weight =
+        training->survey.mean_weight *
+        bpn_exposure_weight(head, bpn_mean_exposure(&rows->table, &training->survey));
 
     for (int32_t c = 0; layout.classified && c < head->outputs; c++)
         layout.weighted |= head->class_weights[c] != 1;
     layout.width = layout.slots + rows->table.target_values + layout.weighted;
-    rows->preparation = (BpnPreparation){&training->base, layout, 1 / training->survey.mean_weight,
+    rows->preparation = (BpnPreparation){&training->base, layout, 1 / mean_weight,
                                          statistics->slot_count > 0 ? statistics : NULL, NULL};
     for (int32_t s = 0; s < training->base.encoder.slot_count; s++)
         if (training->base.encoder.slots[s].transform == BPN_IN_RANGE)

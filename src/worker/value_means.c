@@ -199,6 +199,8 @@ static double target_of(const Counting *counting, const double *raw, int32_t mea
     switch (head->kind) {
     case BPN_HEAD_VALUES:
         return (targets[mean] - head->center[mean]) / head->scale[mean];
+    case BPN_HEAD_AMOUNTS:
+        return targets[mean] / bpn_raw_exposure(counting->rows, raw) / head->scale[mean];
     case BPN_HEAD_CLASSES:
         return targets[0] == head->outputs - 1 - mean;
     }
@@ -209,9 +211,12 @@ static void count_row(void *context, int piece, int64_t row, const double *raw)
 {
     const Counting *counting = context;
     const BpnStatistics *statistics = counting->statistics;
-    double weight = bpn_raw_weight(counting->rows, raw) * counting->weight_scale;
+    double weight = bpn_raw_weight(counting->rows, raw) * counting->weight_scale *
+                    bpn_raw_exposure(counting->rows, raw);
     int32_t part = part_of(statistics, row);
 
+    if (weight == 0)
+        return;
     for (const BpnCountedColumn *column = statistics->columns;
          column < statistics->columns + statistics->column_count; column++) {
         int32_t entry = entry_of(column, raw);
@@ -467,7 +472,8 @@ bool bpn_count_columns(const BpnRows *rows, const BpnSurvey *survey, const BpnHe
                        BpnStatistics *statistics)
 {
     double mean_weight = rows->table->weighted ? survey->values[rows->raw_width - 1].mean : 1;
-    Counting counting = {rows, head, statistics, 1 / mean_weight, 0};
+    Counting counting = {rows, head, statistics, 1 / mean_weight / bpn_mean_exposure(rows, survey),
+                         0};
     BpnArena scratch = {0};
     bool counted = statistics->column_count < 1 || count_rows(&counting, &scratch);
 

@@ -54,7 +54,8 @@ static void center_ramps(const BpnSlot *slot, const BpnValueStats *stats, const 
 static bool shape_inputs(BpnJob *job, const BpnSurvey *survey, BpnView *view)
 {
     const BpnEncoder *encoder = &view->encoder;
-    int32_t column = 0;
+    int32_t column = -1;
+    int32_t value = -1;
 
     view->shaping = BPN_JOB_NEW(job, BpnInputShaping, encoder->input_count);
     if (!view->shaping)
@@ -63,7 +64,10 @@ static bool shape_inputs(BpnJob *job, const BpnSurvey *survey, BpnView *view)
         const BpnSlot *slot = &encoder->slots[s];
         int32_t ramps = bpn_slot_ramps(slot);
 
-        column += s > 0 && slot->value != slot[-1].value;
+        if (bpn_slot_inputs(slot) == 0)
+            continue;
+        column += slot->value != value;
+        value = slot->value;
         for (int32_t i = 0; i < bpn_slot_inputs(slot); i++, end++) {
             BpnInputKind kind = encoder->inputs[end].kind;
 

@@ -6,6 +6,7 @@ classifier the probabilities in the order of its classes.
 
 import json
 import sys
+from functools import partial
 
 import numpy as np
 from sklearn import metrics
@@ -15,7 +16,8 @@ def regression(case, weights):
     def score(function):
         return function(case["actual"], case["predicted"], sample_weight=weights)
 
-    return {
+    deviance = partial(metrics.mean_tweedie_deviance, power=case["power"])
+    return ({"deviance": score(deviance)} if case["power"] else {}) | {
         "mse": score(metrics.mean_squared_error),
         "rmse": score(metrics.root_mean_squared_error),
         "mae": score(metrics.mean_absolute_error),

@@ -51,9 +51,9 @@ static Problem *single_step_problem(Suite *suite, Recipe recipe, Family family)
     return problem;
 }
 
-static void test_gradient(Suite *suite, Family family)
+static void test_gradient(Suite *suite, Recipe recipe, Family family)
 {
-    Problem *problem = single_step_problem(suite, random_recipe(&suite->random, family), family);
+    Problem *problem = single_step_problem(suite, recipe, family);
     const BpnNetwork *network = &problem->plan.network;
     Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
     double *gradient = allocate(problem->parameter_count, sizeof(double));
@@ -93,7 +93,13 @@ void test_gradients(Suite *suite)
 {
     for (Family family = 0; family < FAMILIES; family++)
         for (int i = 0; i < (suite->quick ? family != GENERAL : 20); i++)
-            test_gradient(suite, family);
+            test_gradient(suite, random_recipe(&suite->random, family), family);
+}
+
+void test_log_link_gradient(Suite *suite, double power)
+{
+    test_gradient(suite, log_link_recipe(power, BPN_FP64), GENERAL);
+    test_gradient(suite, log_link_recipe(power, BPN_FP32), GENERAL);
 }
 
 /* Of the weights of tokens that the first batch has, where there is any gradient. */

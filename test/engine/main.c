@@ -109,6 +109,10 @@ int main(int argc, char **argv)
     test_training(&suite);
     test_gate_gradients(&suite);
     test_sessions(&suite);
+    for (const double *power = (const double[]){1, 1.3, 1.9, 2, 0}; *power > 0; power++) {
+        test_log_link_gradient(&suite, *power);
+        test_log_link_training(&suite, *power);
+    }
     if (suite.engine->write_bags) {
         test_bag_gradients(&suite);
         test_bag_training(&suite);

@@ -62,6 +62,16 @@ void set_output(Recipe *recipe, BpnActivation activation, BpnLoss loss)
     recipe->classified = activation == BPN_SOFTMAX;
 }
 
+Recipe log_link_recipe(double power, BpnPrecision precision)
+{
+    Recipe recipe = dense_recipe((int[]){11, 40, 24, 2, 0}, BPN_TANH, precision, 48, 110);
+
+    set_output(&recipe, BPN_LINEAR, power == 1 ? BPN_POISSON : BPN_TWEEDIE);
+    recipe.network.power = power;
+    recipe.weighted = true;
+    return recipe;
+}
+
 static void draw_output(Recipe *recipe, Random *random)
 {
     static const struct {
@@ -196,7 +206,8 @@ const char *describe_recipe(const Recipe *recipe)
 {
     static const char *const activations[] = {"linear", "relu", "sigmoid", "tanh",
                                               "gelu",   "silu", "softmax"};
-    static const char *const losses[] = {"mse", "cross_entropy", "huber", "tanh"};
+    static const char *const losses[] = {"mse",  "cross_entropy", "huber",
+                                         "tanh", "poisson",       "tweedie"};
     static const char *const optimizers[] = {"adam", "sgd", "rmsprop"};
     static _Thread_local char text[BPN_MAX_LAYERS * 32 + 256];
     const BpnNetwork *network = &recipe->network;
@@ -295,6 +306,7 @@ static void draw_row(const Problem *problem, double *row, Random *random)
     const BpnLayer *output = bpn_output_layer(&problem->plan.network);
     double high = output->activation == BPN_LINEAR ? 2 : 1;
     double low = output->activation == BPN_SIGMOID ? 0 : -high;
+    double power = problem->plan.network.power;
 
     for (int32_t i = 0; i < problem->plan.network.layers[0].inputs; i++) {
         BpnInput input = problem->inputs[i];
@@ -306,6 +318,9 @@ static void draw_row(const Problem *problem, double *row, Random *random)
     for (int32_t i = layout.slots; i < layout.width - layout.weighted; i++)
         row[i] = layout.classified ? (double)random_below(random, output->units)
                                    : random_between(random, low, high);
+    /* Amounts are often 0, but never under the gamma loss. */
+    for (int32_t i = layout.slots; power > 0 && i < layout.width - layout.weighted; i++)
+        row[i] = power == 2 ? exp(row[i] / 2) : fmax(row[i], 0);
     if (layout.weighted)
         row[layout.width - 1] = random_between(random, 0.2, 2);
 }

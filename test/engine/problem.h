@@ -56,6 +56,8 @@ extern const char *const precision_names[];
 Recipe dense_recipe(const int *widths, BpnActivation hidden, BpnPrecision precision,
                     int64_t batch_size, int64_t training_rows);
 void set_output(Recipe *recipe, BpnActivation activation, BpnLoss loss);
+/* With the Poisson loss for a power of 1, and else Tweedie's. */
+Recipe log_link_recipe(double power, BpnPrecision precision);
 Recipe random_recipe(Random *random, Family family);
 /* With enough steps for gates to move twice or more. Only the general family takes any precision.
  */

@@ -259,15 +259,29 @@ static void forward(Walk *walk, const double *row, const Place *place)
     }
 }
 
-/* One output's loss for any activation but softmax, and the loss's gradient at z. */
-static double unit_loss(BpnLoss loss, BpnActivation activation, double z, double target,
-                        double *gradient)
+static double half_deviance(double p, double y, double mean)
 {
+    if (p == 1)
+        return (y > 0 ? y * log(y / mean) : 0) - y + mean;
+    if (p == 2)
+        return log(mean / y) + y / mean - 1;
+    return pow(y, 2 - p) / ((1 - p) * (2 - p)) - y * pow(mean, 1 - p) / (1 - p) +
+           pow(mean, 2 - p) / (2 - p);
+}
+
+/* One output's loss for any activation but softmax, and the loss's gradient at z. */
+static double unit_loss(const BpnNetwork *network, double z, double target, double *gradient)
+{
+    BpnActivation activation = bpn_output_layer(network)->activation;
     double error = activate(activation, z) - target;
     double span = activation == BPN_TANH ? 2 : 1;
     double e = fmin(fmax(error / span, -0.9999999), 0.9999999);
 
-    switch (loss) {
+    switch (network->loss) {
+    case BPN_POISSON:
+    case BPN_TWEEDIE:
+        *gradient = (exp(z) - target) * pow(exp(z), 1 - network->power);
+        return half_deviance(network->power, target, exp(z));
     case BPN_CROSS_ENTROPY:
         *gradient = error;
         return -target * log(logistic(z)) - (1 - target) * log(logistic(-z));
@@ -303,7 +317,7 @@ static double measure(Walk *walk, const double *row)
             loss -= target * (z[j] - normaliser);
             delta[j] = exp(z[j] - normaliser) - target;
         } else {
-            loss += unit_loss(plan->network.loss, layer->activation, z[j], target, &delta[j]);
+            loss += unit_loss(&plan->network, z[j], target, &delta[j]);
         }
         delta[j] *= weight;
     }

@@ -24,6 +24,8 @@ void test_gradients(Suite *suite);
 void test_gate_gradients(Suite *suite);
 void test_training(Suite *suite);
 void test_sessions(Suite *suite);
+void test_log_link_gradient(Suite *suite, double power);
+void test_log_link_training(Suite *suite, double power);
 
 /* For an engine that takes bags. */
 void test_bag_gradients(Suite *suite);

@@ -305,6 +305,13 @@ static void test_window_network(Suite *suite, BpnPrecision precision)
     test_recipe(suite, recipe, GENERAL);
 }
 
+void test_log_link_training(Suite *suite, double power)
+{
+    for (BpnPrecision precision = BPN_BF16; precision <= BPN_FP64; precision++)
+        test_recipe(suite, log_link_recipe(power, precision), GENERAL);
+    test_recipe(suite, log_link_recipe(power, BPN_BF16), FUSED);
+}
+
 static void test_batches_in_parts(Suite *suite)
 {
     Recipe recipe = dense_recipe((int[]){6, 18, 9, 2, 0}, BPN_GELU, BPN_BF16, 4100, 6200);

@@ -26,13 +26,13 @@ my $cases = decode_json($text);
 
 # PostgreSQL reads the inputs itself, since Perl would print them with 15 digits.
 query($node, 'CREATE TABLE cases AS SELECT c FROM jsonb_array_elements(' . literal($text) . ') c');
-cmp_ok(scalar @$cases, '>=', 14, 'the cases are there');
+cmp_ok(scalar @$cases, '>=', 17, 'the cases are there');
 
 for my $case (@$cases)
 {
 	my $name = $case->{name};
 	my $type = $case->{task} eq 'regression' ? 'float8[]' : 'int';
-	my $columns = $case->{options}{weight_column} ? 'x, y, w' : 'x, y';
+	my $columns = $case->{options}{weight_column} || $case->{options}{exposure_column} ? 'x, y, w' : 'x, y';
 
 	query($node, qq{
 		CREATE TABLE $name AS SELECT r.*
@@ -48,7 +48,7 @@ for my $case (@$cases)
 			    'device', :'device',
 			    'layers', (SELECT json_agg(w ORDER BY layer) FROM bpn_weights('m') w),
 			    'train_loss', (SELECT json_agg(train_loss ORDER BY epoch) FROM bpn_history('m')),
-			    'outputs', (SELECT json_agg(bpn_outputs('m', x) ORDER BY id) FROM $name))});
+			    'outputs', (SELECT json_agg(bpn_outputs('m', r) ORDER BY id) FROM $name r))});
 
 		is($got->{device}, $device, "$name ran on $device");
 		cmp_ok(distance($got, $case->{expected}), '<=', $precision->[1], "$name in $precision->[0]");

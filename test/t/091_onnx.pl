@@ -60,6 +60,10 @@ add_case('ids, and pairs of them',
 	"SELECT 'same' AS unused, g % 61 AS a, g / 5 % 50 * 3 AS b, hashint4(g % 61) % 9 + hashint4(g / 5 % 50) % 9 + hashint4(g % 61 * 99 + g / 5 % 50) % 9 AS y FROM generate_series(1, 9000) g",
 	'SELECT nullif(g % 70, 3) AS a, nullif(g % 160, 6) AS b FROM generate_series(1, 900) g', {});
 like(query($node, "SELECT summary -> 'statistics' FROM bpn_models WHERE active"), qr/", "/, 'that case has a pair');
+add_case('a Poisson loss with exposures', 'SELECT x, colour, g % 4 / 2.0 AS years, y FROM everything WHERE g % 4 > 0',
+	'SELECT x, colour, g % 5 * 0.7 AS years FROM strange WHERE x < 20', { loss => 'poisson', exposure_column => 'years' });
+add_case('a floor under one of two targets', 'SELECT x, greatest(x - 5, 0) AS y, x - 5 AS z FROM everything',
+	'SELECT x FROM strange', { hidden => [], epochs => 9 }, target => 'y, z');
 add_case('fp64, with the unused column fed', "SELECT $features, y FROM everything", 'TABLE strange',
 	{ %listed, precision => 'fp64' }, tolerance => 1e-9, feed_all => 1, null => '\N');
 add_case('standard encoding and two targets', "SELECT $features, y FROM everything", 'TABLE everything LIMIT 300',

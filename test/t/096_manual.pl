@@ -42,7 +42,8 @@ is(tutorial("SELECT string_agg(feature, ' ') FROM (SELECT * FROM bpn_importance(
 is(tutorial('SELECT string_agg(round(risk)::text, $$ $$ ORDER BY id) FROM customers WHERE id > 4000'), '1 0', 'new rows are scored');
 is(tutorial("SELECT summary -> 'activated' FROM bpn_models WHERE name = 'churn' AND version = 2"), 'true', 'retraining activated it');
 like(tutorial(grep { /bpn_drift/ } blocks('docs/tutorial.md', 'sql')), qr/^spend\n?\z/, 'only the column in cents has drifted');
-run_sql_of($_, 'tutorial') for qw(docs/judging.md docs/validation.md);
+run_sql_of($_, 'tutorial') for qw(docs/judging.md docs/validation.md docs/amounts.md);
+is(tutorial("SELECT round(bpn_predict('claims', 25, 1)::numeric, 1)"), 0.4, 'the claims of a year');
 
 my ($seconds) = slurp_file('docs/onnx.md') =~ /compute the input as `(.*?)`/;
 is(query($node, qq{SELECT bpn_train('spans', 'SELECT i * interval ''5 months'' AS i, i AS y FROM generate_series(1, 99) i',

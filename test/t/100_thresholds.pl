@@ -18,7 +18,8 @@ query($node, q{
 	SELECT setseed(0.3);
 	CREATE TABLE t AS
 	SELECT *, a + b + random() AS y, a - random() AS z, (a + random() * 1.5 > 1.6)::int AS two,
-	       width_bucket(a + random(), 0, 2, 3) - 1 AS three, floor(random() * 4) * (0.3 + a) AS w
+	       width_bucket(a + random(), 0, 2, 3) - 1 AS three, floor(random() * 4) * (0.3 + a) AS w,
+	       floor(a * (g % 7)) AS claims, exp(a + g % 5) AS cost
 	FROM (SELECT g, round(random()::numeric, 2)::float8 AS a, (g % 11) / 10.0 AS b FROM generate_series(1, 3000) g) s;
 	CREATE VIEW later AS SELECT * FROM t WHERE g > 1500});
 
@@ -36,18 +37,22 @@ sub add_case
 	my ($name, $target, %options) = @_;
 	my $classes = $target =~ /two|three/;
 	my $positive = $target eq 'two' ? ", 'positive', " . ($options{positive_class} // 1) : '';
+	my $power = $options{tweedie_power} // (($options{loss} // '') eq 'poisson' ? 1 : 0);
 	my $probabilities = "(SELECT json_agg(value ORDER BY key) FROM jsonb_each(bpn_probabilities('$name', r)))";
 
 	$summary{$name} = query_json($node, training($name, $target, validation_query => 'TABLE later', %options));
 	$evaluated{$name} = query_json($node, "SELECT bpn_evaluate('$name', 'TABLE later')");
 	append_to_file("$folder/$name", query($node, sprintf(
-		"SELECT json_build_object('actual', json_agg(%s), 'predicted', json_agg(%s), 'probabilities', %s, 'weights', json_agg(w) $positive) FROM later r",
+		"SELECT json_build_object('actual', json_agg(%s), 'predicted', json_agg(%s), 'probabilities', %s, 'weights', json_agg(w), 'power', $power $positive) FROM later r",
 		$classes ? ($target, "bpn_predict('$name', r)", "json_agg($probabilities)") : ("ARRAY[$target]", "bpn_outputs('$name', r)", 'NULL'))));
 	return;
 }
 
 add_case('one', 'y');
 add_case('several', 'y, z');
+add_case('poisson', 'claims', loss => 'poisson');
+add_case('tweedie', 'claims', loss => 'tweedie', tweedie_power => 1.4);
+add_case('gamma', 'cost', loss => 'tweedie', tweedie_power => 2);
 add_case('three', 'three');
 add_case('two', 'two', encoding => 'standard');
 add_case('fixed', 'two', threshold => 0.2, class_weight => 'balanced', encoding => 'standard');

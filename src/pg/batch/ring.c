@@ -310,7 +310,9 @@ const void *bpn_ready_outputs(BpnRing *ring, int block, int row)
 
     if (ring->layer != BPN_MEAN_OUTPUT)
         return outputs;
-    bpn_finish_outputs(&predictor->head, outputs, predictor->fp64, ring->finished);
+    bpn_finish_outputs(&predictor->head, outputs,
+                       bpn_exposure_of(predictor, bpn_raw_row(ring, block, row)), predictor->fp64,
+                       ring->finished);
     /* An overflow is left for the backend to meet and to report. */
     return bpn_all_finite(ring->finished, bpn_output_count(predictor), sizeof(double))
                ? ring->finished

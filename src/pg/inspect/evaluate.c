@@ -49,6 +49,8 @@ BpnEvaluator bpn_evaluator_of(const char *name, const BpnModel *model, BpnScan *
                        bpn_scan_targets(scan)[scan->target_count].name, scan->unusable_weights));
         scan->weighted = false;
     }
+    for (int t = 0; t < scan->target_count; t++)
+        bpn_check_amounts(&bpn_scan_targets(scan)[t], model->predictor.head.power);
     if (bpn_has_classes(&model->predictor.head))
         evaluator.labels = all_labels(model, bpn_scan_targets(scan));
     return evaluator;

@@ -650,6 +650,11 @@ const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loa
     } else if (!read_arguments(features, loaded, arguments)) {
         return NULL;
     }
+    const BpnSlot *exposure = loaded->model.predictor.encoder.exposure;
+
+    if (exposure && !(features->raw[exposure->value] >= 0))
+        bpn_check_exposure(bpn_feature_title(bpn_feature_at(&loaded->model, exposure->value)),
+                           features->raw[exposure->value]);
     if (loaded->model.predictor.encoder.rejects_missing)
         refuse_missing_values(loaded, features->raw);
     return features->raw;

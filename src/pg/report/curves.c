@@ -244,6 +244,7 @@ void bpn_report_curves(StringInfo page, BpnLoadedModel *loaded, const BpnScan *s
 {
     switch (loaded->model.predictor.head.kind) {
     case BPN_HEAD_VALUES:
+    case BPN_HEAD_AMOUNTS:
         add_scatter_charts(page, loaded, scan);
         break;
     case BPN_HEAD_CLASSES:

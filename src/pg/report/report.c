@@ -123,7 +123,7 @@ static void add_metrics(Report *report, JsonbValue *on_query)
         {"accuracy", "Accuracy"}, {"log_loss", "Log loss"}, {"macro_f1", "Macro F1"},
         {"roc_auc", "ROC AUC"},   {"pr_auc", "PR AUC"},     {"precision", "Precision"},
         {"recall", "Recall"},     {"rmse", "RMSE"},         {"mae", "MAE"},
-        {"r2", "R&sup2;"},        {"rows", "Rows"}};
+        {"r2", "R&sup2;"},        {"deviance", "Deviance"}, {"rows", "Rows"}};
     static const char *const titles[] = {"Query", "Validation", "Baseline"};
     JsonbValue *columns[] = {on_query, member(report->summary, "validation"),
                              member(report->summary, "baseline")};

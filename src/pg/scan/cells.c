@@ -30,7 +30,8 @@ BpnField bpn_field_of(const BpnScanColumn *column)
                                                          : field_kind(&column->column),
                       .cell = BPN_CELL_DOUBLE,
                       .length = Max(column->column.length, 0),
-                      .label_count = column->column.label_count};
+                      .label_count = column->column.label_count,
+                      .is_exposure = column->column.is_exposure};
 
     if (column->attribute < 0 || column->column.length < 0 || column->paths)
         field.cell = BPN_CELL_NONE;

@@ -106,6 +106,19 @@ static bool write_targets(BpnScan *scan, const TupleTableSlot *slot, BpnRowCells
     return true;
 }
 
+void bpn_check_amounts(const BpnScanColumn *target, double power)
+{
+    if (power > 0 && target->min < 0)
+        BPN_ERROR(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "Leave out those rows, or use another loss.",
+                  "target \"%s\" has the value %g, but the losses \"poisson\" and \"tweedie\" need "
+                  "0 or more",
+                  target->name, target->min);
+    if (power == 2 && target->min == 0)
+        BPN_ERROR(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "Leave out those rows, or lower the power.",
+                  "target \"%s\" has the value 0, which a \"tweedie_power\" of 2 does not allow",
+                  target->name);
+}
+
 static void write_weight(BpnScan *scan, const TupleTableSlot *slot, BpnRowCells *row)
 {
     BpnScanColumn *weight = &scan->columns[bpn_scan_column_count(scan) - 1];
@@ -159,6 +172,10 @@ static void write_features(const Receiver *receiver, const TupleTableSlot *slot,
 
         if (!write_cells(column, slot, cells) && receiver->scan->rejects_missing)
             bpn_refuse_missing(column->name);
+        if (column->column.is_exposure)
+            bpn_check_exposure(
+                column->name,
+                bpn_get_real(row + column->field.offset, column->field.cell == BPN_CELL_DOUBLE, 0));
     }
 }
 
@@ -215,7 +232,7 @@ static void plan_column(Receiver *receiver, BpnScanColumn *column, bool is_featu
         return;
 
     Copy copy = {column->attribute, column->field.offset, column};
-    bool number = column->field.kind == BPN_FIELD_NUMBER;
+    bool number = column->field.kind == BPN_FIELD_NUMBER && !column->column.is_exposure;
 
     if (number && column->reader.base == FLOAT4OID)
         receiver->floats[receiver->float_count++] = copy;

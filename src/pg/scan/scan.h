@@ -62,4 +62,7 @@ BpnTable bpn_scan_table(const BpnScan *scan);
 /* Says in a NOTICE how many rows were skipped, if any were. */
 void bpn_advise_on_skipped_rows(const BpnScan *scan);
 
+/* Refuses a scanned target that has no deviance of this power. A power of 0 allows any. */
+void bpn_check_amounts(const BpnScanColumn *target, double power);
+
 #endif

@@ -42,13 +42,16 @@ static BpnMetrics *measure(const char *name, const BpnModel *model, BpnScan *sca
     return metrics;
 }
 
-static bool has_lower_loss(const BpnMetrics *added, const BpnMetrics *active)
+static bool has_lower_loss(const BpnMetrics *added, const BpnMetrics *active, bool same_power)
 {
     added = bpn_weighted_or_plain(added);
     active = bpn_weighted_or_plain(active);
     /* If only one has probabilities, their losses are of different kinds. */
     if (isnan(added->log_loss) != isnan(active->log_loss))
         return added->accuracy > active->accuracy;
+    /* So are deviances of different powers. */
+    if (!same_power)
+        return added->mean.mse < active->mean.mse;
     return bpn_metrics_loss(added) < bpn_metrics_loss(active);
 }
 
@@ -77,7 +80,9 @@ Jsonb *bpn_hold_contest(const BpnContest *contest, BpnDestination *destination,
         added_metrics = measure(destination->name.written, model, scan);
     }
     destination->activate =
-        !active || (active_metrics && has_lower_loss(added_metrics, active_metrics));
+        !active || (active_metrics &&
+                    has_lower_loss(added_metrics, active_metrics,
+                                   model->predictor.head.power == active->predictor.head.power));
 
     bpn_json_begin_object(&json, NULL);
     bpn_json_bool(&json, "activated", destination->activate);

@@ -252,6 +252,15 @@ static const char *why_idle(const BpnOptions *options, BpnOption option)
 {
     if (option == BPN_OPT_ACTIVATION && !bpn_option_applies(options, option))
         return "no hidden layer takes it";
+    if (option == BPN_OPT_EXPOSURE_COLUMN && !bpn_option_applies(options, option))
+        return "the loss is neither \"poisson\" nor \"tweedie\"";
+    /* A warm start may yet bring the loss. */
+    if (option == BPN_OPT_TWEEDIE_POWER)
+        return bpn_option_applies(options, option) ||
+                       (bpn_option_is_set(options, BPN_OPT_WARM_START) &&
+                        !bpn_option_is_set(options, BPN_OPT_LOSS))
+                   ? NULL
+                   : "the loss is not \"tweedie\"";
     /* The classic value of each of the rest is the one that asks for nothing. */
     if (bpn_get_option(options, option) == bpn_option_table[option].presets[BPN_PRESET_CLASSIC])
         return NULL;
@@ -288,6 +297,12 @@ static void check_loss(const BpnOptions *options)
     if (!bpn_option_is_set(options, BPN_OPT_OUTPUT_ACTIVATION) ||
         !bpn_option_is_set(options, BPN_OPT_LOSS))
         return;
+    if (bpn_loss_traits[options->loss].has_log_link && options->output_activation != BPN_LINEAR)
+        bpn_refuse_option(BPN_OPT_LOSS,
+                          psprintf("cannot be \"%s\" where \"output_activation\" is \"%s\"",
+                                   bpn_option_choice(options, BPN_OPT_LOSS),
+                                   bpn_option_choice(options, BPN_OPT_OUTPUT_ACTIVATION)),
+                          "Set \"output_activation\" to \"linear\".");
     if (bpn_loss_traits[options->loss].needs_probabilities
             ? !bpn_activation_traits[options->output_activation].gives_probabilities
             : options->output_activation == BPN_SOFTMAX)
@@ -441,6 +456,15 @@ void bpn_adopt_shape(BpnGivenOptions *given, const BpnPredictor *predictor)
         bpn_set_option(options, BPN_OPT_ENCODING, encoding_of(&predictor->encoder));
         if (!given->json[BPN_OPT_LOSS])
             bpn_set_option(options, BPN_OPT_LOSS, network->loss);
+        if (!given->json[BPN_OPT_TWEEDIE_POWER] && network->loss == BPN_TWEEDIE)
+            bpn_set_option(options, BPN_OPT_TWEEDIE_POWER, network->power);
+        if (bpn_loss_traits[options->loss].has_log_link !=
+            bpn_loss_traits[network->loss].has_log_link)
+            bpn_refuse_option(BPN_OPT_LOSS,
+                              psprintf("cannot be \"%s\" in a \"warm_start\" from \"%s\"",
+                                       bpn_option_choice(options, BPN_OPT_LOSS),
+                                       bpn_loss_traits[network->loss].name),
+                              "Only one of the two has a log link, so train from the beginning.");
         if (predictor->fp64)
             bpn_option_default(options, BPN_OPT_PRECISION, BPN_FP64);
     }
@@ -455,6 +479,8 @@ void bpn_settle_output(BpnGivenOptions *given, BpnHeadKind head)
     BpnActivation activation = BPN_LINEAR;
 
     switch (head) {
+    case BPN_HEAD_AMOUNTS:
+        break;
     case BPN_HEAD_VALUES:
         activation = entropy ? BPN_SIGMOID : BPN_LINEAR;
         break;

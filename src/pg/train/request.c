@@ -5,6 +5,7 @@
 
 #include "pg/settings.h"
 #include "pg/store/catalog.h"
+#include "pg/train/amounts.h"
 #include "pg/train/labels.h"
 #include "pg/train/language.h"
 #include "pg/train/paths.h"
@@ -41,7 +42,9 @@ void bpn_plan_scan(BpnTrainCall *training, const char *sql, const char *target, 
         BPN_ERROR(ERRCODE_UNDEFINED_COLUMN, MISPLACED_OPTIONS,
                   "the query has no column \"%s\" for the target", target);
     if (!options->json[BPN_OPT_WARM_START]) {
-        training->scan = bpn_plan_training_scan(query, target, task, options);
+        training->scan =
+            bpn_plan_training_scan(query, target, bpn_task_for_loss(options, task), options);
+        bpn_mark_exposure(training->scan, options);
         return;
     }
     training->warm_start =
@@ -70,6 +73,7 @@ static void check_numeric_targets(const BpnScan *scan, const BpnOptions *options
 
     for (const BpnScanColumn *target = bpn_scan_targets(scan);
          target < bpn_scan_targets(scan) + scan->target_count; target++) {
+        bpn_check_amounts(target, bpn_loss_power(options));
         if (scan->target_count * target->column.length == 1 &&
             options->output_activation == BPN_SOFTMAX)
             bpn_refuse_option(BPN_OPT_OUTPUT_ACTIVATION,
@@ -106,7 +110,10 @@ void bpn_describe_model(BpnTrainCall *training)
                                  .positive_class = -1,
                                  .extra_money_decimals = scan->query.extra_money_decimals,
                                  .predictor.encoder.rejects_missing = scan->rejects_missing};
-    training->request.head = target->column.categorical ? BPN_HEAD_CLASSES : BPN_HEAD_VALUES;
+    training->request.head = target->column.categorical ? BPN_HEAD_CLASSES
+                             : bpn_loss_traits[options->candidates->loss].has_log_link
+                                 ? BPN_HEAD_AMOUNTS
+                                 : BPN_HEAD_VALUES;
     bpn_settle_output(options, training->request.head);
     if (target->column.categorical) {
         training->request.class_weights = bpn_class_weights(

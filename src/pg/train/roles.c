@@ -284,6 +284,7 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
     int weight = named_attribute(&query, options, BPN_OPT_WEIGHT_COLUMN);
     int group = named_attribute(&query, options, BPN_OPT_GROUP_COLUMN);
     int time = named_attribute(&query, options, BPN_OPT_TIME_COLUMN);
+    int exposure = named_attribute(&query, options, BPN_OPT_EXPOSURE_COLUMN);
     List *targets = target ? target_attributes(&query, target) : NIL;
     ListCell *cell;
 
@@ -292,7 +293,7 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
     scan->documents = bpn_create_spool();
     scan->path_numbers = bpn_create_spool();
     for (int a = count - 1; a >= 0 && !targets; a--)
-        if (!ignored[a] && a != weight && a != group && a != time)
+        if (!ignored[a] && a != weight && a != group && a != time && a != exposure)
             targets = list_make1_int(a);
     for (int a = 0; a < count; a++) {
         check_roles(&query, a, list_member_int(targets, a), a == weight, ignored[a],

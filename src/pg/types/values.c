@@ -185,6 +185,15 @@ void bpn_refuse_length(const char *column, int length, int expected)
               expected);
 }
 
+void bpn_check_exposure(const char *column, double exposure)
+{
+    if (!(exposure >= 0))
+        BPN_ERROR(
+            isnan(exposure) ? ERRCODE_NULL_VALUE_NOT_ALLOWED : ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+            "Give every row an exposure of 0 or more.", "column \"%s\" has an exposure that is %s",
+            column, isnan(exposure) ? "missing" : "negative");
+}
+
 void bpn_refuse_missing(const char *column)
 {
     BPN_ERROR(ERRCODE_NULL_VALUE_NOT_ALLOWED,

@@ -72,5 +72,6 @@ bool bpn_fits_float(const BpnReader *reader);
 __attribute__((noreturn)) void bpn_refuse_infinity(const char *column);
 __attribute__((noreturn)) void bpn_refuse_length(const char *column, int length, int expected);
 __attribute__((noreturn)) void bpn_refuse_missing(const char *column);
+void bpn_check_exposure(const char *column, double exposure);
 
 #endif
