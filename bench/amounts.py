@@ -1,4 +1,4 @@
-"""Counts and claims with a log link, beside LightGBM with the same objective."""
+"""Counts, claims and quantiles, beside LightGBM with the same objective."""
 
 # needs: lightgbm pandas sklearn:scikit-learn
 
@@ -7,7 +7,7 @@ import os
 from statistics import mean
 
 from lightgbm import LGBMRegressor
-from sklearn.metrics import mean_tweedie_deviance
+from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
 
 from database import literal, print_table, sql, train
 from datasets import DataSet, public_sets
@@ -16,6 +16,7 @@ from sklearn_peer import read_table
 SEEDS = range(int(os.environ.get("BPN_SEEDS", "3")))
 EXPOSURE = "exposure"  # a table with this column holds amounts, and any other counts
 POWERS = {"poisson": 1.0, "tweedie": 1.5}
+LEVELS = (0.05, 0.95)
 
 
 def bpn_deviance(data: DataSet, loss: str, seed: int) -> float:
@@ -47,8 +48,60 @@ def measure(data: DataSet) -> list[str]:
     return [data.name, loss, f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs:.3f}"]
 
 
+def bpn_range(data: DataSet, seed: int) -> tuple[float, ...]:
+    """The share of test rows between the levels, their pinball loss, and what the mean lost."""
+    target = data.targets[0]
+    rows, evaluate = data.query(test=True), f"bpn_evaluate('bench', {literal(data.query(True))})"
+    errors = []
+    for quantiles in (False, True):
+        options = {"quantiles": quantiles, "ignore": data.targets[1:], "seed": seed}
+        train("bench", data.query(test=False), options, target=target)
+        errors.append(float(sql(f"SELECT {evaluate} -> 'rmse'")))
+    low, high = (f"bpn_quantile('bench', {level}, t)" for level in LEVELS)
+    pinball = " + ".join(
+        f"greatest({level} * ({target} - {q}), {1 - level} * ({q} - {target}))"
+        for level, q in zip(LEVELS, (low, high), strict=True)
+    )
+    figures = f"avg(({target} BETWEEN {low} AND {high})::int), avg({pinball}) / 2"
+    return *map(float, sql(f"SELECT {figures} FROM ({rows}) t").split("|")), errors[1] / errors[0]
+
+
+def lightgbm_range(data: DataSet, seed: int) -> tuple[float, float]:
+    x, targets, test = read_table(data)
+    y = targets.iloc[:, 0]
+    ends = [
+        LGBMRegressor(objective="quantile", alpha=level, random_state=seed, verbose=-1)
+        .fit(x[~test], y[~test])
+        .predict(x[test])
+        for level in LEVELS
+    ]
+    losses = (mean_pinball_loss(y[test], q, alpha=a) for q, a in zip(ends, LEVELS, strict=True))
+    return float(y[test].between(*ends).mean()), mean(losses)
+
+
+def measure_range(data: DataSet) -> list[str]:
+    data.load()
+    ours = [mean(f) for f in zip(*(bpn_range(data, seed) for seed in SEEDS), strict=True)]
+    theirs = [mean(f) for f in zip(*(lightgbm_range(data, seed) for seed in SEEDS), strict=True)]
+    shares = (f"{ours[1] / theirs[1]:.3f}", f"{ours[2]:.3f}")
+    return [data.name, f"{ours[0]:.1%}", f"{theirs[0]:.1%}", *shares]
+
+
 def main() -> None:
-    if sets := [data for data in public_sets().values() if data.kind == "counts"]:
+    every = public_sets().values()
+    if sets := [data for data in every if (data.kind, data.task) == ("plain", "regression")]:
+        print_table(
+            f"The range from level {LEVELS[0]} to {LEVELS[1]}, mean of {len(SEEDS)} seeds",
+            [
+                "Set",
+                "bpn covers",
+                "LightGBM covers",
+                "Pinball loss, as a share of LightGBM's",
+                "RMSE, as a share of that without quantiles",
+            ],
+            [measure_range(data) for data in sets],
+        )
+    if sets := [data for data in every if data.kind == "counts"]:
         print_table(
             f"Deviance on the test rows, mean of {len(SEEDS)} seeds",
             ["Set", "Loss", "bpn", "LightGBM", "Share"],

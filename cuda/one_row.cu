@@ -244,7 +244,7 @@ static __device__ void fetch_and_measure(const OneRow &one_row, Staged<real, rea
 
         auto measure = [&](BpnLoss loss, BpnActivation activation) {
             return row_loss(
-                {one_row.output.tail, loss, activation, one_row.output.units, 0},
+                {one_row.output.tail, loss, activation, one_row.output.units, false, 0},
                 one_row.loss_lanes, lane < one_row.loss_lanes, (const real *)step + one_row.tail,
                 (real)1,
                 [&](int unit) {

@@ -26,6 +26,7 @@ struct OutputLayer {
     BpnLoss loss;
     BpnActivation activation;
     int32_t units;
+    bool has_quantiles;
     double power;
 };
 
@@ -33,8 +34,8 @@ static inline OutputLayer describe_output(const BpnPlan *plan)
 {
     const BpnLayer *layer = bpn_output_layer(&plan->network);
 
-    return {tail_layout(plan->row), plan->network.loss, layer->activation, layer->units,
-            plan->network.power};
+    return {tail_layout(plan->row), plan->network.loss,       layer->activation,
+            layer->units,           plan->network.levels > 0, plan->network.power};
 }
 
 /* ln(sum(exp(z))) is max + log_sum. */
@@ -87,8 +88,10 @@ static __device__ __forceinline__ real row_loss(OutputLayer output, int lanes, b
         real gradient;
 
         loss += softmax ? bpn_softmax_loss(z, normaliser.max, normaliser.log_sum, target, &gradient)
-                        : bpn_unit_loss(output.loss, (real)output.power, output.activation, z,
-                                        target, &gradient);
+                : output.has_quantiles && unit > 0
+                    ? bpn_pinball_loss(unit - 1, z, target, &gradient)
+                    : bpn_unit_loss(output.loss, (real)output.power, output.activation, z, target,
+                                    &gradient);
         store(unit, gradient * weight * gradient_scale);
     }
     return weight * loss;

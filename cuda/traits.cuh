@@ -103,7 +103,7 @@ static inline bool is_textbook_network(const BpnNetwork *network)
     for (int l = 0; l < network->layer_count; l++)
         if (!is_textbook_activation(network->layers[l].activation))
             return false;
-    return is_textbook_loss(network->loss);
+    return is_textbook_loss(network->loss) && network->levels == 0;
 }
 
 #endif

@@ -29,3 +29,15 @@ RETURNS jsonb
 AS 'MODULE_PATHNAME' LANGUAGE C;
 COMMENT ON FUNCTION bpn_cross_validate(text, text, text, jsonb, int) IS
     'Judges each fold of a query''s rows by a model of the others, and stores nothing';
+
+CREATE FUNCTION bpn_quantile(model text, level float8, VARIADIC features "any")
+RETURNS float8
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
+COMMENT ON FUNCTION bpn_quantile(text, float8, "any") IS
+    'The value that the target stays below with the probability level';
+
+CREATE FUNCTION bpn_quantile(model bytea, level float8, VARIADIC features "any")
+RETURNS float8
+AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
+COMMENT ON FUNCTION bpn_quantile(bytea, float8, "any") IS
+    'The value that the target stays below with the probability level';

@@ -223,8 +223,10 @@ static double measure_loss(const Piece *piece)
             real target = bpn_row_target(layout, piece->sources[r], u);
 
             loss += softmax ? bpn_softmax_loss(z[u], row_max, log_sum, target, &delta[u])
-                            : bpn_unit_loss(network->loss, (real)network->power, layer->activation,
-                                            z[u], target, &delta[u]);
+                    : network->levels && u > 0
+                        ? bpn_pinball_loss((int32_t)u - 1, z[u], target, &delta[u])
+                        : bpn_unit_loss(network->loss, (real)network->power, layer->activation,
+                                        z[u], target, &delta[u]);
             delta[u] *= share;
         }
         total += weight * loss;

@@ -87,6 +87,17 @@ static bool has_threshold(const BpnModel *model)
     return model->predictor.head.threshold.set;
 }
 
+static void code_quantiles(BpnCodec *codec, BpnModel *model)
+{
+    model->predictor.network.levels = model->predictor.head.levels = BPN_LEVELS;
+    bpn_code_quantiles(codec, &model->predictor.head);
+}
+
+static bool has_quantiles(const BpnModel *model)
+{
+    return model->predictor.network.levels > 0;
+}
+
 static void code_floors(BpnCodec *codec, BpnModel *model)
 {
     bpn_code_floors(codec, &model->predictor.head);
@@ -112,6 +123,7 @@ static const Section sections[] = {
     {"encd", true, code_encoder, NULL},
     {"netw", true, code_network, NULL},
     {"bags", true, code_bags, has_bags},
+    {"qntl", true, code_quantiles, has_quantiles},
     {"head", true, code_head, NULL},
     {"wght", true, code_weights, NULL},
     {"hist", false, code_history, NULL},

@@ -23,6 +23,16 @@ int32_t bpn_target_values(const BpnHead *head)
     __builtin_unreachable();
 }
 
+double bpn_least_answer(const BpnHead *head)
+{
+    return head->kind == BPN_HEAD_AMOUNTS ? 0 : head->floors ? head->floors[0] : -INFINITY;
+}
+
+double bpn_as_output(const BpnHead *head, double value)
+{
+    return (value - (head->center ? head->center[0] : 0)) / head->scale[0];
+}
+
 double bpn_exposure_weight(const BpnHead *head, double exposure)
 {
     if (exposure == 0 || exposure == 1 || head->power == 1)
@@ -33,6 +43,8 @@ double bpn_exposure_weight(const BpnHead *head, double exposure)
 double bpn_prepare_targets(const BpnHead *head, const double *targets, double exposure, bool fp64,
                            void *prepared)
 {
+    for (int32_t l = 0; l < head->levels; l++)
+        bpn_set_real(prepared, fp64, 1 + l, bpn_as_output(head, targets[0]));
     switch (head->kind) {
     case BPN_HEAD_VALUES:
         for (int32_t t = 0; t < head->outputs; t++)
@@ -52,9 +64,24 @@ double bpn_prepare_targets(const BpnHead *head, const double *targets, double ex
     __builtin_unreachable();
 }
 
+static void finish_quantiles(const BpnHead *head, double *quantiles)
+{
+    double least = bpn_least_answer(head);
+
+    bpn_settle_quantiles(head->shifts, quantiles);
+    for (int32_t l = 0; l < head->levels; l++) {
+        quantiles[l] = (head->center ? head->center[0] : 0) + head->scale[0] * quantiles[l];
+        quantiles[l] = quantiles[l] < least && isfinite(quantiles[l]) ? least : quantiles[l];
+    }
+}
+
 void bpn_finish_outputs(const BpnHead *head, const void *mean, double exposure, bool fp64,
                         double *outputs)
 {
+    for (int32_t o = head->outputs; o < head->outputs + head->levels; o++)
+        outputs[o] = bpn_get_real(mean, fp64, o);
+    if (head->shifts)
+        finish_quantiles(head, outputs + head->outputs);
     for (int32_t o = 0; o < head->outputs; o++) {
         outputs[o] = bpn_get_real(mean, fp64, o);
         switch (head->kind) {
@@ -144,7 +171,12 @@ void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnNetwork *network)
 
     head->kind = bpn_code_int(codec, head->kind, 0, BPN_HEAD_KINDS - 1);
     head->link = output_layer->activation;
-    head->outputs = output_layer->units;
+    head->levels = (int32_t)network->levels;
+    head->outputs = output_layer->units - head->levels;
+    if (!bpn_code_require(
+            codec, head->levels == 0 ||
+                       (head->outputs == 1 && !bpn_has_classes(head) && head->link == BPN_LINEAR)))
+        return;
     head->power = network->power;
     bpn_code_require(codec, (head->kind == BPN_HEAD_AMOUNTS) ==
                                 bpn_loss_traits[network->loss].has_log_link);
@@ -167,6 +199,12 @@ void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnNetwork *network)
             bpn_code_require(codec, head->class_weights[c] > 1e-100);
         break;
     }
+}
+
+void bpn_code_quantiles(BpnCodec *codec, BpnHead *head)
+{
+    if (head->levels > 0)
+        head->shifts = bpn_code_reals(codec, head->shifts, head->levels, sizeof(double));
 }
 
 void bpn_code_floors(BpnCodec *codec, BpnHead *head)

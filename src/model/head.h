@@ -7,6 +7,7 @@
 
 #include "model/metrics.h"
 #include "model/network.h"
+#include "model/quantiles.h"
 
 #define BPN_MAX_CLASSES 65535
 
@@ -35,8 +36,10 @@ typedef struct BpnThreshold {
 
 typedef struct BpnHead {
     BpnHeadKind kind;
-    BpnActivation link; /* these two are the output layer's */
+    BpnActivation link; /* the output layer's */
     int32_t outputs;
+    int32_t levels; /* of quantiles, which are further outputs after those */
+    double *shifts; /* one for each level; NULL leaves them as the network has them */
 
     double *center;        /* of values: target = center + scale * output */
     double *scale;         /* of amounts too: target = exposure * scale * exp(output) */
@@ -55,6 +58,11 @@ static inline bool bpn_has_probabilities(const BpnHead *head)
 {
     return bpn_has_classes(head) && bpn_activation_traits[head->link].gives_probabilities;
 }
+
+/* Of a head with one target. */
+double bpn_least_answer(const BpnHead *head);
+/* A value of a head's one target, in the units that its quantiles are learned in. */
+double bpn_as_output(const BpnHead *head, double value);
 
 /* The targets in a raw row. */
 int32_t bpn_target_values(const BpnHead *head);
@@ -85,6 +93,7 @@ void bpn_count_scores(const BpnHead *head, BpnTally *tally, const double *target
 
 void bpn_code_head(BpnCodec *codec, BpnHead *head, const BpnNetwork *network);
 /* These follow the head, which format 1 has without them. */
+void bpn_code_quantiles(BpnCodec *codec, BpnHead *head);
 void bpn_code_floors(BpnCodec *codec, BpnHead *head);
 void bpn_code_threshold(BpnCodec *codec, BpnHead *head);
 

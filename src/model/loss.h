@@ -3,6 +3,7 @@
 #define BPN_LOSS_H
 
 #include "model/activation.h"
+#include "model/quantiles.h"
 
 /* FANN's error function is singular at |e| = 1, and is cut off just short of that. */
 #define BPN_TANH_ERROR_BOUND 0.9999999

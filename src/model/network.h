@@ -63,7 +63,8 @@ typedef struct BpnNetwork {
     int32_t layer_count;
     BpnLoss loss;
     BpnLayer layers[BPN_MAX_LAYERS];
-    double power; /* with a log link, that of the mean which the variance follows; else 0 */
+    int64_t levels; /* the last outputs, which are quantiles: none, or BPN_LEVELS after one mean */
+    double power;   /* with a log link, that of the mean which the variance follows; else 0 */
 } BpnNetwork;
 
 BPN_SHARED int32_t bpn_fan_in(const BpnLayer *layer)

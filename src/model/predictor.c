@@ -93,8 +93,11 @@ void bpn_code_predictor(BpnCodec *codec, BpnPredictor *predictor)
 {
     bpn_code_encoder(codec, &predictor->encoder);
     bpn_code_network(codec, predictor);
+    predictor->network.levels =
+        bpn_code_bool(codec, predictor->network.levels > 0) ? BPN_LEVELS : 0;
     bpn_code_tokens(codec, predictor);
     bpn_code_head(codec, &predictor->head, &predictor->network);
+    bpn_code_quantiles(codec, &predictor->head);
     if (bpn_code_bool(codec, predictor->head.floors != NULL))
         bpn_code_floors(codec, &predictor->head);
     if (bpn_code_bool(codec, predictor->head.threshold.set))

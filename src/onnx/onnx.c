@@ -547,13 +547,49 @@ static void answer_classes(Export *out, BpnTensor mean)
     bpn_onnx_output(graph, NODE("Gather", classes, best), "bpn_classify", BPN_ONNX_STRING, 0);
 }
 
+static BpnTensor column_at(Export *out, BpnTensor x, int32_t place)
+{
+    out->places[0] = place;
+    return pick_columns(out, x, 1);
+}
+
+/* As bpn_settle_quantiles and finish_quantiles. */
+static BpnTensor finish_quantiles(Export *out, BpnTensor mean)
+{
+    const BpnHead *head = &out->predictor->head;
+    BpnTensor levels[BPN_LEVELS];
+
+    for (int32_t l = 0; l < BPN_LEVELS; l++)
+        levels[l] = column_at(out, mean, 1 + l);
+
+    BpnTensor spread =
+        NODE("Add", NODE("Abs", NODE("Sub", levels[BPN_HIGH_DECILE], levels[BPN_LOW_DECILE])),
+             number(out, BPN_LEAST_SPREAD));
+
+    for (int32_t l = 0; l < BPN_LEVELS; l++)
+        levels[l] = NODE("Add", levels[l], NODE("Mul", number(out, head->shifts[l]), spread));
+    for (int32_t l = BPN_MEDIAN + 1; l < BPN_LEVELS; l++)
+        levels[l] = NODE("Max", levels[l], levels[l - 1]);
+    for (int32_t l = BPN_MEDIAN - 1; l >= 0; l--)
+        levels[l] = NODE("Min", levels[l], levels[l + 1]);
+
+    BpnTensor values =
+        NODE("Add", number(out, head->center ? head->center[0] : 0),
+             NODE("Mul", number(out, head->scale[0]), join_columns(out, levels, BPN_LEVELS)));
+
+    return NODE("Max", values, number(out, bpn_least_answer(head)));
+}
+
 /* As bpn_finish_outputs and bpn_score_outputs. */
 static void answer(Export *out, BpnTensor mean, BpnTensor slots, const int32_t *positions)
 {
     const BpnHead *head = &out->predictor->head;
     const BpnEncoder *encoder = &out->predictor->encoder;
+    BpnTensor all = mean;
     BpnTensor values = mean;
 
+    if (head->levels > 0)
+        mean = column_at(out, all, 0);
     switch (head->kind) {
     case BPN_HEAD_VALUES:
         values = NODE("Add", numbers(out, head->center, head->outputs),
@@ -573,6 +609,9 @@ static void answer(Export *out, BpnTensor mean, BpnTensor slots, const int32_t *
         values = NODE("Mul", cast(out, pick_columns(out, slots, 1), BPN_ONNX_DOUBLE), values);
     }
     bpn_onnx_output(&out->graph, values, "bpn_outputs", BPN_ONNX_DOUBLE, head->outputs);
+    if (head->levels > 0)
+        bpn_onnx_output(&out->graph, finish_quantiles(out, all), "bpn_quantiles", BPN_ONNX_DOUBLE,
+                        BPN_LEVELS);
 }
 
 size_t bpn_write_onnx(const BpnModel *model, const BpnOnnxLabels *labels, BpnArena *arena,

@@ -60,6 +60,7 @@ const BpnOptionInfo bpn_option_table[BPN_OPTIONS] = {
     [BPN_OPT_OUTPUT_ACTIVATION] = CHOICE(output_activation, BPN_FIXES_SHAPE, AUTO, BPN_SIGMOID, BPN_ACTIVATIONS, output_word),
     [BPN_OPT_LOSS] = CHOICE(loss, 0, AUTO, BPN_MSE, BPN_LOSSES, loss_word),
     [BPN_OPT_TWEEDIE_POWER] = NUMBER(tweedie_power, BPN_ABOVE_LOW, 1.5, 1.5, 1, 2),
+    [BPN_OPT_QUANTILES] = OPTION(quantiles, bool, BPN_KIND_BOOLEAN, BPN_FIXES_SHAPE | BPN_ANY_EFFORT, false, false, 0, 1, NULL),
     [BPN_OPT_OPTIMIZER] = ONE_OF(optimizer, BPN_SEARCHABLE, BPN_ADAM, BPN_SGD, optimizers),
     [BPN_OPT_LEARNING_RATE] = NUMBER(learning_rate, TUNABLE | BPN_ABOVE_LOW, AUTO, 0.5, 0, 1e30),
     [BPN_OPT_MOMENTUM] = NUMBER(momentum, TUNABLE | BPN_BELOW_HIGH, AUTO, 0, 0, 1),
@@ -199,6 +200,8 @@ bool bpn_option_applies(const BpnOptions *options, BpnOption option)
             taken |= options->layers[l].activation == BPN_SAME_ACTIVATION;
         return taken;
     }
+    if (option == BPN_OPT_QUANTILES)
+        return options->quantiles;
     if (option == BPN_OPT_TWEEDIE_POWER)
         return options->loss == BPN_TWEEDIE;
     if (option == BPN_OPT_EXPOSURE_COLUMN)

@@ -21,6 +21,7 @@ typedef enum BpnOption {
     BPN_OPT_OUTPUT_ACTIVATION,
     BPN_OPT_LOSS,
     BPN_OPT_TWEEDIE_POWER,
+    BPN_OPT_QUANTILES,
     BPN_OPT_OPTIMIZER,
     BPN_OPT_LEARNING_RATE,
     BPN_OPT_MOMENTUM,
@@ -139,6 +140,7 @@ typedef struct BpnOptions {
     BpnActivation output_activation;
     BpnLoss loss;
     double tweedie_power;
+    bool quantiles;
     BpnOptimizer optimizer;
     double learning_rate;
     double momentum;

@@ -2,19 +2,23 @@
  * together. */
 #include "worker/assess.h"
 
-#include "worker/scorer.h"
+#include "worker/calibration.h"
 
 static const BpnRows *held_out_source(const BpnTrainingRows *rows)
 {
     return rows->validation ? rows->validation : &rows->table;
 }
 
+static int64_t held_out_count(const BpnTrainingRows *rows)
+{
+    return rows->validation ? rows->validation_count : bpn_all_held_out(&rows->holdout);
+}
+
 static bool start_meter(const BpnTrainingRows *rows, const BpnPredictor *predictor,
                         int32_t positive_class, BpnArena *arena, BpnMeter *meter)
 {
-    return bpn_start_meter(
-        held_out_source(rows), predictor, positive_class,
-        rows->validation ? rows->validation_count : bpn_all_held_out(&rows->holdout), arena, meter);
+    return bpn_start_meter(held_out_source(rows), predictor, positive_class, held_out_count(rows),
+                           arena, meter);
 }
 
 /*
@@ -48,9 +52,13 @@ static bool score_held_out(const BpnTrainingRows *rows, const BpnChosenDevice *d
     return scored;
 }
 
-bool bpn_check_goal(const BpnTrainingRows *rows, BpnGoal goal)
+bool bpn_check_held_out(const BpnTrainingRows *rows, const BpnTrainRequest *request)
 {
-    return !bpn_goal_needs_rows(goal) || rows->validation_count > 0 ||
+    if (request->candidates->quantiles && rows->validation_count == 0)
+        return BPN_FAIL(&rows->table.job->error, BPN_ERR_OPTION,
+                        "Set \"validation\" or \"validation_query\".",
+                        "option \"quantiles\" needs validation rows to be calibrated on");
+    return !bpn_goal_needs_rows(request->goal) || rows->validation_count > 0 ||
            BPN_FAIL(&rows->table.job->error, BPN_ERR_OPTION,
                     "Set \"validation\" or \"validation_query\", or give a probability.",
                     "option \"threshold\" needs validation rows to meet its goal on");
@@ -92,6 +100,22 @@ bool bpn_choose_threshold(const BpnTrainingRows *rows, const BpnChosenDevice *de
 
     bpn_arena_free(&arena);
     return met;
+}
+
+bool bpn_calibrate(const BpnTrainingRows *rows, const BpnChosenDevice *device,
+                   BpnPredictor *predictor)
+{
+    BpnJob *job = rows->table.job;
+    BpnCalibration calibration;
+
+    if (predictor->head.levels == 0)
+        return true;
+    predictor->head.shifts = NULL;
+    if (!bpn_start_calibration(job, &predictor->head, held_out_count(rows), &calibration) ||
+        !score_held_out(rows, device, predictor, bpn_note_misses, &calibration))
+        return false;
+    predictor->head.shifts = BPN_JOB_NEW(job, double, BPN_LEVELS);
+    return predictor->head.shifts && bpn_find_shifts(job, &calibration, predictor->head.shifts);
 }
 
 /* Always gives the training rows' means for a unit of exposure, or their class shares. */
@@ -183,7 +207,7 @@ bool bpn_assess(const BpnTrainingRows *rows, const BpnSurvey *survey, const BpnC
         return false;
     for (int b = 0; b < assessment.baseline_count; b++)
         if (!start_meter(rows, predictor, positive_class, &job->arena, &baselines[b].meter) ||
-            !make_guess(&rows->table, survey, bpn_output_count(predictor), b > 0, &baselines[b]))
+            !make_guess(&rows->table, survey, predictor->head.outputs, b > 0, &baselines[b]))
             return false;
     if (!score_held_out(rows, device, predictor, measure_all, &assessment))
         return false;

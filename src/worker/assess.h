@@ -4,8 +4,12 @@
 
 #include "worker/feed.h"
 
-/* Refuses, before training, a goal for the threshold that there would be no rows to meet on. */
-bool bpn_check_goal(const BpnTrainingRows *rows, BpnGoal goal);
+/* Refuses, before training, a threshold or quantiles that there would be no rows to settle on. */
+bool bpn_check_held_out(const BpnTrainingRows *rows, const BpnTrainRequest *request);
+
+/* Gives a predictor with quantiles their shifts. */
+bool bpn_calibrate(const BpnTrainingRows *rows, const BpnChosenDevice *device,
+                   BpnPredictor *predictor);
 
 /* Sets the threshold of result->predictor, by the goal. It comes before bpn_assess. */
 bool bpn_choose_threshold(const BpnTrainingRows *rows, const BpnChosenDevice *device,

@@ -139,7 +139,11 @@ bool bpn_build_network(const BpnDataShape *data, const BpnOptions *options, BpnN
     int hidden = options->hidden;
     int32_t inputs = data->inputs;
 
-    *network = (BpnNetwork){hidden + 1, options->loss, {{0}}, bpn_loss_power(options)};
+    *network = (BpnNetwork){hidden + 1,
+                            options->loss,
+                            {{0}},
+                            options->quantiles ? BPN_LEVELS : 0,
+                            bpn_loss_power(options)};
     for (int l = 0; l < hidden; l++) {
         BpnHiddenLayer layer = options->layers[l];
 
@@ -154,6 +158,7 @@ bool bpn_build_network(const BpnDataShape *data, const BpnOptions *options, BpnN
                                         layer.window, layer.activation};
         inputs = network->layers[l].units;
     }
-    network->layers[hidden] = (BpnLayer){inputs, data->outputs, 0, options->output_activation};
+    network->layers[hidden] =
+        (BpnLayer){inputs, data->outputs + (int32_t)network->levels, 0, options->output_activation};
     return true;
 }

@@ -84,7 +84,7 @@ static void keep_prediction(BpnScorer *scorer, int64_t row, const void *slots,
 
     bpn_finish_outputs(head,
                        (char *)scorer->network_outputs +
-                           row * head->outputs * bpn_real_size(predictor->fp64),
+                           row * bpn_output_count(predictor) * bpn_real_size(predictor->fp64),
                        bpn_prepared_exposure(predictor, slots), predictor->fp64, scorer->outputs);
 
     int32_t predicted = bpn_score_outputs(head, scorer->outputs);

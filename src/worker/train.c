@@ -112,6 +112,7 @@ static bool fit_base(BpnTraining *training)
                              ? request->table.fields[request->table.feature_count].label_count
                              : rows->target_values;
     base->head.class_weights = request->class_weights;
+    base->head.levels = options->quantiles ? BPN_LEVELS : 0;
     base->head.power = bpn_loss_power(options);
     base->fp64 = options->precision == BPN_FP64;
     if (has_floors(request) &&
@@ -349,7 +350,7 @@ static void lay_out_rows(BpnTraining *training)
 
     for (int32_t c = 0; layout.classified && c < head->outputs; c++)
         layout.weighted |= head->class_weights[c] != 1;
-    layout.width = layout.slots + rows->table.target_values + layout.weighted;
+    layout.width = layout.slots + rows->table.target_values + head->levels + layout.weighted;
     rows->preparation = (BpnPreparation){&training->base, layout, 1 / mean_weight,
                                          statistics->slot_count > 0 ? statistics : NULL, NULL};
     for (int32_t s = 0; s < training->base.encoder.slot_count; s++)
@@ -392,9 +393,11 @@ static bool measure(BpnTraining *training)
     rows->table.target_limits = NULL;
     if (training->rehearsal) {
         result->predictor.head.threshold = training->rehearsal->result.predictor.head.threshold;
+        result->predictor.head.shifts = training->rehearsal->result.predictor.head.shifts;
         return true;
     }
-    return bpn_choose_threshold(rows, &training->device, request->positive_class, request->goal,
+    return bpn_calibrate(rows, &training->device, &result->predictor) &&
+           bpn_choose_threshold(rows, &training->device, request->positive_class, request->goal,
                                 result) &&
            (rows->validation_count == 0 || bpn_assess(rows, &training->survey, &training->device,
                                                       request->positive_class, result));
@@ -421,7 +424,7 @@ bool bpn_train_model(BpnTraining *training)
     result->trial_count = training->request.candidate_count;
     result->trials = BPN_JOB_NEW(job, BpnTrial, result->trial_count);
     if (!result->trials || !bpn_enter_phase(job, BPN_PHASE_PREPARING) || !prepare(training) ||
-        (!training->rehearsal && !bpn_check_goal(&training->rows, training->request.goal)))
+        (!training->rehearsal && !bpn_check_held_out(&training->rows, &training->request)))
         return false;
     bpn_record_timing(training, BPN_TIME_FIT);
     if (training->rehearsal)

@@ -96,6 +96,11 @@ void test_gradients(Suite *suite)
             test_gradient(suite, random_recipe(&suite->random, family), family);
 }
 
+void test_quantile_gradient(Suite *suite)
+{
+    test_gradient(suite, quantile_recipe(BPN_FP64), GENERAL);
+}
+
 void test_log_link_gradient(Suite *suite, double power)
 {
     test_gradient(suite, log_link_recipe(power, BPN_FP64), GENERAL);

@@ -113,6 +113,8 @@ int main(int argc, char **argv)
         test_log_link_gradient(&suite, *power);
         test_log_link_training(&suite, *power);
     }
+    test_quantile_gradient(&suite);
+    test_quantile_training(&suite);
     if (suite.engine->write_bags) {
         test_bag_gradients(&suite);
         test_bag_training(&suite);

@@ -72,6 +72,17 @@ Recipe log_link_recipe(double power, BpnPrecision precision)
     return recipe;
 }
 
+Recipe quantile_recipe(BpnPrecision precision)
+{
+    Recipe recipe =
+        dense_recipe((int[]){11, 40, 24, 1 + BPN_LEVELS, 0}, BPN_TANH, precision, 48, 110);
+
+    set_output(&recipe, BPN_LINEAR, BPN_MSE);
+    recipe.network.levels = BPN_LEVELS;
+    recipe.weighted = true;
+    return recipe;
+}
+
 static void draw_output(Recipe *recipe, Random *random)
 {
     static const struct {

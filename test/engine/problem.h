@@ -3,6 +3,7 @@
 #define BPN_TEST_PROBLEM_H
 
 #include "engine/engine.h"
+#include "model/quantiles.h"
 
 #define MAX_PASSES 8
 
@@ -58,6 +59,7 @@ Recipe dense_recipe(const int *widths, BpnActivation hidden, BpnPrecision precis
 void set_output(Recipe *recipe, BpnActivation activation, BpnLoss loss);
 /* With the Poisson loss for a power of 1, and else Tweedie's. */
 Recipe log_link_recipe(double power, BpnPrecision precision);
+Recipe quantile_recipe(BpnPrecision precision);
 Recipe random_recipe(Random *random, Family family);
 /* With enough steps for gates to move twice or more. Only the general family takes any precision.
  */

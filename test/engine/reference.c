@@ -316,6 +316,11 @@ static double measure(Walk *walk, const double *row)
         if (layer->activation == BPN_SOFTMAX) {
             loss -= target * (z[j] - normaliser);
             delta[j] = exp(z[j] - normaliser) - target;
+        } else if (plan->network.levels > 0 && j > 0) {
+            double level = (double[]){0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99}[j - 1];
+
+            loss += 0.1 * fmax(level * (target - z[j]), (1 - level) * (z[j] - target));
+            delta[j] = 0.1 * (z[j] > target ? 1 - level : -level);
         } else {
             loss += unit_loss(&plan->network, z[j], target, &delta[j]);
         }

@@ -24,6 +24,8 @@ void test_gradients(Suite *suite);
 void test_gate_gradients(Suite *suite);
 void test_training(Suite *suite);
 void test_sessions(Suite *suite);
+void test_quantile_gradient(Suite *suite);
+void test_quantile_training(Suite *suite);
 void test_log_link_gradient(Suite *suite, double power);
 void test_log_link_training(Suite *suite, double power);
 

@@ -305,6 +305,13 @@ static void test_window_network(Suite *suite, BpnPrecision precision)
     test_recipe(suite, recipe, GENERAL);
 }
 
+void test_quantile_training(Suite *suite)
+{
+    test_recipe(suite, quantile_recipe(BPN_FP64), GENERAL);
+    test_recipe(suite, quantile_recipe(BPN_FP32), GENERAL);
+    test_recipe(suite, quantile_recipe(BPN_BF16), FUSED);
+}
+
 void test_log_link_training(Suite *suite, double power)
 {
     for (BpnPrecision precision = BPN_BF16; precision <= BPN_FP64; precision++)

@@ -59,6 +59,10 @@ def compare(case):
         "error": np.abs(answers[0] - expected).max() / np.abs(expected).max(),
         "spread": expected.std(axis=0).min() / np.abs(expected).max(),
     }
+    if "bpn_quantiles" in names:
+        quantiles = np.array([row["quantiles"] for row in rows])
+        error = np.abs(answers[1] - quantiles).max() / np.abs(quantiles).max()
+        result["error"] = np.max([result["error"], error])
     if classes:
         result["other_class"] = np.mean(answers[-1] != [row["class"] for row in rows])
     if "bpn_probabilities" in names:

@@ -56,6 +56,7 @@ for my $folder (@folders)
 }
 is(query($node, "SELECT DISTINCT bpn_classify('format_2.threshold', typed), bpn_probability('format_2.threshold', 'true', typed) < 0.5 FROM format_2.cases"),
 	'true|t', 'format_2: a stored threshold still decides');
+is(query($node, "SELECT bpn_quantile('format_2.quantiles', 0.8, 3)"), '9.168930472107428', 'format_2: and a quantile has the same bits');
 
 # People have indexes on predictions, so every bit counts. Release 0.1.0 computed bits.tsv row by row,
 # for JSON rows that take each column from another of the cases.

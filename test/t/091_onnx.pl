@@ -23,6 +23,8 @@ sub add_case
 	my $answers = !$summary->{classes} ? '' : ", 'class', bpn_classify('m', r)";
 
 	$answers .= ", 'probabilities', bpn_probabilities('m', r)" if $answers && !$options->{loss};
+	$answers = ", 'quantiles', ARRAY(SELECT bpn_quantile('m', l, r) FROM unnest('{0.01,0.05,0.1,0.25,0.5,0.75,0.9,0.95,0.99}'::float8[]) l)"
+		if $options->{quantiles};
 	append_to_file("$folder/" . @cases, query($node, qq{
 		SELECT json_build_object('file', encode(bpn_export_onnx('m'), 'hex'),
 		    'null', @{[ literal($case{null} // '') ]}, 'feed_all', @{[ $case{feed_all} ? 'true' : 'false' ]},
@@ -64,6 +66,8 @@ add_case('a Poisson loss with exposures', 'SELECT x, colour, g % 4 / 2.0 AS year
 	'SELECT x, colour, g % 5 * 0.7 AS years FROM strange WHERE x < 20', { loss => 'poisson', exposure_column => 'years' });
 add_case('a floor under one of two targets', 'SELECT x, greatest(x - 5, 0) AS y, x - 5 AS z FROM everything',
 	'SELECT x FROM strange', { hidden => [], epochs => 9 }, target => 'y, z');
+add_case("quantiles with the loss $_", 'SELECT x, colour, y FROM everything', 'SELECT x, colour FROM strange WHERE abs(x) < 20',
+	{ quantiles => \1, loss => $_ }, outputs => [qw(bpn_outputs bpn_quantiles)]) for qw(mse poisson);
 add_case('fp64, with the unused column fed', "SELECT $features, y FROM everything", 'TABLE strange',
 	{ %listed, precision => 'fp64' }, tolerance => 1e-9, feed_all => 1, null => '\N');
 add_case('standard encoding and two targets', "SELECT $features, y FROM everything", 'TABLE everything LIMIT 300',

@@ -44,6 +44,7 @@ is(tutorial("SELECT summary -> 'activated' FROM bpn_models WHERE name = 'churn' 
 like(tutorial(grep { /bpn_drift/ } blocks('docs/tutorial.md', 'sql')), qr/^spend\n?\z/, 'only the column in cents has drifted');
 run_sql_of($_, 'tutorial') for qw(docs/judging.md docs/validation.md docs/amounts.md);
 is(tutorial("SELECT round(bpn_predict('claims', 25, 1)::numeric, 1)"), 0.4, 'the claims of a year');
+is(tutorial("SELECT abs(bpn_quantile('trip', 0.05, 20) - 21) < 1.5, abs(bpn_quantile('trip', 0.95, 20) - 39) < 1.5"), 't|t', 'the range of a trip');
 
 my ($seconds) = slurp_file('docs/onnx.md') =~ /compute the input as `(.*?)`/;
 is(query($node, qq{SELECT bpn_train('spans', 'SELECT i * interval ''5 months'' AS i, i AS y FROM generate_series(1, 99) i',

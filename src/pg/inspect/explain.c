@@ -117,11 +117,11 @@ Datum bpn_explain(PG_FUNCTION_ARGS)
     BpnLoadedModel *loaded = bpn_call_model(fcinfo, 1);
     const BpnModel *model = &loaded->model;
 
-    if (!bpn_has_classes(&model->predictor.head) && bpn_output_count(&model->predictor) > 1)
+    if (!bpn_has_classes(&model->predictor.head) && model->predictor.head.outputs > 1)
         BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE,
                   "Use bpn_importance, or train a model of the one target to explain.",
                   "the model predicts %d values, and only one can be explained",
-                  bpn_output_count(&model->predictor));
+                  model->predictor.head.outputs);
 
     const double *raw = bpn_call_features(fcinfo);
 

@@ -11,7 +11,7 @@
 void bpn_check_answer(BpnAnswer answer, const BpnLoadedModel *loaded)
 {
     const BpnPredictor *predictor = &loaded->model.predictor;
-    int outputs = bpn_output_count(predictor);
+    int outputs = predictor->head.outputs;
     const char *target = loaded->targets->name;
 
     if (answer == BPN_ANSWER_OUTPUTS)
@@ -49,7 +49,7 @@ static Datum probabilities_object(const BpnColumn *target, const double *probabi
 Datum bpn_answer(BpnAnswer answer, const BpnLoadedModel *loaded, const double *outputs, int class)
 {
     const BpnPredictor *predictor = &loaded->model.predictor;
-    int count = bpn_output_count(predictor);
+    int count = predictor->head.outputs;
 
     if (answer == BPN_ANSWER_OUTPUTS)
         return bpn_real_array(outputs, true, FLOAT8OID, 1, &count);

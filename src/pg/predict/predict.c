@@ -55,6 +55,31 @@ Datum bpn_outputs(PG_FUNCTION_ARGS)
     return predict(fcinfo, BPN_ANSWER_OUTPUTS);
 }
 
+PG_FUNCTION_INFO_V1(bpn_quantile);
+Datum bpn_quantile(PG_FUNCTION_ARGS)
+{
+    BpnLoadedModel *loaded = bpn_call_model(fcinfo, 2);
+
+    if (!loaded)
+        PG_RETURN_NULL();
+
+    double level = DatumGetFloat8(bpn_argument(fcinfo, 1, "level"));
+
+    if (loaded->model.predictor.head.levels == 0)
+        BPN_ERROR(ERRCODE_WRONG_OBJECT_TYPE,
+                  "Train a regression with the option \"quantiles\": true.",
+                  "the model of \"%s\" has no quantiles", loaded->targets->name);
+    if (!(level >= bpn_level(0) && level <= bpn_level(BPN_LEVELS - 1)))
+        BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Give a level from 0.01 to 0.99.",
+                  "level %g is out of range", level);
+
+    const double *outputs = bpn_call_outputs(fcinfo, BPN_MEAN_OUTPUT);
+
+    if (!outputs)
+        PG_RETURN_NULL();
+    PG_RETURN_FLOAT8(bpn_quantile_at(outputs + 1, level));
+}
+
 PG_FUNCTION_INFO_V1(bpn_activations);
 Datum bpn_activations(PG_FUNCTION_ARGS)
 {
@@ -78,6 +103,7 @@ const BpnSignature *bpn_prediction_signature(Oid function)
     static const BpnSignature signatures[] = {
         {bpn_predict, 1, false},       {bpn_classify, 1, false}, {bpn_probability, 2, false},
         {bpn_probabilities, 1, false}, {bpn_outputs, 1, false},  {bpn_activations, 2, true},
+        {bpn_quantile, 2, false},
     };
     FmgrInfo info;
 

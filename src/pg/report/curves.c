@@ -7,6 +7,7 @@
 #include "pg/metrics_json.h"
 
 #define CURVE_ROWS 10000
+#define COVERAGE_ROWS 5000
 #define SCATTER_ROWS 1000
 #define SCATTER_CHARTS 6
 #define CALIBRATION_BINS 10
@@ -102,7 +103,7 @@ static void add_chart(StringInfo page, const Sample *sample, const char *title, 
 static void add_scatter_charts(StringInfo page, BpnLoadedModel *loaded, const BpnScan *scan)
 {
     Sample sample = start_sample(loaded, scan, SCATTER_ROWS);
-    int count = Min(bpn_output_count(&loaded->model.predictor), SCATTER_CHARTS);
+    int count = Min(loaded->model.predictor.head.outputs, SCATTER_CHARTS);
     char **names = bpn_output_names(&loaded->model);
     BpnChart charts[SCATTER_CHARTS];
 
@@ -118,6 +119,30 @@ static void add_scatter_charts(StringInfo page, BpnLoadedModel *loaded, const Bp
     for (int t = 0; t < count; t++)
         add_chart(page, &sample, "Predicted against actual",
                   psprintf("Each row&#39;s %s.", bpn_escape(names[t])), &charts[t]);
+}
+
+static void add_coverage_chart(StringInfo page, BpnLoadedModel *loaded, const BpnScan *scan)
+{
+    Sample sample = start_sample(loaded, scan, COVERAGE_ROWS);
+    BpnChart chart = {.x_label = "level", .y_label = "share at or below", .diagonal = true};
+    BpnSeries *curve = bpn_add_series(&chart, (BpnSeries){0}, BPN_LEVELS);
+    const double *quantiles = sample.scores + 1;
+    double below[BPN_LEVELS] = {0};
+    double covered = 0;
+
+    for (int r = 0; r < sample.count; r++) {
+        predict_row(&sample, r);
+        for (int l = 0; l < BPN_LEVELS; l++)
+            below[l] += sample.targets[0] <= quantiles[l];
+        covered += sample.targets[0] >= bpn_quantile_at(quantiles, 0.05) &&
+                   sample.targets[0] <= bpn_quantile_at(quantiles, 0.95);
+    }
+    for (int l = 0; l < BPN_LEVELS; l++)
+        bpn_add_point(curve, bpn_level(l), below[l] / sample.count);
+    add_chart(page, &sample, "Coverage",
+              psprintf("The range from level 0.05 to 0.95 covers %.1f%% of the rows.",
+                       100 * covered / sample.count),
+              &chart);
 }
 
 /* A threshold falls through the scores. Rows of one score pass it together. */
@@ -246,6 +271,8 @@ void bpn_report_curves(StringInfo page, BpnLoadedModel *loaded, const BpnScan *s
     case BPN_HEAD_VALUES:
     case BPN_HEAD_AMOUNTS:
         add_scatter_charts(page, loaded, scan);
+        if (loaded->model.predictor.head.levels > 0)
+            add_coverage_chart(page, loaded, scan);
         break;
     case BPN_HEAD_CLASSES:
         add_class_charts(page, loaded, scan, class_rows);

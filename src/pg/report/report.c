@@ -139,7 +139,7 @@ static void add_metrics(Report *report, JsonbValue *on_query)
     if (model->predictor.head.threshold.set)
         note = psprintf("%s It is predicted from a probability of %s on.", note,
                         bpn_show_number(model->predictor.head.threshold.probability));
-    if (!bpn_has_classes(&model->predictor.head) && bpn_output_count(&model->predictor) > 1)
+    if (!bpn_has_classes(&model->predictor.head) && model->predictor.head.outputs > 1)
         note = psprintf("%s Each figure is the mean over the targets.", note);
     bpn_begin_card(page, "Metrics", note, false);
     appendStringInfoString(page, "<table><thead><tr><th></th>");

@@ -36,3 +36,26 @@ void bpn_mark_exposure(BpnScan *scan, const BpnGivenOptions *options)
                       psprintf("names \"%s\", which has another role or is ignored", name),
                       "Give each column one role.");
 }
+
+void bpn_check_quantiles(const BpnScan *scan, const BpnGivenOptions *options)
+{
+    const BpnScanColumn *target = bpn_scan_targets(scan);
+
+    if (!options->candidates->quantiles)
+        return;
+    if (target->column.categorical)
+        bpn_refuse_option(BPN_OPT_QUANTILES,
+                          psprintf("needs a regression, but \"%s\" has classes", target->name),
+                          "Leave it out, or pass task => 'regression'.");
+    if (scan->target_count * target->column.length > 1)
+        bpn_refuse_option(BPN_OPT_QUANTILES, "needs a single target",
+                          "Train a model for each target.");
+    if (options->candidates->output_activation != BPN_LINEAR)
+        bpn_refuse_option(BPN_OPT_QUANTILES, "needs a linear output",
+                          "Set \"output_activation\" to \"linear\".");
+    if (options->json[BPN_OPT_EXPOSURE_COLUMN])
+        bpn_refuse_option(
+            BPN_OPT_QUANTILES,
+            "cannot go with \"exposure_column\", since only a mean is proportional to that",
+            "Leave out \"exposure_column\", so that its column is an ordinary feature.");
+}

@@ -1,4 +1,4 @@
-/* The losses for counts and amounts, which have a log link, and their column of exposures. */
+/* What a regression can be asked for besides: a loss with a log link, exposures, and quantiles. */
 #ifndef BPN_AMOUNTS_H
 #define BPN_AMOUNTS_H
 
@@ -10,5 +10,8 @@ BpnTask bpn_task_for_loss(const BpnGivenOptions *options, BpnTask task);
 
 /* Marks the feature that the option "exposure_column" names, if it is given. */
 void bpn_mark_exposure(BpnScan *scan, const BpnGivenOptions *options);
+
+/* Refuses the option "quantiles" unless the scan has one target that it suits. */
+void bpn_check_quantiles(const BpnScan *scan, const BpnGivenOptions *options);
 
 #endif

@@ -452,6 +452,7 @@ void bpn_adopt_shape(BpnGivenOptions *given, const BpnPredictor *predictor)
                                                       : (int32)layer.activation};
         }
         bpn_set_option(options, BPN_OPT_OUTPUT_ACTIVATION, bpn_output_layer(network)->activation);
+        bpn_set_option(options, BPN_OPT_QUANTILES, network->levels > 0);
         bpn_set_option(options, BPN_OPT_ENSEMBLE, predictor->member_count);
         bpn_set_option(options, BPN_OPT_ENCODING, encoding_of(&predictor->encoder));
         if (!given->json[BPN_OPT_LOSS])

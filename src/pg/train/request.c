@@ -115,6 +115,7 @@ void bpn_describe_model(BpnTrainCall *training)
                                  ? BPN_HEAD_AMOUNTS
                                  : BPN_HEAD_VALUES;
     bpn_settle_output(options, training->request.head);
+    bpn_check_quantiles(scan, options);
     if (target->column.categorical) {
         training->request.class_weights = bpn_class_weights(
             target, options,
