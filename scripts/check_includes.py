@@ -16,6 +16,7 @@ ROOMS: dict[str, list[str]] = {
     "engine": ["model"],
     "cuda": ["model", "engine"],
     "worker": ["model", "protocol", "engine"],
+    "worker/forecast": ["model", "protocol", "engine", "worker"],
     "pg": ["model", "protocol"],
     "pg/types": BACKEND,
     "pg/link": BACKEND,
@@ -26,6 +27,7 @@ ROOMS: dict[str, list[str]] = {
     "pg/inspect": [*BACKEND, "onnx", "pg/types", "pg/store", "pg/predict", "pg/link", "pg/scan"],
     "pg/report": [*BACKEND, "pg/types", "pg/store", "pg/scan", "pg/inspect"],
     "pg/train": [*BACKEND, "pg/types", "pg/store", "pg/link", "pg/scan", "pg/inspect"],
+    "pg/forecast": [*BACKEND, "pg/types", "pg/link", "pg/scan", "pg/train"],
 }
 # It starts every room, and nothing includes it.
 ENTRY_POINT = Path("pg/init.c")

@@ -45,6 +45,17 @@ FROM unnest(ARRAY['Two of my parcels never arrived', 'Can I get this refunded?',
      bpn_explain('router', message) e;
 \set ECHO none
 
+\echo '== Two years of daily sales in 12 shops, made up likewise, and a forecast of the next week.'
+CREATE TABLE sales AS
+SELECT shop, date '2023-01-01' + d AS day,
+       round(shop * (20 + d / 100.0) * (1 + 0.5 * (d % 7 = 6)::int) * (0.85 + 0.3 * random())) AS units
+FROM generate_series(1, 12) shop, generate_series(0, 730) d;
+
+\set ECHO queries
+SELECT series, to_char(at, 'Dy YYYY-MM-DD') AS day, round(forecast) AS forecast, round(low) AS low, round(high) AS high
+FROM bpn_forecast('TABLE sales', 7, series => 'shop') WHERE series = '{"shop": 5}';
+\set ECHO none
+
 \echo '== Fashion-MNIST: 60,000 pictures of clothes, each a real[784], in 10 classes.'
 SELECT NOT bool_or(usable) AS cpu_only FROM bpn_devices() WHERE device = 'cuda' \gset
 \set options '{}'

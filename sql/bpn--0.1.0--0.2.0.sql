@@ -41,3 +41,27 @@ RETURNS float8
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100 SUPPORT bpn_prediction_support;
 COMMENT ON FUNCTION bpn_quantile(bytea, float8, "any") IS
     'The value that the target stays below with the probability level';
+
+CREATE FUNCTION bpn_forecast(
+    query text,
+    horizon int,
+    time_column text DEFAULT NULL,
+    target text DEFAULT NULL,
+    series text DEFAULT NULL,
+    options jsonb DEFAULT '{}')
+RETURNS TABLE (series jsonb, at timestamptz, step int, forecast float8, low float8, high float8)
+AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION bpn_forecast(text, int, text, text, text, jsonb) IS
+    'Forecasts the next steps of each series in a query''s rows, and stores nothing';
+
+CREATE FUNCTION bpn_backtest(
+    query text,
+    horizon int,
+    time_column text DEFAULT NULL,
+    target text DEFAULT NULL,
+    series text DEFAULT NULL,
+    options jsonb DEFAULT '{}')
+RETURNS jsonb
+AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION bpn_backtest(text, int, text, text, text, jsonb) IS
+    'Forecasts the last few horizons, each from its own past, and measures the errors';

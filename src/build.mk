@@ -31,7 +31,7 @@ SHARED_OBJECTS = $(MODEL_OBJECTS) $(call objects,$(wildcard src/protocol/*.c))
 ONNX_OBJECTS = $(call objects,$(wildcard src/onnx/*.c))
 PG_OBJECTS := $(call objects,$(sort $(shell find src/pg -name '*.c')))
 CPU_ENGINE_OBJECTS = $(call objects,$(wildcard src/engine/*.c))
-WORKER_OBJECTS = $(call objects,$(wildcard src/worker/*.c)) $(CPU_ENGINE_OBJECTS)
+WORKER_OBJECTS = $(call objects,$(wildcard src/worker/*.c src/worker/*/*.c)) $(CPU_ENGINE_OBJECTS)
 WORKER_LIBS = $(BLAS_LIBS) -pthread -ldl $(MODEL_LIBS)
 
 COMPILE = @mkdir -p $(@D); echo CC $@; $(CC) $(HOST_CFLAGS) $(MODULE_CFLAGS) -MMD -MP -c $< -o $@

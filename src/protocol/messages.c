@@ -51,7 +51,7 @@ void bpn_code_hello(BpnCodec *codec, void *structure)
     BpnHello *hello = structure;
     BpnSettings *settings = &hello->settings;
 
-    hello->kind = bpn_code_int(codec, hello->kind, 0, BPN_JOB_PREDICT);
+    hello->kind = bpn_code_int(codec, hello->kind, 0, BPN_JOB_FORECAST);
     settings->device = bpn_code_int(codec, settings->device, 0, BPN_DEVICE_CUDA);
     settings->enable_fused = bpn_code_bool(codec, settings->enable_fused);
     settings->progress_ms = bpn_code_int(codec, settings->progress_ms, 0, INT32_MAX);

@@ -49,7 +49,8 @@ typedef enum BpnJobKind {
     BPN_JOB_LIST,
     BPN_JOB_TRAIN,
     BPN_JOB_EVALUATE,
-    BPN_JOB_PREDICT
+    BPN_JOB_PREDICT,
+    BPN_JOB_FORECAST
 } BpnJobKind;
 
 /* The worker reads no configuration: each job brings the settings with it. */

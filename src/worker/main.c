@@ -92,6 +92,8 @@ static bool serve_job(BpnJob *job)
     bpn_warm_up_gpu(&job->hello.settings);
     if (!bpn_await_request(job))
         return false;
+    if (job->hello.kind == BPN_JOB_FORECAST)
+        return bpn_serve_forecast(job);
     return job->hello.kind == BPN_JOB_TRAIN ? bpn_serve_training(job) : bpn_serve_evaluation(job);
 }
 

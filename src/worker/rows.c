@@ -154,6 +154,8 @@ bool bpn_open_key(const BpnRows *rows, BpnField key, BpnRows *keys)
         return false;
     keys->file = rows->file;
     keys->places = rows->places;
+    keys->gather = rows->gather;
+    keys->source = rows->source;
     return true;
 }
 
@@ -164,6 +166,10 @@ static bool read_stretch(const BpnRows *rows, BpnReadBuffer *buffer, int64_t at,
     int64_t row_bytes = rows->table->row_bytes;
     int64_t size = count * row_bytes;
 
+    if (rows->gather) {
+        rows->gather(rows->source, first, count, buffer->bytes + at * row_bytes);
+        return true;
+    }
     for (int64_t done = 0; done < size;) {
         ssize_t got = pread(rows->file, buffer->bytes + at * row_bytes + done,
                             (size_t)(size - done), first * row_bytes + done);

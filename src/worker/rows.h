@@ -23,6 +23,10 @@ typedef struct BpnRows {
     /* NULL, or for each target the range that its values are drawn into. */
     const BpnRange *target_limits;
 
+    /* If set, the rows are in no file: this makes them when they are read, on any thread. */
+    void (*gather)(const void *source, int64_t first, int64_t count, uint8_t *bytes);
+    const void *source;
+
     int32_t span_count;
     struct BpnSpan *spans;
     int32_t category_count;

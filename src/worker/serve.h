@@ -7,5 +7,6 @@
 bool bpn_serve_training(BpnJob *job);
 bool bpn_serve_evaluation(BpnJob *job);
 bool bpn_serve_prediction(BpnJob *job);
+bool bpn_serve_forecast(BpnJob *job);
 
 #endif

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "fuzz.h"
+#include "protocol/forecast.h"
 #include "worker/serve.h"
 
 #define FILE_BYTES 4096
@@ -29,12 +30,14 @@ static const struct {
     KIND(BPN_MSG_REQUEST, bpn_code_train_request, BpnTrainRequest),
     KIND(BPN_MSG_REQUEST, bpn_code_evaluate_request, BpnEvaluateRequest),
     KIND(BPN_MSG_REQUEST, bpn_code_predict_request, BpnPredictRequest),
+    KIND(BPN_MSG_REQUEST, bpn_code_forecast_request, BpnForecastRequest),
     KIND(BPN_MSG_PROGRESS, bpn_code_progress, BpnProgress),
     KIND(BPN_MSG_RESULT, bpn_code_job_list, BpnJobList),
     KIND(BPN_MSG_RESULT, bpn_code_device_list, BpnDeviceList),
     KIND(BPN_MSG_RESULT, bpn_code_train_result, BpnTrainResult),
     KIND(BPN_MSG_RESULT, bpn_code_evaluate_result, BpnEvaluateResult),
     KIND(BPN_MSG_RESULT, bpn_code_predict_result, BpnPredictResult),
+    KIND(BPN_MSG_RESULT, bpn_code_forecast_result, BpnForecastResult),
     KIND(BPN_MSG_BLOCK, bpn_code_block, BpnBlock),
 };
 

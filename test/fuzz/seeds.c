@@ -6,6 +6,7 @@
 #include "fuzz.h"
 #include "model/format.h"
 #include "protocol/channel.h"
+#include "protocol/forecast.h"
 
 static const char *folder;
 static BpnArena arena;
@@ -118,6 +119,28 @@ static void save_small_messages(void)
                                       .importances = &(double){0}});
 }
 
+static void save_forecast(void)
+{
+    save_message(BPN_MSG_REQUEST, bpn_code_forecast_request,
+                 &(BpnForecastRequest){.options = bpn_preset_options(BPN_PRESET_DEFAULT),
+                                       .horizon = 1,
+                                       .coverage = 0.8,
+                                       .stride = 1,
+                                       .time_count = 1,
+                                       .positions = &(int64_t){0},
+                                       .rows = 1,
+                                       .series_count = 1,
+                                       .ranks = &(int32_t){0},
+                                       .feature_count = 1,
+                                       .features = &(BpnKnownFeature){1, &(int32_t){0}}});
+    save_message(BPN_MSG_RESULT, bpn_code_forecast_result,
+                 &(BpnForecastResult){.fold_count = 1,
+                                      .series_count = 1,
+                                      .horizon = 1,
+                                      .origins = &(int64_t){0},
+                                      .forecasts = &(BpnForecast){0}});
+}
+
 static void save_text(void)
 {
     static const char text[] =
@@ -147,6 +170,7 @@ int main(int count, char **arguments)
         save_jobs(&model);
     }
     save_small_messages();
+    save_forecast();
     save_text();
     bpn_arena_free(&arena);
     return EXIT_SUCCESS;

@@ -33,6 +33,9 @@ run_sql_of('docs/text.md', 'readme') if $device eq 'cpu';
 is(query($node, grep({ /bpn_classify/ } split /^/, slurp_file('docs/text.md')), 'readme'), 'delivery', '  and routes the ticket')
   if $device eq 'cpu';
 
+run_sql_of('docs/forecasting.md', 'readme');
+is(query($node, 'SELECT count(*), min(day), max(day) FROM plan', 'readme'), '168|2025-01-01|2025-01-28', '  and plans four weeks');
+
 sub tutorial { return query($node, $_[0], 'tutorial'); }
 
 is(tutorial("SELECT string_agg(concat_ws(' ', version, active, summary->>'device'), ', ' ORDER BY version) FROM bpn_models WHERE name = 'churn'"),

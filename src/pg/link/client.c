@@ -318,7 +318,8 @@ static void report_progress(const BpnConnection *connection, const BpnProgress *
         if (isfinite(progress->seconds_left))
             appendStringInfo(&text, ", about %.0f s left", ceil(progress->seconds_left));
     }
-    ereport(NOTICE, errmsg("model \"%s\": %s", connection->model, text.data));
+    ereport(NOTICE, connection->model[0] ? errmsg("model \"%s\": %s", connection->model, text.data)
+                                         : errmsg("%s", text.data));
     pfree(text.data);
 }
 

@@ -91,6 +91,18 @@ void bpn_run_query(const BpnQuery *query, DestReceiver *receiver)
     PG_END_TRY();
 }
 
+void bpn_check_query_columns(const BpnQuery *query, TupleDesc columns)
+{
+    TupleDesc expected = query->columns;
+    bool same = columns->natts == expected->natts;
+
+    for (int a = 0; same && a < columns->natts; a++)
+        same = TupleDescAttr(columns, a)->atttypid == TupleDescAttr(expected, a)->atttypid;
+    if (!same)
+        BPN_ERROR(ERRCODE_T_R_SERIALIZATION_FAILURE, "Try again.",
+                  "the query's columns changed as it was planned");
+}
+
 int bpn_try_column(const BpnQuery *query, const char *written)
 {
     int attribute = bpn_find_attribute(query->columns, written, query->role);

@@ -16,6 +16,8 @@ typedef struct BpnQuery {
 
 BpnQuery bpn_prepare_query(const char *sql, const char *role);
 void bpn_run_query(const BpnQuery *query, DestReceiver *receiver);
+/* For a receiver: the query is planned again if the catalog changes, and its columns could too. */
+void bpn_check_query_columns(const BpnQuery *query, TupleDesc columns);
 
 /* A column by the name that a user wrote: exactly, else as SQL would read it. -1 if none. */
 int bpn_try_column(const BpnQuery *query, const char *written);

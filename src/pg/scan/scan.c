@@ -202,17 +202,9 @@ static bool receive_row(TupleTableSlot *slot, DestReceiver *self)
     return !receiver->next || receive_row(slot, &receiver->next->base);
 }
 
-/* The query is planned again if the catalog changes, and its columns could change with it. */
 static void check_columns(DestReceiver *self, int operation, TupleDesc columns)
 {
-    TupleDesc expected = ((Receiver *)self)->scan->query.columns;
-    bool same = columns->natts == expected->natts;
-
-    for (int a = 0; same && a < columns->natts; a++)
-        same = TupleDescAttr(columns, a)->atttypid == TupleDescAttr(expected, a)->atttypid;
-    if (!same)
-        BPN_ERROR(ERRCODE_T_R_SERIALIZATION_FAILURE, "Try again.",
-                  "the query's columns changed as it was planned");
+    bpn_check_query_columns(&((Receiver *)self)->scan->query, columns);
 }
 
 static void do_nothing(DestReceiver *self)

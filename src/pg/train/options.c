@@ -383,16 +383,22 @@ static BpnGoal parse_goal(JsonbValue *value)
     return goal;
 }
 
-BpnGivenOptions bpn_parse_options(Jsonb *options)
+JsonbValue *bpn_fold_options(Jsonb *options)
 {
     JsonbValue *object = bpn_json_root(options);
-    BpnGivenOptions given = {.candidate_count = 1, .candidates = palloc(sizeof(BpnOptions))};
-    ListCell *cell;
 
     if (!bpn_json_is_object(object))
         BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE, "Write them as '{\"epochs\": 10}'.",
                   "options must be a JSON object");
-    object = fold_keys(object);
+    return fold_keys(object);
+}
+
+BpnGivenOptions bpn_parse_options(Jsonb *options)
+{
+    JsonbValue *object = bpn_fold_options(options);
+    BpnGivenOptions given = {.candidate_count = 1, .candidates = palloc(sizeof(BpnOptions))};
+    ListCell *cell;
+
     *given.candidates = bpn_preset_options(parse_preset(bpn_json_member(object, "preset")));
 
     List *keys = bpn_json_keys(object);

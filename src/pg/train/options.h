@@ -15,6 +15,8 @@ typedef struct BpnGivenOptions {
 } BpnGivenOptions;
 
 BpnGivenOptions bpn_parse_options(Jsonb *options);
+/* Only checks that they are an object, and puts its keys in lower case. */
+JsonbValue *bpn_fold_options(Jsonb *options);
 
 /* Whether the value is this word, in any case. */
 bool bpn_is_word(const JsonbValue *value, const char *word);

@@ -1,0 +1,57 @@
+/* The series of a forecasting job, each with a cell for every step from its first row on. */
+#ifndef BPN_SERIES_H
+#define BPN_SERIES_H
+
+#include "protocol/forecast.h"
+#include "worker/job.h"
+
+typedef struct BpnSeries {
+    int64_t start; /* the position of its first cell */
+    int32_t length;
+    int32_t first_negative; /* the length if there is none */
+    double *values;         /* NaN where unknown */
+    double *features;       /* [length][feature_count] */
+    bool *has_row;
+
+    /* The cells that may be looked at. The last of them is known. */
+    int32_t past;
+} BpnSeries;
+
+/* Running sums of all series' values, and of the same series' a season before. */
+typedef struct BpnTotals {
+    double now;
+    double before;
+} BpnTotals;
+
+typedef struct BpnPanel {
+    BpnJob *job;
+    const BpnForecastRequest *request;
+    BpnSeries *series;
+    int64_t latest; /* the last position with a known value */
+
+    int32_t season;      /* in steps: a day, a week or a year; 1 if the step divides none */
+    int32_t long_season; /* a week of days, or a year of weeks; 0 if there is none */
+
+    int64_t totals_start; /* a position */
+    int64_t total_count;
+    BpnTotals *totals; /* of the steps before each, as far as they are in the series' pasts */
+} BpnPanel;
+
+/* Reads the job's file. A fault of the rows is no failure, and is noted in the result. */
+bool bpn_arrange_series(BpnJob *job, const BpnForecastRequest *request, BpnPanel *panel,
+                        BpnForecastResult *result);
+
+/* Sets each series' past to what was known at that position. */
+void bpn_go_back_to(BpnPanel *panel, int64_t position);
+
+/* The logarithm of how all the series together grew in a step, over so many before an origin. */
+double bpn_common_growth(const BpnPanel *panel, const BpnSeries *series, int32_t origin,
+                         int64_t steps);
+
+static inline int64_t bpn_cell_position(const BpnPanel *panel, const BpnSeries *series,
+                                        int64_t cell)
+{
+    return series->start + cell * panel->request->stride;
+}
+
+#endif
