@@ -55,12 +55,14 @@ for my $weight (0, 1e-12)
 my $columns = join ', ', map { "gauss() AS x$_" } 1 .. 100;
 
 query($node, qq{
+	SELECT setseed(0.5);
 	CREATE TABLE wide AS SELECT *, 2 * x1 + x2 * x2 + 2 * (x3 > 0)::int + 0.5 * gauss() AS y
 	FROM (SELECT $columns FROM generate_series(1, 1300) OFFSET 0) r});
 my (undef, $wide) = train('TABLE wide LIMIT 300', 'TABLE wide OFFSET 300', ensemble => 1);
 cmp_ok($wide->{r2}, '>', 0.7, 'the 3 columns of 100 that matter are found from 300 rows');
 
 query($node, q{
+	SELECT setseed(0.5);
 	CREATE TABLE claims AS
 	SELECT random() AS x, CASE WHEN i % 16 = 0 THEN 'risky' ELSE 'safe' END AS kind,
 	       CASE WHEN i % 160 = 0 THEN 20000 ELSE 100 END * (1 + random()) AS y

@@ -94,7 +94,7 @@ for my $case (
 	[ 'a, exp(9 * y) AS total, y', qq{$leak "total"}, 'a function of the target' ],
 	[ 'a, CASE WHEN left_us THEN b END AS refund, left_us', qq{$leak "refund"}, 'a column that is NULL for one class' ],
 	[ "a, left_us::int || '-' || g % 4 AS status, left_us", qq{$leak "status"}, 'a category' ],
-	[ 'SELECT a, (g = 7 AND n < 40)::int + random() / 2 AS alarm, g = 7 AND n < 40 AS y FROM t, generate_series(1, 40) n WHERE g <= 500 ORDER BY n', qr/\Q$leak\E.*"alarm"/, 'a rare class' ],
+	[ 'SELECT a, (g = 7 AND n < 40)::int + abs(hashint4(g * 40 + n)) / 2 ^ 32 AS alarm, g = 7 AND n < 40 AS y FROM t, generate_series(1, 40) n WHERE g <= 500 ORDER BY n', qr/\Q$leak\E.*"alarm"/, 'a rare class' ],
 	[ 'SELECT a, g % 3 AS few, left_us FROM t ORDER BY left_us', '', 'not a table that is sorted by its target' ],
 	[ 'SELECT a, b, left_us FROM t, generate_series(1, 30) WHERE g <= 60', '', 'nor rows that repeat' ],
 	[ 'a, a * 2 AS y', '', 'nor the only feature' ],
