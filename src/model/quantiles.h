@@ -30,7 +30,7 @@ BPN_SHARED double bpn_level(int32_t number)
 
 BPN_GENERIC real bpn_pinball_loss(int32_t number, real z, real target, real *gradient)
 {
-    *gradient = (real)BPN_PINBALL_WEIGHT * ((z > target ? 1 : 0) - (real)bpn_level(number));
+    *gradient = (real)BPN_PINBALL_WEIGHT * ((real)(z > target) - (real)bpn_level(number));
     return *gradient * (z - target);
 }
 
