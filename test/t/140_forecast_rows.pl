@@ -54,6 +54,8 @@ is(listed($figures, "SELECT day, nullif(i % 7, i - 63) $days UNION ALL SELECT '2
 is(listed('round(forecast)', "SELECT day, 1e9 + 10 * i + i % 7 $days", 2), '1000000700, 1000000711', 'a trend goes on, however high its level');
 is(listed('round(forecast)', "SELECT day, 70 - i $days", 3), '0, 0, 0', 'what was never negative stops at 0');
 is(listed('round(forecast)', "SELECT day, 68 - i $days", 3), '-2, -3, -4', '  and what was goes on');
+is(listed('round(forecast)', "SELECT day, CASE WHEN i = $_ THEN 1e12 ELSE 10 + sin(i * i) / 4 END $days", 7),
+	join(', ', (10) x 7), "a mistyped value at $_ is passed over") for 40, 67;
 
 my $mondays = "SELECT day, 5 $days WHERE i % 7 < 2";
 is(listed('forecast', $mondays, 6), '5, 5, 5, 5, 5, 5', 'absent steps are unknown');

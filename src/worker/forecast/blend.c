@@ -7,7 +7,8 @@
 #include "model/ranking.h"
 
 #define PICKS 20
-#define LARGE_SHARE 0.1 /* of the cases, whose scale is limited */
+#define LARGE_SHARE 0.1   /* of the cases, whose scale is limited */
+#define LARGEST_ERROR 100 /* in scales, so that one wild answer does not drown the rest */
 #define SLIGHT_LOSS 1.01
 #define EVENING_STEPS 4
 #define DOUBT 2.0 /* the horizons of evidence at which the first forecast keeps half */
@@ -29,7 +30,9 @@ static bool limit_scale(const BpnCases *cases, const BpnOutcome *outcomes, BpnBl
 
 static double loss_of(BpnWindowKind kind, double error)
 {
-    return kind == BPN_MOSTLY_ZEROS ? error * error : fabs(error);
+    double size = BPN_MIN(fabs(error), LARGEST_ERROR);
+
+    return kind == BPN_MOSTLY_ZEROS ? size * size : size;
 }
 
 /* For each forecast, the loss if it were picked next. Returns the cases of that kind. */

@@ -59,7 +59,8 @@ static bool rehearse(Forecasting *forecasting, double deadline)
         return false;
     if (forecaster.training)
         bpn_even_out(&cases, outcomes, BPN_BY_PLAIN_BLEND, BPN_BY_NETWORK, &forecasting->trust);
-    bpn_even_out(&cases, outcomes, BPN_BY_LAST_SEASON, BPN_BY_PLAIN_BLEND, &forecasting->trust);
+    for (int other = BPN_BY_PLAIN_BLEND; other < forecasting->trust.count; other++)
+        bpn_even_out(&cases, outcomes, BPN_BY_LAST_SEASON, other, &forecasting->trust);
     return bpn_calibrate_ranges(&cases, outcomes, &forecasting->trust, &forecasting->ranges) &&
            (!forecasting->fold || bpn_calibrate_ranges(&cases, outcomes, &forecasting->last_season,
                                                        &forecasting->baseline_ranges));

@@ -11,6 +11,7 @@
 #define BUFFER_BYTES (256 << 10)
 #define MOST_CELLS (1 << 28) /* of one series */
 #define MOST_TOTALS (1 << 20)
+#define WILD_GROWTH 10      /* over a season, which says nothing of the other series */
 #define FINEST_SEASON 86400 /* a day of seconds */
 
 #define FEW_GAPS 4
@@ -302,7 +303,7 @@ static void add_to_totals(BpnPanel *panel, const BpnSeries *series)
         double now = series->values[cell];
         double before = series->values[cell - panel->season];
 
-        if (now >= 0 && before >= 0) {
+        if (now <= WILD_GROWTH * before && before <= WILD_GROWTH * now) {
             panel->totals[first + cell + 1].now += now;
             panel->totals[first + cell + 1].before += before;
         }

@@ -11,6 +11,7 @@
 #define LEAST_CHANGES 48
 #define FEW_CHANGES 4
 #define UNKNOWN_ERROR 0.25 /* of the level, where a series has no changes to go by */
+#define WILD_DISTANCE 10   /* from the other values, in units of their range */
 #define RECENT_STEPS 24
 #define MEDIAN_SEASONS 5
 #define LONG_SEASONS 3
@@ -93,6 +94,45 @@ static Mean changes_over(const BpnWindow *window, int64_t lag)
          cell -= stride)
         add(&mean, fabs(bpn_past_value(window, cell) - bpn_past_value(window, cell - lag)), 1);
     return mean;
+}
+
+/*
+ * One mistyped value would swamp every mean. The last value may instead be a new level, and among
+ * mostly zeros a large one is usual.
+ */
+static int32_t find_wild_cell(const BpnWindow *window)
+{
+    double highest[2] = {-INFINITY, -INFINITY};
+    double lowest[2] = {INFINITY, INFINITY};
+    int32_t high_cell = -1;
+    int32_t low_cell = -1;
+    int32_t known = 0;
+    int32_t zeros = 0;
+
+    for (int32_t cell = BPN_MAX(window->origin - MOST_SAMPLES, 0); cell < window->origin; cell++) {
+        double value = bpn_past_value(window, cell);
+
+        if (isnan(value))
+            continue;
+        known++;
+        zeros += value == 0;
+        high_cell = value > highest[0] ? cell : high_cell;
+        low_cell = value < lowest[0] ? cell : low_cell;
+        highest[1] = BPN_MAX(highest[1], BPN_MIN(highest[0], value));
+        highest[0] = BPN_MAX(highest[0], value);
+        lowest[1] = BPN_MIN(lowest[1], BPN_MAX(lowest[0], value));
+        lowest[0] = BPN_MIN(lowest[0], value);
+    }
+
+    double above = highest[0] - highest[1];
+    double below = lowest[1] - lowest[0];
+    double range = highest[1] - lowest[1];
+    int32_t cell = above > below ? high_cell : low_cell;
+    bool can_tell =
+        known >= 2 * BPN_MIN(BPN_MAX(window->panel->season, LEAST_KNOWN), MOST_SAMPLES / 2) &&
+        2 * zeros < known && range > 0 && cell < window->origin - 1;
+
+    return can_tell && fmax(above, below) > WILD_DISTANCE * range ? cell : -1;
 }
 
 /* Returns the number of known values that it saw. */
@@ -210,7 +250,9 @@ void bpn_open_window(const BpnPanel *panel, const BpnSeries *series, int32_t ori
     *window = (BpnWindow){.panel = panel,
                           .series = series,
                           .origin = origin,
-                          .never_negative = series->first_negative >= origin};
+                          .never_negative = series->first_negative >= origin,
+                          .wild_cell = -1};
+    window->wild_cell = find_wild_cell(window);
 
     double known = measure_spread(window);
 

@@ -47,6 +47,7 @@ typedef struct BpnWindow {
     int32_t origin; /* the first cell that it does not see; the one before is known */
     BpnWindowKind kind;
     bool never_negative;
+    int32_t wild_cell; /* one that is taken for a mistake, and so as unknown; or -1 */
 
     double zeros;       /* their share */
     double step_change; /* the mean absolute change over a step */
@@ -72,7 +73,9 @@ void bpn_open_window(const BpnPanel *panel, const BpnSeries *series, int32_t ori
 /* The only way to a series' values, so that nothing sees past its origin. */
 static inline double bpn_past_value(const BpnWindow *window, int64_t cell)
 {
-    return cell >= 0 && cell < window->origin ? window->series->values[cell] : NAN;
+    return cell >= 0 && cell < window->origin && cell != window->wild_cell
+               ? window->series->values[cell]
+               : NAN;
 }
 
 /* Of the known values among `count` cells before `end`; NaN if there are none. */
