@@ -114,7 +114,7 @@ static bool can_share_session(const BpnCandidate *a, const BpnCandidate *b)
             bpn_get_option(&a->options, o) != bpn_get_option(&b->options, o))
             return false;
     return a->view.inputs == b->view.inputs &&
-           memcmp(&a->network, &b->network, sizeof(BpnNetwork)) == 0;
+           memcmp(a->network.layers, b->network.layers, sizeof a->network.layers) == 0;
 }
 
 /* There is at least one. */
