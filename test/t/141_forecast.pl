@@ -92,7 +92,7 @@ SKIP:
 			JOIN $name t ON t.series = f.series->>'series' AND day = at::date});
 
 		# One horizon of series that move together is a small sample, and devices round differently.
-		cmp_ok($wape, '<', 1.05 * $peer, "$name: no worse than its peers");
+		cmp_ok($wape, '<', 1.05 * $peer, "$name: at most 5% worse than its peers");
 		near($coverage, 0.8, 0.13, '  and the range holds');
 	}
 }
