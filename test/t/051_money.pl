@@ -13,7 +13,8 @@ $ENV{LOCPATH} = $ENV{BPN_LOCALES};
 -f "$ENV{LOCPATH}/$_.UTF-8/LC_MONETARY" or plan skip_all => "there is no locale $_" for keys %decimals;
 
 my $node = start_node('money');
-my $options = q{options => '{"hidden": [4], "ensemble": 1, "epochs": 5}'};
+# The default encoding's floor would need format 2, whatever the money.
+my $options = q{options => '{"hidden": [4], "ensemble": 1, "epochs": 5, "encoding": "standard"}'};
 
 query($node, 'CREATE TABLE amounts AS SELECT 10000.0 * i AS price, ARRAY[i, 2.0 * i] AS parts, 5000.0 * i AS cost
 	FROM generate_series(1, 100) i');
