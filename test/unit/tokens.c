@@ -165,7 +165,7 @@ static void test_sums(bool fp64)
                                           .slot_count = 1,
                                           .slots = &(BpnSlot){0},
                                           .bags = {1, &bag, 0, 0}},
-                              .network = {1, BPN_MSE, {{1, WIDE, 0, BPN_LINEAR}}},
+                              .network = {.layer_count = 1, .layers = {{1, WIDE, 0, BPN_LINEAR}}},
                               .fp64 = fp64,
                               .member_count = 1,
                               .token_units = WIDE - 2};
