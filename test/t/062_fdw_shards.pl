@@ -91,10 +91,10 @@ for my $sql ("SELECT $score FROM t", join ' UNION ALL ', map { "SELECT $score FR
 
   SKIP:
 	{
-		skip 'PostgreSQL 14 does not read shards side by side below a projection', 1 if $parent->pg_version < 15;
+		skip 'PostgreSQL 14 does not read shards side by side below a projection', 2 if $parent->pg_version < 15;
 		like($plans{off}, qr/Async Foreign Scan/, 'shards can be read side by side');
+		is($plans{on}, $plans{off}, 'and batching leaves that so');
 	}
-	is($plans{on}, $plans{off}, 'and batching leaves that so');
 }
 
 like(sql_error($shards[0], "SELECT bpn_predict('m', a, b, kind) FROM t"),
