@@ -54,6 +54,9 @@ cmp_ok(judge('walks')->{widening}, '>', 1.8, "a random walk's range widens");
 
 my $spares = judge('spares');
 near($spares->{mean}, 0.8, 0.15, 'mostly zeros are forecast by their mean');
+near(query($node, qq{SELECT avg(forecast) FROM generate_series(1, 5) k, bpn_forecast(format(
+		\$\$SELECT s, day, 4 * (hashtext(%s || '/' || s || '/' || i) %% 5 = 0)::int FROM draws WHERE i <= 120\$\$, k), 7, $fast)}),
+	0.8, 0.05, '  with no lean towards 0');
 is($spares->{lowest}, 0, '  and their range starts at 0');
 
 my $offers = judge('offers', "SELECT s, day, cut, sky, CASE WHEN day <= $cut THEN y END AS y FROM offers");

@@ -163,8 +163,7 @@ static bool forecast_all(Forecasting *forecasting)
 
 static bool trusts_network(const BpnBlend *trust)
 {
-    return trust->weights[BPN_USUAL_WINDOW][BPN_BY_NETWORK] > 0 ||
-           trust->weights[BPN_MOSTLY_ZEROS][BPN_BY_NETWORK] > 0;
+    return trust->weights[BPN_USUAL_WINDOW][BPN_BY_NETWORK] > 0;
 }
 
 /* From the series' pasts as they are set, into the fold if there is one and else the result. */

@@ -175,7 +175,9 @@ static bool apply_correction(void *context, BpnScoredRow row)
 
     BpnOutcome *outcome = &corrections->outcomes[corrections->next++];
 
-    outcome->forecasts[BPN_BY_NETWORK] += row.scores[0] * outcome->scale;
+    /* Huber's loss takes rare values among zeros for outliers, and would pull the mean down. */
+    if (outcome->kind != BPN_MOSTLY_ZEROS)
+        outcome->forecasts[BPN_BY_NETWORK] += row.scores[0] * outcome->scale;
     return true;
 }
 

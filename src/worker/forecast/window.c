@@ -395,6 +395,10 @@ void bpn_plain_forecasts(const BpnWindow *window, int32_t step, double *forecast
         forecasts[BPN_ANCHORED_LONG_SEASONS] =
             known_or(anchor_long_seasons(window, cell), last_season);
     }
+    /* Medians of mostly zeros are 0, and would pull the mean down. */
+    if (window->kind == BPN_MOSTLY_ZEROS)
+        forecasts[BPN_MEDIAN_SEASON] = forecasts[BPN_SHIFTED_LONG_SEASONS] =
+            forecasts[BPN_ANCHORED_LONG_SEASONS] = window->long_mean;
     for (int p = 0; window->never_negative && p < BPN_PLAIN_FORECASTS; p++)
         forecasts[p] = fmax(forecasts[p], 0);
 }
