@@ -1,6 +1,8 @@
 /* The small helpers of bpn.h. */
 #include "pg/bpn.h"
 
+#include <dlfcn.h>
+
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
@@ -50,6 +52,15 @@ static void *allocate_in_context(void *context, size_t bytes)
 {
     return MemoryContextAllocExtended(context, bytes,
                                       MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO);
+}
+
+const char *bpn_library_path(void)
+{
+    Dl_info library;
+
+    if (!dladdr((const void *)bpn_library_path, &library))
+        elog(ERROR, "could not find the file of bpn's library");
+    return library.dli_fname;
 }
 
 BpnArena bpn_context_arena(MemoryContext context)

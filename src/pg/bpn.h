@@ -22,6 +22,9 @@ __attribute__((noreturn)) void bpn_refuse_option(BpnOption option, const char *p
 #define BPN_ERROR(sqlstate, hint, ...)                                                             \
     ereport(ERROR, errcode(sqlstate), errmsg(__VA_ARGS__), errhint("%s", hint))
 
+/* The file that this library was loaded from, which need not be in pkglibdir. */
+const char *bpn_library_path(void);
+
 /* An arena whose memory belongs to `context`. */
 BpnArena bpn_context_arena(MemoryContext context);
 

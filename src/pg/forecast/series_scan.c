@@ -17,7 +17,7 @@
 #define MOST_CATEGORIES 100000
 
 typedef struct Receiver {
-    DestReceiver base;
+    BpnReceiver base;
     BpnForecastCall *call;
     BpnSeriesScan scan;
     MemoryContext context;
@@ -233,7 +233,7 @@ BpnSeriesScan bpn_scan_series(BpnForecastCall *call)
     BpnForecastRequest *request = &call->request;
     int32 features = request->feature_count = list_length(call->features);
     Receiver receiver = {
-        .base = {receive_row, check_columns, do_nothing, do_nothing, DestTuplestore},
+        .base.base = {receive_row, check_columns, do_nothing, do_nothing, DestTuplestore},
         .call = call,
         .scan = {bpn_create_row_file(),
                  bpn_create_calendar(call->time.reader.base, call->time.reader.column),

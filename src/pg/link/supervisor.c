@@ -4,7 +4,6 @@
  */
 #include "pg/link/supervisor.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
@@ -31,19 +30,9 @@
 
 static volatile pid_t child;
 
-/* This library's own file, which need not be in pkglibdir. */
-static const char *library_path(void)
-{
-    Dl_info library;
-
-    if (!dladdr((const void *)&child, &library))
-        elog(ERROR, "could not find the file of bpn's library");
-    return library.dli_fname;
-}
-
 char *bpn_worker_path(void)
 {
-    char *folder = pstrdup(library_path());
+    char *folder = pstrdup(bpn_library_path());
 
     get_parent_directory(folder);
     return psprintf("%s/bpn_worker", folder);
@@ -88,7 +77,7 @@ BackgroundWorkerHandle *bpn_launch_supervisor(void)
                   bpn_worker_path());
 #if PG_VERSION_NUM >= 180000
     /* The session may have found the library by a dynamic_library_path of its own. */
-    strlcpy(worker.bgw_library_name, library_path(), sizeof worker.bgw_library_name);
+    strlcpy(worker.bgw_library_name, bpn_library_path(), sizeof worker.bgw_library_name);
 #endif
     dismiss_old_worker();
     return RegisterDynamicBackgroundWorker(&worker, &handle) ? handle : NULL;

@@ -42,6 +42,13 @@ BpnField bpn_field_of(const BpnScanColumn *column)
     return field;
 }
 
+bool bpn_is_plain(const BpnScanColumn *column)
+{
+    return (column->field.cell == BPN_CELL_FLOAT || column->field.cell == BPN_CELL_DOUBLE) &&
+           !column->column.in_json && !column->column.is_exposure &&
+           !bpn_type_is(column->reader.type, BPN_FAMILY_TEXT);
+}
+
 void bpn_refuse_many_classes(const char *column)
 {
     BPN_ERROR(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Group the classes, or use task => 'regression'.",
@@ -99,6 +106,11 @@ void bpn_count_value(BpnScanColumn *column, Datum value)
     count_scalar(column, value, &scalar);
 }
 
+static bool is_spooled(const BpnTextCensus *census, BpnSpelling spelling)
+{
+    return bpn_spelt_as(spelling, BPN_PLAIN_NUMBERS | BPN_ISO_DATES) || census->must_be_number;
+}
+
 static void count_spelling(BpnTextCensus *census, BpnSpelling spelling, const BpnScalar *scalar,
                            int64 row)
 {
@@ -106,11 +118,35 @@ static void count_spelling(BpnTextCensus *census, BpnSpelling spelling, const Bp
 
     census->rows[spelling]++;
     /* A row that a later target skips leaves an entry, which the next row's must replace. */
-    if (!bpn_spelt_as(spelling, BPN_PLAIN_NUMBERS | BPN_ISO_DATES) && !census->must_be_number)
+    if (!is_spooled(census, spelling))
         return;
     bpn_read_spelling(scalar->text, scalar->length, &number);
     bpn_begin_entry(census->spool, row, 2 * census->id + bpn_spelt_as(spelling, BPN_ISO_DATES));
     bpn_write_spool(census->spool, &number, sizeof number);
+}
+
+/* Notes a category whose further rows need only be counted. */
+static void note_category(const BpnScanColumn *column, BpnCategory *category, BpnRowCells *row)
+{
+    if (!row->recalls || (column->census && is_spooled(column->census, category->spelling)) ||
+        (column->texts && (column->if_unseen != BPN_UNSEEN_IS_ADDED ||
+                           !bpn_knows_text(column->texts, category->code))))
+        return;
+    *row->recalls[column->attribute] = (BpnRecall){column, category, column->dictionary->next_code};
+}
+
+static bool write_recalled(BpnScanColumn *column, BpnRowCells *row)
+{
+    const BpnRecall *recall = row->recalls ? row->recalls[column->attribute] : NULL;
+
+    if (!recall || recall->column != column || recall->next_code != column->dictionary->next_code)
+        return false;
+    column->present++;
+    recall->category->count++;
+    if (column->census)
+        column->census->rows[recall->category->spelling]++;
+    *(uint32 *)(row->bytes + column->field.offset) = recall->category->code;
+    return true;
 }
 
 /* `value` is needed only if the scalar is not text. */
@@ -136,6 +172,8 @@ static bool write_scalar(BpnScanColumn *column, Datum value, BpnScalar given, Bp
         bpn_note_text(column->texts, bpn_language_text(&scalar),
                       column->if_unseen == BPN_UNSEEN_IS_ADDED ? category->code : BPN_NULL_CODE,
                       row->number);
+    if (category)
+        note_category(column, category, row);
     *(uint32 *)cell = scalar.missing ? BPN_NULL_CODE
                       : category     ? category->code
                                      : (uint32)field->label_count;
@@ -176,6 +214,8 @@ bool bpn_write_cells(BpnScanColumn *column, Datum value, bool null, BpnRowCells 
         bpn_clear_field(field, row->bytes);
         return false;
     }
+    if (write_recalled(column, row))
+        return true;
     if (column->paths) {
         bpn_count_paths(column->paths, bpn_unpack_document(column->reader.base, value),
                         row->number);

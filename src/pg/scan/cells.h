@@ -2,6 +2,7 @@
 #ifndef BPN_CELLS_H
 #define BPN_CELLS_H
 
+#include "pg/scan/receiver.h"
 #include "pg/scan/scan_column.h"
 #include "pg/types/documents.h"
 
@@ -9,11 +10,15 @@
 typedef struct BpnRowCells {
     char *bytes;
     int64 number;
+    BpnRecall **recalls; /* by attribute, or NULL */
     BpnLastDocument document;
 } BpnRowCells;
 
 /* Without its offset. */
 BpnField bpn_field_of(const BpnScanColumn *column);
+
+/* Whether bpn_write_plain_cells can write the feature. */
+bool bpn_is_plain(const BpnScanColumn *column);
 
 /* Each returns whether the value is all there. `root` is NULL for a NULL document. */
 bool bpn_write_cells(BpnScanColumn *column, Datum value, bool null, BpnRowCells *row);

@@ -2,12 +2,15 @@
 #include "pg/scan/query.h"
 
 #include "access/xact.h"
+#include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "tcop/tcopprot.h"
 #include "utils/guc_tables.h"
 #include "utils/plancache.h"
 #include "utils/varlena.h"
 
-#include "pg/types/values.h"
+#include "pg/scan/parallel.h"
 
 static bool locks_rows(Node *node, void *context)
 {
@@ -70,9 +73,39 @@ static bool *read_only_default(void)
     return &unused;
 }
 
-void bpn_run_query(const BpnQuery *query, DestReceiver *receiver)
+static void name_statement(void *sql)
 {
-    SPIExecuteOptions options = {.read_only = true, .dest = receiver};
+    errcontext("SQL statement \"%s\"", (const char *)sql);
+}
+
+/* A Gather would mix the rows' order, so the serial plan is divided instead. False if it cannot be.
+ */
+static bool run_in_pieces(const BpnQuery *query, BpnReceiver *receiver)
+{
+    CachedPlan *cached = SPI_plan_get_cached_plan(query->plan);
+    CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(query->plan));
+    Query *parsed = linitial(source->query_list);
+    BpnPieceRun run = {.plan = linitial(cached->stmt_list),
+                       .sql = source->query_string,
+                       .receiver = &receiver->base};
+    ErrorContextCallback context = {error_context_stack, name_statement, (void *)run.sql};
+
+    error_context_stack = &context;
+    if (max_parallel_hazard(parsed) == PROPARALLEL_SAFE) {
+        if (run.plan->parallelModeNeeded)
+            run.plan = pg_plan_query(copyObject(parsed), run.sql, 0, NULL);
+        run.pieces = bpn_divide_plan(run.plan);
+    }
+    if (run.pieces)
+        bpn_run_in_parallel(run, query->columns);
+    error_context_stack = context.previous;
+    ReleaseCachedPlan(cached, NULL);
+    return run.pieces != NULL;
+}
+
+void bpn_run_query(const BpnQuery *query, BpnReceiver *receiver)
+{
+    SPIExecuteOptions options = {.read_only = true, .dest = &receiver->base};
     bool was_read_only = XactReadOnly;
     bool *volatile reset_value = read_only_default();
     bool old_reset_value = *reset_value;
@@ -81,7 +114,8 @@ void bpn_run_query(const BpnQuery *query, DestReceiver *receiver)
     XactReadOnly = *reset_value = true;
     PG_TRY();
     {
-        SPI_execute_plan_extended(query->plan, &options);
+        if (!run_in_pieces(query, receiver))
+            SPI_execute_plan_extended(query->plan, &options);
     }
     PG_FINALLY();
     {

@@ -2,7 +2,7 @@
 #ifndef BPN_QUERY_H
 #define BPN_QUERY_H
 
-#include "pg/bpn.h"
+#include "pg/scan/receiver.h"
 
 #include "executor/spi.h"
 
@@ -15,7 +15,7 @@ typedef struct BpnQuery {
 } BpnQuery;
 
 BpnQuery bpn_prepare_query(const char *sql, const char *role);
-void bpn_run_query(const BpnQuery *query, DestReceiver *receiver);
+void bpn_run_query(const BpnQuery *query, BpnReceiver *receiver);
 /* For a receiver: the query is planned again if the catalog changes, and its columns could too. */
 void bpn_check_query_columns(const BpnQuery *query, TupleDesc columns);
 

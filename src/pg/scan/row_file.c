@@ -1,11 +1,13 @@
 /* Buffers rows into a temporary file, and lends its descriptor to the worker. */
 #include "pg/scan/row_file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "commands/tablespace.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
@@ -28,21 +30,52 @@ static void name_rows(void *argument)
                 "temporary space (temp_file_limit).");
 }
 
-void bpn_flush_rows(BpnRowFile *file)
+void bpn_write_row_file(File file, off_t offset, char *bytes, Size size)
 {
     ErrorContextCallback context = {error_context_stack, name_rows, NULL};
 
-    if (file->rows > BPN_MAX_ROWS)
-        BPN_ERROR(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Select a sample, with TABLESAMPLE for example.",
-                  "the query returns more than " INT64_FORMAT " rows", BPN_MAX_ROWS);
     error_context_stack = &context;
-    if (file->used > 0 && FileWrite(file->file, file->buffer, (int)file->used, file->written,
-                                    WAIT_EVENT_BUFFILE_WRITE) != (int)file->used)
+    if (size > 0 &&
+        FileWrite(file, bytes, (int)size, offset, WAIT_EVENT_BUFFILE_WRITE) != (int)size)
         ereport(ERROR, errcode_for_file_access(),
                 errmsg("could not write to a temporary file: %m"));
     error_context_stack = context.previous;
+}
+
+static void check_row_count(const BpnRowFile *file)
+{
+    if (file->rows > BPN_MAX_ROWS)
+        BPN_ERROR(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Select a sample, with TABLESAMPLE for example.",
+                  "the query returns more than " INT64_FORMAT " rows", BPN_MAX_ROWS);
+}
+
+void bpn_flush_rows(BpnRowFile *file)
+{
+    check_row_count(file);
+    bpn_write_row_file(file->file, file->written, file->buffer, file->used);
     file->written += (off_t)file->used;
     file->used = 0;
+}
+
+off_t bpn_reserve_rows(BpnRowFile *file)
+{
+    off_t start = file->written;
+
+    check_row_count(file);
+    file->written = file->rows * file->row_bytes;
+    /* PostgreSQL counts a file against the limit by the last byte that its owner wrote. */
+    if (temp_file_limit >= 0 && file->written > start)
+        bpn_write_row_file(file->file, file->written - 1, &(char){0}, 1);
+    return start;
+}
+
+File bpn_join_row_file(const char *path)
+{
+    File file = PathNameOpenFile(path, O_WRONLY | PG_BINARY);
+
+    if (file < 0)
+        ereport(ERROR, errcode_for_file_access(), errmsg("could not open a temporary file: %m"));
+    return file;
 }
 
 void bpn_append_bytes(BpnRowFile *file, const char *bytes, Size size)

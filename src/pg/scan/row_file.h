@@ -37,6 +37,12 @@ void bpn_clear_field(const BpnField *field, char *row);
 
 void bpn_flush_rows(BpnRowFile *file);
 
+/* Leaves room for the rows that were counted but not buffered, and returns where it starts. */
+off_t bpn_reserve_rows(BpnRowFile *file);
+/* For the parallel workers that fill that room. */
+File bpn_join_row_file(const char *path);
+void bpn_write_row_file(File file, off_t offset, char *bytes, Size size);
+
 /* For texts, which follow the rows. `size` is at most BPN_MAX_TEXT_BYTES. */
 void bpn_append_bytes(BpnRowFile *file, const char *bytes, Size size);
 void bpn_append_file(BpnRowFile *file, BpnRowFile *other);

@@ -1,34 +1,23 @@
 /*
  * The executor hands each row to a receiver, which writes its cells straight into the file's
- * buffer.
+ * buffer. In a parallel scan the workers write the plain cells, and the receiver only the others.
  */
 #include "pg/scan/scan.h"
 
-#include "catalog/pg_type.h"
 #include "executor/tuptable.h"
 #include "utils/memutils.h"
 
 #include "pg/scan/cells.h"
 
-/* A column of the commonest types is copied in a tight loop. */
-typedef struct Copy {
-    int attribute;
-    int offset;
-    const BpnScanColumn *column;
-} Copy;
-
 typedef struct Receiver {
-    DestReceiver base;
+    BpnReceiver base;
     struct Receiver *next; /* another scan of the same rows, or NULL */
     BpnScan *scan;
     MemoryContext row_context;
     int64 values;     /* in a row, as far as its arrays are known */
     List *unmeasured; /* arrays whose length no row has shown yet */
-    List *others;     /* the features that are not copied */
-    int float_count;
-    Copy *floats;
-    int double_count;
-    Copy *doubles;
+    BpnPlainCells *plain;
+    List *others; /* the features that are not plain */
 } Receiver;
 
 void bpn_check_width(int64 values, const char *column)
@@ -44,6 +33,10 @@ static void place_column(Receiver *receiver, BpnScanColumn *column)
     receiver->values += column->field.length;
     bpn_check_width(receiver->values, column->name);
     bpn_add_field(&receiver->scan->file, &column->field);
+    if (column < bpn_scan_targets(receiver->scan) && bpn_is_plain(column)) {
+        bpn_add_plain_column(receiver->plain, column->attribute, &column->field, &column->reader);
+        receiver->others = list_delete_ptr(receiver->others, column);
+    }
 }
 
 static void measure_arrays(Receiver *receiver, const TupleTableSlot *slot)
@@ -136,70 +129,91 @@ static void write_weight(BpnScan *scan, const TupleTableSlot *slot, BpnRowCells 
     weight->max = Max(weight->max, number);
 }
 
-static void check_unusual_number(const BpnScan *scan, const Copy *copy, double number)
+static void refuse_plain_value(BpnScan *scan, const BpnHalfRow *row, BpnRowCells *cells)
 {
-    if (isinf(number))
-        bpn_refuse_infinity(copy->column->name);
-    if (scan->rejects_missing)
-        bpn_refuse_missing(copy->column->name);
+    BpnScanColumn *column = scan->columns;
+
+    while (column->attribute != row->refused || !bpn_is_plain(column))
+        column++;
+    write_cells(column, row->slot, cells);
+    bpn_refuse_missing(column->name);
 }
 
-static void write_features(const Receiver *receiver, const TupleTableSlot *slot, BpnRowCells *cells)
+static void write_features(const Receiver *receiver, const TupleTableSlot *slot, BpnRowCells *row)
 {
-    char *row = cells->bytes;
-    const Datum *values = slot->tts_values;
-    const bool *nulls = slot->tts_isnull;
     ListCell *cell;
 
-    for (const Copy *copy = receiver->floats, *end = copy + receiver->float_count; copy < end;
-         copy++) {
-        float number = nulls[copy->attribute] ? NAN : DatumGetFloat4(values[copy->attribute]);
-
-        if (unlikely(!isfinite(number)))
-            check_unusual_number(receiver->scan, copy, number);
-        *(float *)(row + copy->offset) = number;
-    }
-    for (const Copy *copy = receiver->doubles, *end = copy + receiver->double_count; copy < end;
-         copy++) {
-        double number = nulls[copy->attribute] ? NAN : DatumGetFloat8(values[copy->attribute]);
-
-        if (unlikely(!isfinite(number)))
-            check_unusual_number(receiver->scan, copy, number);
-        *(double *)(row + copy->offset) = number;
-    }
     foreach (cell, receiver->others) {
         BpnScanColumn *column = lfirst(cell);
 
-        if (!write_cells(column, slot, cells) && receiver->scan->rejects_missing)
+        if (!write_cells(column, slot, row) && receiver->scan->rejects_missing)
             bpn_refuse_missing(column->name);
         if (column->column.is_exposure)
-            bpn_check_exposure(
-                column->name,
-                bpn_get_real(row + column->field.offset, column->field.cell == BPN_CELL_DOUBLE, 0));
+            bpn_check_exposure(column->name,
+                               bpn_get_real(row->bytes + column->field.offset,
+                                            column->field.cell == BPN_CELL_DOUBLE, 0));
     }
+}
+
+/* This ends the row's memory. */
+static bool finish_row(BpnReceiver *self, const BpnHalfRow *row, char *bytes)
+{
+    Receiver *receiver = (Receiver *)self;
+    BpnScan *scan = receiver->scan;
+    MemoryContext before = MemoryContextSwitchTo(receiver->row_context);
+    BpnRowCells cells = {.bytes = bytes, .number = scan->file.rows, .recalls = row->recalls};
+    bool kept = write_targets(scan, row->slot, &cells);
+
+    if (kept) {
+        if (row->refused >= 0)
+            refuse_plain_value(scan, row, &cells);
+        write_features(receiver, row->slot, &cells);
+        if (scan->weighted)
+            write_weight(scan, row->slot, &cells);
+        bpn_write_split_keys(&scan->keys, row->slot, cells.number, bytes);
+    }
+    MemoryContextSwitchTo(before);
+    MemoryContextReset(receiver->row_context);
+    return kept;
 }
 
 static bool receive_row(TupleTableSlot *slot, DestReceiver *self)
 {
     Receiver *receiver = (Receiver *)self;
-    BpnScan *scan = receiver->scan;
+    BpnRowFile *file = &receiver->scan->file;
     MemoryContext before = MemoryContextSwitchTo(receiver->row_context);
 
     slot_getallattrs(slot);
     measure_arrays(receiver, slot);
 
-    BpnRowCells row = {.bytes = bpn_next_row(&scan->file), .number = scan->file.rows};
+    char *bytes = bpn_next_row(file);
+    BpnHalfRow row = {slot, bpn_write_plain_cells(receiver->plain, slot, bytes), NULL};
 
-    if (write_targets(scan, slot, &row)) {
-        write_features(receiver, slot, &row);
-        if (scan->weighted)
-            write_weight(scan, slot, &row);
-        bpn_write_split_keys(&scan->keys, slot, row.number, row.bytes);
-        bpn_keep_row(&scan->file);
+    MemoryContextSwitchTo(before);
+    if (finish_row(&receiver->base, &row, bytes))
+        bpn_keep_row(file);
+    return !receiver->next || receive_row(slot, &receiver->next->base.base);
+}
+
+static bool share_rows(BpnReceiver *self, BpnRowShare *share)
+{
+    const Receiver *receiver = (Receiver *)self;
+    BpnScan *scan = receiver->scan;
+
+    if (receiver->unmeasured)
+        return false;
+
+    MemoryContext before = MemoryContextSwitchTo(MemoryContextGetParent(receiver->row_context));
+
+    *share = (BpnRowShare){&scan->file, receiver->plain, bpn_split_key_attributes(&scan->keys)};
+    for (int c = 0; c < bpn_scan_column_count(scan); c++) {
+        const BpnScanColumn *column = &scan->columns[c];
+
+        if (column->attribute >= 0 && (c >= scan->feature_count || !bpn_is_plain(column)))
+            share->attributes = list_append_unique_int(share->attributes, column->attribute);
     }
     MemoryContextSwitchTo(before);
-    MemoryContextReset(receiver->row_context);
-    return !receiver->next || receive_row(slot, &receiver->next->base);
+    return true;
 }
 
 static void check_columns(DestReceiver *self, int operation, TupleDesc columns)
@@ -213,38 +227,28 @@ static void do_nothing(DestReceiver *self)
 
 static void plan_column(Receiver *receiver, BpnScanColumn *column, bool is_feature)
 {
-    place_column(receiver, column);
+    if (is_feature && column->attribute >= 0)
+        receiver->others = lappend(receiver->others, column);
+    if (column->column.length < 0 && column->attribute >= 0)
+        receiver->unmeasured = lappend(receiver->unmeasured, column);
     column->min = INFINITY;
     column->max = -INFINITY;
-    if (column->attribute < 0)
-        return;
-    if (column->column.length < 0)
-        receiver->unmeasured = lappend(receiver->unmeasured, column);
-    if (!is_feature)
-        return;
-
-    Copy copy = {column->attribute, column->field.offset, column};
-    bool number = column->field.kind == BPN_FIELD_NUMBER && !column->column.is_exposure;
-
-    if (number && column->reader.base == FLOAT4OID)
-        receiver->floats[receiver->float_count++] = copy;
-    else if (number && column->reader.base == FLOAT8OID)
-        receiver->doubles[receiver->double_count++] = copy;
-    else
-        receiver->others = lappend(receiver->others, column);
+    place_column(receiver, column);
 }
 
 static Receiver start_receiver(BpnScan *scan)
 {
     Receiver receiver = {
-        .base = {receive_row, check_columns, do_nothing, do_nothing, DestTuplestore},
+        .base = {{receive_row, check_columns, do_nothing, do_nothing, DestTuplestore},
+                 share_rows,
+                 finish_row},
         .scan = scan,
         .row_context =
             AllocSetContextCreate(CurrentMemoryContext, "bpn row", ALLOCSET_DEFAULT_SIZES),
-        .floats = palloc(scan->feature_count * sizeof(Copy)),
-        .doubles = palloc(scan->feature_count * sizeof(Copy)),
+        .plain = palloc0(bpn_plain_cells_size(scan->feature_count)),
     };
 
+    receiver.plain->rejects_missing = scan->rejects_missing;
     scan->file = bpn_create_row_file();
     bpn_place_split_keys(&scan->keys, &scan->file);
     for (int c = 0; c < bpn_scan_column_count(scan); c++)
@@ -309,6 +313,7 @@ void bpn_run_two_scans(BpnScan *first, BpnScan *second)
     Receiver receivers[] = {start_receiver(first), start_receiver(second)};
 
     receivers[0].next = &receivers[1];
+    receivers[0].base.share = NULL;
     bpn_run_query(&first->query, &receivers[0].base);
     finish_scan(first);
     finish_scan(second);

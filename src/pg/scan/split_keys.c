@@ -46,6 +46,16 @@ void bpn_add_time_key(BpnSplitKeys *keys, const BpnQuery *query, int attribute)
     keys->time_reader = reader;
 }
 
+List *bpn_split_key_attributes(const BpnSplitKeys *keys)
+{
+    List *attributes =
+        keys->group.cell != BPN_CELL_NONE ? list_make1_int(keys->group_attribute) : NIL;
+
+    return keys->time.cell != BPN_CELL_NONE
+               ? list_append_unique_int(attributes, keys->time_attribute)
+               : attributes;
+}
+
 void bpn_place_split_keys(BpnSplitKeys *keys, BpnRowFile *file)
 {
     if (keys->group.cell != BPN_CELL_NONE)

@@ -21,6 +21,7 @@ typedef struct BpnSplitKeys {
 void bpn_add_group_key(BpnSplitKeys *keys, const BpnQuery *query, int attribute);
 void bpn_add_time_key(BpnSplitKeys *keys, const BpnQuery *query, int attribute);
 
+List *bpn_split_key_attributes(const BpnSplitKeys *keys);
 void bpn_place_split_keys(BpnSplitKeys *keys, BpnRowFile *file);
 /* `number` is the row's, in the file. */
 void bpn_write_split_keys(const BpnSplitKeys *keys, const TupleTableSlot *slot, int64 number,

@@ -83,11 +83,16 @@ static void keep_early(BpnTextKeeper *keeper, BpnText text)
     MemoryContextSwitchTo(before);
 }
 
+bool bpn_knows_text(const BpnTextKeeper *keeper, uint32 code)
+{
+    return code < (uint32)list_length(keeper->early);
+}
+
 void bpn_note_text(BpnTextKeeper *keeper, BpnText text, uint32 code, int64 row)
 {
     if (code == (uint32)list_length(keeper->early) && keeper->early_bytes < EARLY_BYTES)
         keep_early(keeper, text);
-    if (code < (uint32)list_length(keeper->early))
+    if (bpn_knows_text(keeper, code))
         return;
 
     BpnSpool *spool = keeper->store->spools[keeper->pass];
@@ -125,9 +130,8 @@ static bool fill_cells(void *context, int64 number, char *row)
         uint32 code = *(uint32 *)(row + keeper->field->offset);
 
         *(BpnTextCell *)(row + keeper->cells.offset) =
-            code < (uint32)list_length(keeper->early)
-                ? ((Early *)list_nth(keeper->early, (int)code))->cell
-                : (BpnTextCell){0};
+            bpn_knows_text(keeper, code) ? ((Early *)list_nth(keeper->early, (int)code))->cell
+                                         : (BpnTextCell){0};
     }
     for (int pass = 0; pass < PASSES; pass++)
         for (int tag; (tag = bpn_next_entry(store->spools[pass], number)) >= 0;) {

@@ -15,6 +15,8 @@ BpnTextStore *bpn_create_text_store(void);
 /* Columns of one `pass`, 0 or 1, get their values in one walk over the rows. */
 BpnTextKeeper *bpn_keep_texts(BpnTextStore *store, int pass);
 
+/* Whether further rows with this code need not be noted. */
+bool bpn_knows_text(const BpnTextKeeper *keeper, uint32 code);
 /* `code` is the row's own cell if equal codes mean equal texts, and else BPN_NULL_CODE. */
 void bpn_note_text(BpnTextKeeper *keeper, BpnText text, uint32 code, int64 row);
 

@@ -255,9 +255,14 @@ static double number_of(const BpnReader *reader, Oid type, Datum value)
     }
 }
 
+double bpn_number_of(const BpnReader *reader, Datum value)
+{
+    return number_of(reader, reader->base, value);
+}
+
 double bpn_read_number(const BpnReader *reader, Datum value)
 {
-    double number = number_of(reader, reader->base, value);
+    double number = bpn_number_of(reader, value);
 
     if (isinf(number))
         bpn_refuse_infinity(reader->column);
@@ -464,17 +469,18 @@ static void copy_reals(const void *from, bool from_doubles, int length, bool dou
             bpn_set_real(numbers, doubles, i, bpn_get_real(from, from_doubles, i));
 }
 
-static void read_vector(const BpnReader *reader, Datum value, int length, bool doubles,
-                        void *numbers)
+static int copy_vector(const BpnReader *reader, Datum value, int length, bool doubles,
+                       void *numbers)
 {
     const Vector *vector = vector_of(reader, value);
 
     if (vector->length != length)
-        bpn_refuse_length(reader->column, vector->length, length);
+        return vector->length;
     if (!reader->half)
         copy_reals(vector->elements, false, length, doubles, numbers);
     for (int i = 0; reader->half && i < length; i++)
         bpn_set_real(numbers, doubles, i, half_to_double(((const uint16 *)vector->elements)[i]));
+    return length;
 }
 
 static void read_elements(const BpnReader *reader, ArrayType *array, int length, bool doubles,
@@ -495,21 +501,29 @@ static void read_elements(const BpnReader *reader, ArrayType *array, int length,
     }
 }
 
-bool bpn_read_array(const BpnReader *reader, Datum value, int length, bool doubles, void *numbers)
+int bpn_copy_array(const BpnReader *reader, Datum value, int length, bool doubles, void *numbers)
 {
-    if (!OidIsValid(reader->element)) {
-        read_vector(reader, value, length, doubles, numbers);
-        return true;
-    }
+    if (!OidIsValid(reader->element))
+        return copy_vector(reader, value, length, doubles, numbers);
+
     ArrayType *array = DatumGetArrayTypeP(value);
     int count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
 
     if (count != length)
-        bpn_refuse_length(reader->column, count, length);
+        return count;
     if (!ARR_HASNULL(array) && (reader->element == FLOAT4OID || reader->element == FLOAT8OID))
         copy_reals(ARR_DATA_PTR(array), reader->element == FLOAT8OID, length, doubles, numbers);
     else
         read_elements(reader, array, length, doubles, numbers);
+    return length;
+}
+
+bool bpn_read_array(const BpnReader *reader, Datum value, int length, bool doubles, void *numbers)
+{
+    int count = bpn_copy_array(reader, value, length, doubles, numbers);
+
+    if (count != length)
+        bpn_refuse_length(reader->column, count, length);
     if (bpn_all_finite(numbers, length, bpn_real_size(doubles)))
         return true;
     for (int i = 0; i < length; i++)

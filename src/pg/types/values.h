@@ -52,6 +52,7 @@ bool bpn_check_reader(const BpnReader *reader, const BpnColumn *column);
 
 /* For a type that is read as a number. NaN is missing, and infinity an error. */
 double bpn_read_number(const BpnReader *reader, Datum value);
+double bpn_number_of(const BpnReader *reader, Datum value); /* the same, but it may be infinite */
 BpnScalar bpn_read_scalar(const BpnReader *reader, Datum value);
 BpnScalar bpn_integer_scalar(int64 value);
 
@@ -66,6 +67,8 @@ int bpn_array_length(const BpnReader *reader, Datum value);
 /* Fills `length` floats or doubles, and returns whether none is missing. Another length is an
  * error. */
 bool bpn_read_array(const BpnReader *reader, Datum value, int length, bool doubles, void *numbers);
+/* The same with no checks. Returns the array's length, and fills nothing if that is another. */
+int bpn_copy_array(const BpnReader *reader, Datum value, int length, bool doubles, void *numbers);
 /* Whether floats hold every value of the type, or of its elements, exactly. */
 bool bpn_fits_float(const BpnReader *reader);
 
