@@ -40,9 +40,10 @@ sub run
 {
 	my ($workers, $sql) = @_;
 	my ($status, $out, $err) = $node->psql('postgres', with_workers($workers, "SET client_min_messages = debug1; $sql"));
+	my ($used) = $err =~ /reading the rows with (\d+) parallel/;
 
 	die $err if $status;
-	return ($err =~ /reading the rows with (\d+) parallel/ ? $1 : 0, $out . join "\n", $err =~ /(NOTICE: .*)/g);
+	return ($used // 0, $out . join "\n", $err =~ /(NOTICE: .*)/g);
 }
 
 sub same_with_workers
