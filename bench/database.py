@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 PSQL = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1"]
+CONNECTIONS = 8  # of an export, and as many parallel workers for bpn
 
 
 def sql(statements: str) -> str:
@@ -54,6 +55,12 @@ def seconds(settings: str, query: str, repeats: int = 3, between: str = "") -> f
     run = f"\\timing on\n{query};\n\\timing off\n{between};\n"
     output = sql(f"{settings};\n" + run * (repeats + 1))
     return statistics.median(map(float, re.findall(r"Time: ([\d.]+) ms", output)[1:])) / 1000
+
+
+def with_workers(table: str, workers: int = CONNECTIONS) -> str:
+    """Statements after which that many parallel workers read the table, whatever its size."""
+    return f"""ALTER TABLE {table} SET (parallel_workers = {workers});
+        SET max_parallel_workers_per_gather = {workers}"""
 
 
 def gpu_name() -> str | None:

@@ -1,6 +1,5 @@
 """The workloads in PyTorch: eager, and compiled with fused Adam and the step in a CUDA graph."""
 
-import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,12 +7,10 @@ from itertools import pairwise
 from multiprocessing.connection import Connection
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
-from database import PSQL
-from workloads import COPY_HEADER, COPY_TRAILER, Workload, copy_layout
+from workloads import Workload
 
 EAGER_STEPS = 200
 
@@ -128,11 +125,8 @@ class Trainer:
     def from_table(self) -> Result:
         """The time is that of the whole way: binary COPY, NumPy, upload, training."""
         started = time.perf_counter()
-        copy = f"COPY {self.workload.name} TO STDOUT (FORMAT binary)"
-        data = subprocess.run([*PSQL, "-c", copy], stdout=subprocess.PIPE, check=True).stdout
-        body = memoryview(data)[len(COPY_HEADER) : -len(COPY_TRAILER)]
-        rows = np.frombuffer(body, copy_layout(self.workload.widths[0] + 1))["cells"]["value"]
-        self.set_rows(rows[:, :-1].astype(np.float32), rows[:, -1].astype(np.float32))
+        rows = self.workload.export()
+        self.set_rows(rows[:, :-1], rows[:, -1])
         loss = self.train().loss
         return Result(time.perf_counter() - started, loss)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from chart import speedup_chart
-from database import gpu_name, print_table, sql, train
+from database import gpu_name, print_table, sql, train, with_workers
 from datasets import public_sets
 from torch_peer import Result, serve
 from workloads import IMAGE, ONLINE, TABULAR, TINY, WIDE, Workload
@@ -50,7 +50,7 @@ def run_bpn(workload: Workload, fused: bool = True, **changes: object) -> dict[s
             f"TABLE {workload.name}",
             workload.options(device="cuda", **changes),
             task="classification" if workload.classifies else "regression",
-            settings=f"SET bpn.enable_fused = {fused}",
+            settings=f"{with_workers(workload.name)}; SET bpn.enable_fused = {fused}",
         )
         for _ in range(RUNS)
     ]
@@ -148,6 +148,8 @@ def compare_calls(peer: Peer) -> None:
             f"its training {search['timings']['train'] / single['timings']['train']:.2f}×",
         ),
     ]
+    unaided = train("bench", f"TABLE {TABULAR.name}", task="classification")
+    rows.append(row("1,000,000 rows, no options", unaided, f"effort {unaided['options']['effort']}"))
     if adult := public_sets().get("adult"):
         adult.load()
         runs = sorted(

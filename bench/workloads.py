@@ -1,6 +1,7 @@
 """The networks whose training is timed, and their made-up rows."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -8,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from database import PSQL, sql
+from database import CONNECTIONS, PSQL, sql
 
 Floats: TypeAlias = NDArray[np.float32]
 COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
@@ -99,6 +100,26 @@ class Workload:
             input=COPY_HEADER + rows.tobytes() + COPY_TRAILER,
             check=True,
         )
+
+    def export(self) -> Floats:
+        """Reads a table of columns back by binary COPY, a range of blocks on each connection."""
+        blocks = int(sql(f"SELECT relpages FROM pg_class WHERE oid = '{self.name}'::regclass"))
+        ends = [blocks * c // CONNECTIONS for c in range(CONNECTIONS + 1)]
+
+        def read(first: int, end: int) -> Any:
+            copy = f"""COPY (SELECT * FROM {self.name}
+                WHERE ctid >= '({first},0)' AND ctid < '({end},0)') TO STDOUT (FORMAT binary)"""
+            command = [*PSQL, "-c", "SET max_parallel_workers_per_gather = 0", "-c", copy]
+            data = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+            body = memoryview(data)[len(COPY_HEADER) : -len(COPY_TRAILER)]
+            return np.frombuffer(body, copy_layout(self.widths[0] + 1))["cells"]["value"]
+
+        with ThreadPoolExecutor(CONNECTIONS) as threads:
+            parts = list(threads.map(read, ends, ends[1:]))
+            rows = np.empty((self.rows, self.widths[0] + 1), np.float32)
+            places = np.split(rows, np.cumsum([len(part) for part in parts[:-1]]))
+            list(threads.map(np.copyto, places, parts))
+        return rows
 
 
 def copy_layout(cells: int, array_header: int = 0) -> Any:

@@ -1,0 +1,60 @@
+"""Reading a table for training, beside a sum of its columns and an export."""
+
+# needs: numpy
+
+import os
+import statistics
+import time
+
+from database import CONNECTIONS, print_table, seconds, sql, train, with_workers
+from workloads import TABULAR
+
+RUNS = 3
+CATEGORIES = 10
+LEAST_TRAINING = TABULAR.options(hidden=[], epochs=1, batch_size=8192, device="cpu")
+
+
+def compare(label: str, table: str, terms: list[str]) -> list[list[object]]:
+    rows: list[list[object]] = []
+    for workers in (0, 2, 4, CONNECTIONS):
+        if workers > len(os.sched_getaffinity(0)):
+            break
+        settings = with_workers(table, workers)
+        scan = statistics.median(
+            train("scan", f"TABLE {table}", LEAST_TRAINING, settings=settings)["timings"]["scan"]
+            for _ in range(RUNS)
+        )
+        plain = seconds(settings, f"SELECT sum({' + '.join(terms)}) FROM {table}")
+        rows.append([label, workers, f"{scan:.3f}", f"{plain:.3f}", f"{scan / plain:.2f}×"])
+    return rows
+
+
+def time_export() -> float:
+    started = time.perf_counter()
+    TABULAR.export()
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    numbers = [f"x{c}" for c in range(1, TABULAR.widths[0] + 1)]
+    labels = ", ".join(f"'kind ' || round({x} * 5) AS {x}" for x in numbers[:CATEGORIES])
+    TABULAR.load()
+    sql(f"""CREATE UNLOGGED TABLE labels AS SELECT {labels}, y FROM {TABULAR.name};
+        VACUUM ANALYZE labels""")
+    print_table(
+        f"Reading {TABULAR.rows:,} rows",
+        ["Columns", "Parallel workers", "bpn, s", "A sum of them, s", "bpn over the sum"],
+        compare(f"{len(numbers) + 1} numbers", TABULAR.name, [*numbers, "y"])
+        + compare(
+            f"{CATEGORIES} categories and a number",
+            "labels",
+            [*(f"octet_length({x})" for x in numbers[:CATEGORIES]), "y"],
+        ),
+    )
+    export = statistics.median(time_export() for _ in range(RUNS))
+    print(f"\nExporting the numbers to NumPy on {CONNECTIONS} connections: {export:.2f} s")
+    sql(f"DROP TABLE {TABULAR.name}, labels; SELECT bpn_drop('scan')")
+
+
+if __name__ == "__main__":
+    main()
