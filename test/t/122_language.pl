@@ -193,7 +193,10 @@ is( query($node, qq{$auto SELECT FROM bpn_train('auto', 'SELECT note, topic FROM
 		SELECT summary->>'device', summary#>>'{options,effort}' FROM bpn_models WHERE name = 'auto'}),
 	'cpu|fast', 'beside a GPU, text trains fast on the CPU');
 like(sql_error($node, "SET bpn.device = cuda; SELECT $_"), qr/0A000: the device "cuda" cannot take a model that reads words/, '  and is refused the GPU')
-  for "bpn_train('x', 'SELECT note, topic FROM tickets')", "bpn_evaluate('topic', 'TABLE tickets')";
+  for q{bpn_train('x', 'SELECT note, topic FROM tickets', options => '{"text": ["note"]}')}, "bpn_evaluate('topic', 'TABLE tickets')";
+like(messages($node, qq{SELECT bpn_train('x', 'SELECT id, note, topic FROM tickets', options => '{$small, "device": "cuda"}')}),
+	qr/the words of column "note" are not read on the device "cuda"/, '  which does without words that nobody asked for');
+is(query($node, "SELECT summary->>'device', summary->'read_as' ? 'note' FROM bpn_models WHERE name = 'x'"), 'cuda|f', '  as 0.1.0 did');
 is(query($node, "SET bpn.device = cuda; $by_row"), $expected, '  but predicts whatever the setting');
 
 done_testing();
