@@ -1,9 +1,8 @@
 /*
  * The leader's side. A worker reads a piece and writes its plain cells into a buffer. The values
  * whose cells depend on earlier rows, such as categories, go to the leader in a parcel. The leader
- * takes the parcels in the order of their pieces, so its dictionaries grow just as in a serial
- * scan. It replies with those cells and the rows' place in the file, and the worker writes them
- * there.
+ * takes the parcels in the order of their pieces, so its dictionaries grow as in a serial scan. It
+ * replies with those cells and the rows' place in the file, and the worker writes them there.
  */
 #include "pg/scan/parallel.h"
 

@@ -5,8 +5,7 @@
 #include "pg/scan/pieces.h"
 #include "pg/scan/receiver.h"
 
-/* The run's receiver is a BpnReceiver. Where no worker is wanted or free, the backend reads alone.
- */
+/* The run's receiver is a BpnReceiver. With no worker wanted or free, the backend reads alone. */
 void bpn_run_in_parallel(BpnPieceRun run, TupleDesc columns);
 
 #endif

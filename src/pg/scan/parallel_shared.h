@@ -58,8 +58,7 @@ static inline shm_mq *bpn_reply_queue(BpnSharedWorker *worker)
     return (shm_mq *)((char *)(worker + 1) + BPN_PARCEL_QUEUE_BYTES);
 }
 
-/* For each row of the parcel it has a byte that says whether the row is kept, and then its spans.
- */
+/* Each row of the parcel has a byte that says whether it is kept, and then its spans. */
 typedef struct BpnReply {
     int64 offset; /* in the file, of the first row that is kept */
     char rows[FLEXIBLE_ARRAY_MEMBER];

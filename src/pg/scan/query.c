@@ -78,8 +78,7 @@ static void name_statement(void *sql)
     errcontext("SQL statement \"%s\"", (const char *)sql);
 }
 
-/* A Gather would mix the rows' order, so the serial plan is divided instead. False if it cannot be.
- */
+/* A Gather would mix the rows' order, so this divides the serial plan. False if it cannot. */
 static bool run_in_pieces(const BpnQuery *query, BpnReceiver *receiver)
 {
     CachedPlan *cached = SPI_plan_get_cached_plan(query->plan);

@@ -15,8 +15,7 @@ typedef struct BpnRecall {
     uint32 next_code; /* the dictionary's, since the category moves when another is added */
 } BpnRecall;
 
-/* A row whose plain cells are written. The slot may hold only the attributes that were asked for.
- */
+/* A row whose plain cells are written. The slot may hold only the attributes asked for. */
 typedef struct BpnHalfRow {
     TupleTableSlot *slot;
     int refused;         /* what bpn_write_plain_cells returned; the slot has that value too */
