@@ -149,7 +149,8 @@ def compare_calls(peer: Peer) -> None:
         ),
     ]
     unaided = train("bench", f"TABLE {TABULAR.name}", task="classification")
-    rows.append(row("1,000,000 rows, no options", unaided, f"effort {unaided['options']['effort']}"))
+    effort = unaided["options"]["effort"]
+    rows.append(row("1,000,000 rows, no options", unaided, f"effort {effort}"))
     if adult := public_sets().get("adult"):
         adult.load()
         runs = sorted(

@@ -116,7 +116,7 @@ class Workload:
 
         with ThreadPoolExecutor(CONNECTIONS) as threads:
             parts = list(threads.map(read, ends, ends[1:]))
-            rows = np.empty((self.rows, self.widths[0] + 1), np.float32)
+            rows: Floats = np.empty((self.rows, self.widths[0] + 1), np.float32)
             places = np.split(rows, np.cumsum([len(part) for part in parts[:-1]]))
             list(threads.map(np.copyto, places, parts))
         return rows
