@@ -11,7 +11,7 @@ from statistics import geometric_mean, mean
 from typing import Any
 
 from chart import error_chart
-from database import gpu_name, literal, print_table, sql, train
+from database import efforts, gpu_name, literal, print_table, sql, train
 from datasets import DataSet, public_sets
 from tree_peers import PEERS, peers_are_installed, recorded_error, run_peer
 
@@ -24,11 +24,6 @@ class Result:
     error: float
     seconds: float | None = None
     validation: float | None = None
-
-
-def efforts() -> list[str]:
-    """On a CPU, thorough would take hours."""
-    return ["fast", "thorough"] if gpu_name() else ["fast"]
 
 
 def run_bpn(training: str, test: str, effort: str, seed: int, **given: str) -> dict[str, Any]:

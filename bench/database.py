@@ -67,6 +67,11 @@ def gpu_name() -> str | None:
     return sql("SELECT name FROM bpn_devices() WHERE device = 'cuda' AND usable LIMIT 1") or None
 
 
+def efforts() -> list[str]:
+    """On a CPU, thorough would take hours."""
+    return ["fast", "thorough"] if gpu_name() else ["fast"]
+
+
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """As Markdown, which reads well in a terminal and can go into the manual as it is."""
     cells = [[str(cell) for cell in row] for row in (header, *rows)]

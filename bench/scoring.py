@@ -15,7 +15,8 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from database import gpu_name, print_table, seconds, sql, train
+from database import efforts, gpu_name, print_table, seconds, sql, train
+from datasets import public_sets
 
 ROWS = 1_000_000
 UPDATED_ROWS = 200_000
@@ -188,6 +189,23 @@ def score_one_row() -> None:
     )
 
 
+def score_adult() -> None:
+    if not (adult := public_sets().get("adult")):
+        return
+    targets = {"fast": "15", "thorough": "100"}
+    results = []
+
+    adult.load()
+    rows = int(sql("SELECT count(*) FROM adult"))
+    for effort in efforts():
+        train("adult", adult.query(test=False), {"effort": effort})
+        taken = seconds(ROW_BY_ROW, "SELECT count(bpn_classify('adult', a)) FROM adult a")
+        results.append((effort, describe("adult"), f"{taken / rows * 1e6:.2f}", targets[effort]))
+    print_table(
+        "One row of Adult, with its share of the scan", ("Effort", "Model", "µs", "Target"), results
+    )
+
+
 def pgbench(expression: str, clients: int) -> tuple[str, str]:
     script = (
         f"\\set id random(1, {SAMPLE_ROWS})\n"
@@ -219,6 +237,7 @@ def main() -> None:
     score_statements()
     score_on_two_threads()
     score_one_row()
+    score_adult()
     serve_requests()
     sql("SET client_min_messages = warning; DROP SCHEMA scoring CASCADE")
     sql(f"SELECT bpn_drop('{MODEL}'), bpn_drop('{DEFAULT}')")
