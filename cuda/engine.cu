@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "bags.cuh"
 #include "gates.cuh"
 #include "general.cuh"
 #include "parameters.cuh"
@@ -16,13 +17,15 @@ static const int64_t ALLOCATION_GRANULE = 512;
 
 static const Path *choose_path(const BpnPlan *plan, const Gpu *gpu)
 {
+    bool dense = plan->bags.tokens == 0;
+
     if (!plan->allow_fused)
         return &general_path;
-    if (one_row_suits(plan, gpu))
+    if (dense && one_row_suits(plan, gpu))
         return &one_row_path;
     if (fused_suits(plan, gpu))
         return &fused_path;
-    return online_suits(plan, gpu) ? &online_path : &general_path;
+    return dense && online_suits(plan, gpu) ? &online_path : &general_path;
 }
 
 /* Decides everything and lists the buffers, without touching the device. */
@@ -39,6 +42,7 @@ static bool lay_out(BpnSession *session)
     reserve_parameters(session);
     reserve_gates(session);
     reserve_stage(session);
+    reserve_bags(session);
     reserve(session, &session->rows, plan->row_capacity * plan->row.width * real_bytes(session));
     reserve(session, &session->inputs, plan->network.layers[0].inputs * sizeof(BpnInput));
     reserve(session, &session->lists, members * plan->row_capacity * sizeof(uint32_t));
@@ -150,7 +154,7 @@ static bool start(BpnSession *session)
            send(session, session->members, plan->members, plan->member_count * sizeof(BpnMember)) &&
            (!plan->shaping || send(session, session->shaping, plan->shaping,
                                    plan->network.layers[0].inputs * sizeof(BpnInputShaping))) &&
-           session->path->prepare(session);
+           prepare_bags(session) && session->path->prepare(session);
 }
 
 static BpnSession *open_session(const BpnPlan *plan, BpnError *error)
@@ -250,10 +254,11 @@ static bool train(BpnSession *session, const BpnSteps *steps)
         int batches =
             (int)least(least(session->stage.capacity, most), ceil_div(end - position, batch_size));
         int64_t next = least(position + batches * batch_size, end);
-        bool ok = batch_size > session->stage.training_rows
-                      ? take_step_in_parts(session, steps, position, next)
-                      : stage_training(session, steps, position, batches) &&
-                            take_staged_steps(session, batches);
+        bool ok = sort_tokens(session, steps, position, batches) &&
+                  (batch_size > session->stage.training_rows
+                       ? take_step_in_parts(session, steps, position, next)
+                       : stage_training(session, steps, position, batches) &&
+                             take_staged_steps(session, batches));
 
         step += batches;
         if (!ok || (gates_learn && bpn_gates_move_after(step - 1) &&
@@ -270,7 +275,7 @@ static bool validate(BpnSession *session, int64_t first_entry, int64_t count, ui
         int rows = (int)least(count - done, session->stage.evaluation_rows);
 
         if (!stage_validation(session, first_entry + done, rows, active) ||
-            !session->path->validate(session, rows))
+            !sum_tokens(session, 0, rows, false) || !session->path->validate(session, rows))
             return false;
     }
     return true;
@@ -287,12 +292,24 @@ static bool pace(BpnSession *session)
 
 static bool checkpoint_all(BpnSession *session, int number)
 {
-    return checkpoint_gates(session, number) && checkpoint(session, number);
+    return checkpoint_gates(session, number) && checkpoint_tables(session, number) &&
+           checkpoint(session, number);
 }
 
 static bool keep_all(BpnSession *session, int number, int member)
 {
-    return keep(session, number, member) && keep_gates(session, number, member);
+    return keep(session, number, member) && keep_gates(session, number, member) &&
+           keep_table(session, number, member);
+}
+
+static bool write_all_weights(BpnSession *session, int member, const void *parameters)
+{
+    return write_weights(session, member, parameters) && write_table(session, member, parameters);
+}
+
+static bool read_all_weights(BpnSession *session, int member, void *parameters)
+{
+    return read_weights(session, member, parameters) && read_table(session, member, parameters);
 }
 
 /* Validates one row with a network of one weight, which starts the context and cuBLAS. */
@@ -336,15 +353,15 @@ extern "C" const BpnEngine bpn_cuda_engine = {
     .close = close_session,
     .path = path_name,
     .write_rows = write_rows,
-    .write_bags = nullptr, /* there are no sparse kernels, so models with bags use the CPU */
+    .write_bags = write_bags,
     .write_list = write_list,
-    .write_weights = write_weights,
+    .write_weights = write_all_weights,
     .train = train,
     .validate = validate,
     .pace = pace,
     .checkpoint = checkpoint_all,
     .read_losses = read_losses,
     .keep = keep_all,
-    .read_weights = read_weights,
+    .read_weights = read_all_weights,
     .read_gates = read_gates,
 };

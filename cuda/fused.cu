@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+#include "bags.cuh"
 #include "parameters.cuh"
 
 /* These keep offsets within the 16 and 32 bits that a TileOp has for them. */
@@ -115,6 +116,9 @@ bool fused_suits(const BpnPlan *plan, const Gpu *gpu)
     if (plan->precision != BPN_BF16 || gpu->multiprocessors == 0 ||
         network->layer_count > MAX_FUSED_LAYERS || bpn_parameter_count(network) > MAX_WEIGHTS)
         return false;
+    /* Tokens join a hidden layer's operations only. */
+    if (plan->bags.tokens > 0 && network->layer_count == 1)
+        return false;
     if (plan->batch_size > SMALL_BATCH &&
         (double)plan->batch_size * plan->member_count * bpn_parameter_count(network) > SMALL_PASS)
         return false;
@@ -193,6 +197,10 @@ static bool prepare(BpnSession *session)
     training->losses = session->training_losses;
     training->max_rows = session->stage.training_rows;
     training->training = true;
+    training->token_pitch = session->bags.pitch;
+    training->batch_size = session->bags.batch_size;
+    training->token_sums = (const float *)session->bags.sums;
+    training->token_deltas = (float *)session->bags.deltas;
 
     *validation = *training;
     validation->losses = session->validation_losses;
@@ -205,10 +213,16 @@ static bool train(BpnSession *session, int batches, Part part)
 {
     const RowPass *pass = &session->fused->training;
 
-    /* Kernels read the stage before they wait, so the first must not overtake the gather. */
+    /*
+     * Kernels read the stage before they wait, so the first must not overtake the gather. With
+     * bags, no row kernel directly follows an update.
+     */
     for (int batch = 0; batch < batches; batch++)
-        if (!launch_row_kernel(session, pass, batch, pass->max_rows, batch > 0) ||
-            !launch_update_kernel(session, batch, part))
+        if (!sum_tokens(session, batch, pass->max_rows, true) ||
+            !launch_row_kernel(session, pass, batch, pass->max_rows,
+                               batch > 0 && pass->token_pitch == 0) ||
+            !launch_update_kernel(session, batch, part) ||
+            (part.last && !update_tokens(session, batch)))
             return false;
     return true;
 }

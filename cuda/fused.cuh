@@ -75,6 +75,11 @@ struct RowPass {
     int32_t logit_pitch;
     uint16_t senders[MAX_MAILBOXES]; /* the operations or warps that fill each mailbox */
     bool training;
+    /* As in Bags. The pitch is 0 without any. */
+    int32_t token_pitch;
+    int64_t batch_size;
+    const float *token_sums;
+    float *token_deltas;
 };
 
 /* A layer as the update sees it. */

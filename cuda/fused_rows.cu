@@ -248,7 +248,43 @@ static __device__ __forceinline__ void finish_output(const RowPass &pass, const 
     deliver(&mailboxes[op.filled]);
 }
 
+static __device__ __forceinline__ bool takes_tokens(const RowPass &pass, const TileOp &op)
+{
+    return op.layer == 0 && op.first_unit < pass.token_pitch;
+}
+
 template <int ROW_TILES>
+static __device__ __forceinline__ void add_token_sums(const RowPass &pass, const TileOp &op,
+                                                      float sums[2][LANE_VALUES])
+{
+    int64_t first = blockIdx.y * pass.max_rows + first_row<ROW_TILES>(pass);
+
+#pragma unroll
+    for (int r = 0; r < ROW_TILES; r++)
+#pragma unroll
+        for (int i = 0; i < LANE_VALUES; i++)
+            sums[r][i] += __ldcg(pass.token_sums +
+                                 (first + r * TILE + tile_row(lane(), i)) * pass.token_pitch +
+                                 op.first_unit + tile_column(lane(), i));
+}
+
+template <int ROW_TILES>
+static __device__ __forceinline__ void keep_token_deltas(const RowPass &pass, const TileOp &op,
+                                                         int r, const float *deltas)
+{
+    int64_t first = blockIdx.y * pass.batch_size + batch.first_row;
+
+#pragma unroll
+    for (int i = 0; i < LANE_VALUES; i++) {
+        int row = first_row<ROW_TILES>(pass) + r * TILE + tile_row(lane(), i);
+
+        if (row < batch.rows)
+            pass.token_deltas[(first + row) * pass.token_pitch + op.first_unit +
+                              tile_column(lane(), i)] = deltas[i];
+    }
+}
+
+template <int ROW_TILES, bool BAGS>
 static __device__ __forceinline__ void go_forward(const RowPass &pass, TileOp op,
                                                   Operands *operands)
 {
@@ -262,6 +298,8 @@ static __device__ __forceinline__ void go_forward(const RowPass &pass, TileOp op
         sums[1][i] = ROW_TILES == 2 ? sums[0][i] : 0;
     }
     multiply_tiles<ROW_TILES>(pass, op, operands->weights, sums);
+    if (BAGS && takes_tokens(pass, op))
+        add_token_sums<ROW_TILES>(pass, op, sums);
     if (op.activation == BPN_RELU)
         finish_hidden<ROW_TILES>(pass, op, BPN_RELU, kept, scale, sums);
     else if (op.kind == OUTPUT)
@@ -270,7 +308,7 @@ static __device__ __forceinline__ void go_forward(const RowPass &pass, TileOp op
         finish_hidden<ROW_TILES>(pass, op, (BpnActivation)op.activation, kept, scale, sums);
 }
 
-template <int ROW_TILES>
+template <int ROW_TILES, bool BAGS>
 static __device__ __forceinline__ void go_back(const RowPass &pass, TileOp op, Operands *operands)
 {
     float scale = batch.dropout_scale;
@@ -287,6 +325,8 @@ static __device__ __forceinline__ void go_back(const RowPass &pass, TileOp op, O
         for (int i = 0; i < LANE_VALUES; i++)
             deltas[i] = deltas[i] * scale * sums[r][i];
         results[r] = pack(deltas);
+        if (BAGS && takes_tokens(pass, op))
+            keep_token_deltas<ROW_TILES>(pass, op, r, deltas);
     }
     if (op.filled >= 0)
         publish<ROW_TILES>(pass, op, results);
@@ -400,13 +440,13 @@ static __device__ __forceinline__ void set_up(const RowPass &pass, Staged<float,
 /*
  * A cluster of blocks takes ROW_TILES tiles of one member's rows, and the grid is (groups of rows *
  * cluster size, members). A warp makes one tile of units at a time, and LOSS_LANES lanes share each
- * row's loss.
+ * row's loss. BAGS is a template's parameter so that a dense network pays nothing for them.
  *
  * The result repeats because one warp makes the whole of a tile's sum, in a fixed order, after all
  * its inputs have arrived. Each row has a loss accumulator of its own, which only block 0 of the
  * cluster writes.
  */
-template <int ROW_TILES>
+template <int ROW_TILES, bool BAGS>
 static __global__ void __launch_bounds__(ROW_WARPS *WARP, 1)
     pass_rows(const __grid_constant__ RowPass pass, Staged<float, bf16> staged)
 {
@@ -429,7 +469,7 @@ static __global__ void __launch_bounds__(ROW_WARPS *WARP, 1)
         fetch(pass, op, &operands);
         if (op->kind != HIDDEN && op->kind != OUTPUT)
             break;
-        go_forward<ROW_TILES>(pass, *op, &operands);
+        go_forward<ROW_TILES, BAGS>(pass, *op, &operands);
     }
     if (loss_warp < ROW_TILES * TILE * LOSS_LANES / WARP)
         measure_loss<ROW_TILES>(pass, loss_warp);
@@ -437,7 +477,7 @@ static __global__ void __launch_bounds__(ROW_WARPS *WARP, 1)
         return;
 #pragma unroll 1
     while (op->kind == BACKWARD) {
-        go_back<ROW_TILES>(pass, *op, &operands);
+        go_back<ROW_TILES, BAGS>(pass, *op, &operands);
         op++;
         fetch_weights(pass, op->weights, op->depth, operands.weights);
     }
@@ -447,7 +487,9 @@ static __global__ void __launch_bounds__(ROW_WARPS *WARP, 1)
 
 static auto row_kernel(const Fused *fused)
 {
-    return fused->row_tiles == 2 ? pass_rows<2> : pass_rows<1>;
+    if (fused->training.token_pitch > 0)
+        return fused->row_tiles == 2 ? pass_rows<2, true> : pass_rows<1, true>;
+    return fused->row_tiles == 2 ? pass_rows<2, false> : pass_rows<1, false>;
 }
 
 bool prepare_row_kernel(BpnSession *session)

@@ -6,15 +6,6 @@
 
 constexpr int THREADS = 256;
 
-/* The gates in use come first, so that the stage needs no offset. */
-enum Copy {
-    IN_USE,
-    FIRST_CHECKPOINT,
-    SECOND_CHECKPOINT,
-    KEPT,
-    COPIES
-};
-
 static int64_t gate_bytes(const BpnSession *session, int64_t members)
 {
     return members * bpn_column_count(session->plan) * sizeof(BpnGate);

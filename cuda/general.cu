@@ -8,7 +8,9 @@
 
 #include <stdlib.h>
 
+#include "bags.cuh"
 #include "general_backward.cuh"
+#include "general_bags.cuh"
 #include "product.cuh"
 
 /* Bounds on the rows that go through the network at once, and on their activations. */
@@ -157,6 +159,11 @@ static bool plan_forward(BpnSession *session, Product *product, int l, int rows,
                         l == last_layer(session), session->general->workspace, relu_biases);
 }
 
+static bool takes_tokens(const BpnSession *session, int l)
+{
+    return l == 0 && session->bags.tokens > 0;
+}
+
 /* Whether a layer's activation is a ReLU and nothing more, which a product can apply. */
 static bool is_plain_relu(const BpnSession *session, int l)
 {
@@ -165,7 +172,8 @@ static bool is_plain_relu(const BpnSession *session, int l)
     for (int m = 0; m < plan->member_count; m++)
         if (plan->members[m].dropout > 0)
             return false;
-    return session->precision == BPN_BF16 && plan->network.layers[l].activation == BPN_RELU;
+    return session->precision == BPN_BF16 && plan->network.layers[l].activation == BPN_RELU &&
+           !takes_tokens(session, l);
 }
 
 /* cuBLAS can apply ReLU's slopes too, but those kernels are slower than a pass of our own. */
@@ -251,6 +259,16 @@ static Launch strips(const BpnSession *session, int columns, int strip)
 }
 
 template <typename real, typename Operand>
+static bool add_tokens(BpnSession *session, LayerShape shape, void *values)
+{
+    Launch grid = spread(session, (int64_t)shape.rows * session->bags.units);
+
+    return last_layer(session) == 0
+               ? launch(session, add_token_sums<real, real>, grid, shape, session->bags, values)
+               : launch(session, add_token_sums<real, Operand>, grid, shape, session->bags, values);
+}
+
+template <typename real, typename Operand>
 static bool forward(BpnSession *session, Staged<real, Operand> staged, bool training)
 {
     const void *inputs = staged.inputs;
@@ -269,7 +287,8 @@ static bool forward(BpnSession *session, Staged<real, Operand> staged, bool trai
                 : run_product(session, product, inputs, operands(session, shape.place.weights),
                               layer->values);
 
-        if (!multiplied)
+        if (!multiplied ||
+            (takes_tokens(session, l) && !add_tokens<real, Operand>(session, shape, layer->values)))
             return false;
         if (l < last_layer(session) && !product->applies_relu &&
             !launch(session, activate<real, Operand>,
@@ -335,6 +354,11 @@ static bool backward(BpnSession *session, Staged<real, Operand> staged, int l, b
 
     if (!apply_slopes<real, Operand>(session, l, accumulate))
         return false;
+    if (takes_tokens(session, l) &&
+        !launch(session, keep_token_deltas<real, Operand>,
+                spread(session, (int64_t)shape.rows * session->bags.units), shape, session->bags,
+                staged.batch, deltas))
+        return false;
     if (shape.layer.window)
         return launch(
             session, window_backward<real, Operand>, strips(session, shape.place.inputs, WARP),
@@ -376,12 +400,13 @@ static bool train(BpnSession *session, int batches, Part part)
         for (int batch = 0; batch < batches; batch++) {
             auto staged = staged_batch<decltype(real), decltype(operand)>(session, batch);
 
-            if (!forward_to_loss(session, staged, true))
+            if (!sum_tokens(session, batch, session->stage.training_rows, true) ||
+                !forward_to_loss(session, staged, true))
                 return false;
             for (int l = last_layer(session); l >= 0; l--)
                 if (!backward(session, staged, l, !part.first))
                     return false;
-            if (part.last && !update(session, staged.batch))
+            if (part.last && !(update(session, staged.batch) && update_tokens(session, batch)))
                 return false;
         }
         return true;

@@ -36,6 +36,7 @@ struct BpnScoringSession {
     void *term_values;
     void *values[2];
     void *results;
+    TokenRows bags;
 };
 
 static int64_t real_bytes(const BpnScoringPlan *plan)
@@ -66,7 +67,7 @@ static int64_t place_arrays(BpnScoringSession *session, int64_t row_capacity)
         total += bpn_padded(bytes, ALIGNMENT);
     };
 
-    place(session->parameters, session->members * bpn_parameter_count(network) * size);
+    place(session->parameters, session->members * bpn_member_bytes(&plan->predictor));
     place(session->tables, session->members * table_offset(plan, network->layer_count) * size);
     place(session->inputs, encoder->input_count * sizeof(BpnInput));
     place(session->term_slots, encoder->slot_count * sizeof(BpnTermSlot));
@@ -77,6 +78,9 @@ static int64_t place_arrays(BpnScoringSession *session, int64_t row_capacity)
     for (void *&values : session->values)
         place(values, rows * widest * session->members * size);
     place(session->results, rows * width * size);
+    session->bags.capacity = row_capacity * encoder->bags.most_row_tokens;
+    place(session->bags.starts, encoder->bags.count > 0 ? (row_capacity + 1) * sizeof(int64_t) : 0);
+    place(session->bags.tokens, session->bags.capacity * sizeof(BpnToken));
     return total;
 }
 
@@ -156,7 +160,7 @@ template <typename real> static bool make_tables(BpnScoringSession *session)
 {
     const BpnScoringPlan *plan = session->plan;
     const BpnNetwork *network = &plan->predictor.network;
-    int64_t parameter_step = bpn_parameter_count(network);
+    int64_t parameter_step = bpn_member_bytes(&plan->predictor) / sizeof(real);
     int64_t table_step = table_offset(plan, network->layer_count);
     bool ok =
         send(session, session->parameters, plan->predictor.parameters,
@@ -230,35 +234,62 @@ static BpnScoringSession *open_session(const BpnScoringPlan *plan, BpnError *err
     return NULL;
 }
 
+template <typename real>
+static bool sum_layer(BpnScoringSession *session, int l, LayerPass<real> pass, Terms<real> terms)
+{
+    const BpnPredictor *predictor = &session->plan->predictor;
+    auto tiles = [&](int units) {
+        return dim3((unsigned)bpn_divide_up(pass.layer.units, units),
+                    (unsigned)bpn_divide_up(pass.rows, TILE_ROWS), session->members);
+    };
+
+    if (pass.layer.window) {
+        pass.weights = (real *)session->parameters + bpn_layer_offset(&predictor->network, l);
+        pass.weight_step = bpn_member_bytes(predictor) / sizeof(real);
+        return launch_items(session, sum_windows<real>, (int64_t)pass.layer.units * pass.rows,
+                            session->members, pass);
+    }
+    return l == 0
+               ? launch(session, sum_lookups<real>, tiles(LOOKUP_UNITS), TILE_THREADS, pass, terms)
+               : launch(session, sum_products<real>, tiles(PRODUCT_UNITS), TILE_THREADS, pass);
+}
+
+template <typename real>
+static bool sum_layer_with_tokens(BpnScoringSession *session, LayerPass<real> pass,
+                                  Terms<real> terms, int32_t count)
+{
+    const BpnPredictor *predictor = &session->plan->predictor;
+    LayerPass<real> as_far_as_z = pass;
+
+    as_far_as_z.layer.activation = BPN_LINEAR;
+    return sum_layer(session, 0, as_far_as_z, terms) &&
+           upload_token_rows(session->handles, &session->bags, 0, count, *session->plan->bags,
+                             session->error) &&
+           launch_items(session, add_tokens<real>, (int64_t)pass.layer.units * count,
+                        session->members, pass, session->bags, count,
+                        bpn_token_table(predictor, session->parameters),
+                        bpn_member_bytes(predictor));
+}
+
 /* The encoded input is in values[0], and layer l writes values[(l + 1) % 2]. */
 template <typename real>
-static bool run_layer(BpnScoringSession *session, int l, int32_t rows, Terms<real> terms)
+static bool run_layer(BpnScoringSession *session, int l, Rows<real> rows, Terms<real> terms)
 {
     const BpnNetwork *network = &session->plan->predictor.network;
     BpnLayer layer = network->layers[l];
     LayerPass<real> pass = {layer,
-                            rows,
+                            rows.padded,
                             (real *)session->tables + table_offset(session->plan, l),
                             table_offset(session->plan, network->layer_count),
                             (real *)session->values[l % 2],
-                            l == 0 ? 0 : (int64_t)layer.inputs * rows,
+                            l == 0 ? 0 : (int64_t)layer.inputs * rows.padded,
                             (real *)session->values[(l + 1) % 2]};
-    auto tiles = [&](int units) {
-        return dim3((unsigned)bpn_divide_up(layer.units, units),
-                    (unsigned)bpn_divide_up(rows, TILE_ROWS), session->members);
-    };
 
-    if (layer.window) {
-        pass.weights = (real *)session->parameters + bpn_layer_offset(network, l);
-        pass.weight_step = bpn_parameter_count(network);
-        return launch_items(session, sum_windows<real>, (int64_t)layer.units * rows,
-                            session->members, pass);
-    }
-    return (l == 0
-                ? launch(session, sum_lookups<real>, tiles(LOOKUP_UNITS), TILE_THREADS, pass, terms)
-                : launch(session, sum_products<real>, tiles(PRODUCT_UNITS), TILE_THREADS, pass)) &&
+    return (l == 0 && session->plan->predictor.token_units > 0
+                ? sum_layer_with_tokens(session, pass, terms, rows.count)
+                : sum_layer(session, l, pass, terms)) &&
            (layer.activation != BPN_SOFTMAX ||
-            launch_items(session, take_softmax<real>, rows, session->members, pass));
+            launch_items(session, take_softmax<real>, rows.padded, session->members, pass));
 }
 
 template <typename real> static bool run_rows(BpnScoringSession *session, int32_t count)
@@ -281,7 +312,7 @@ template <typename real> static bool run_rows(BpnScoringSession *session, int32_
                            1, rows, session->term_slots, session->knots, terms);
 
     for (int l = 0; ok && l < layers; l++)
-        ok = run_layer(session, l, rows.padded, terms);
+        ok = run_layer(session, l, rows, terms);
     return ok && launch_items(session, gather_results<real>, count * width, 1, rows,
                               session->values[layers % 2], width, mean ? session->members : 0,
                               session->results);

@@ -11,6 +11,7 @@
 
 #include "model/exact.h"
 #include "model/terms.h"
+#include "token_rows.cuh"
 
 template <typename T> struct alignas(16) Four {
     T at[4];
@@ -319,6 +320,36 @@ template <typename real> static __global__ void sum_windows(LayerPass<real> pass
             pass.layer.activation,
             bpn_window_unit(&pass.layer, pass.weights + blockIdx.y * pass.weight_step,
                             (int32_t)unit, pass.x + blockIdx.y * pass.x_step + row, pass.rows));
+}
+
+/*
+ * Finishes a first layer that has been left as z: a thread adds a row's tokens to one unit, in
+ * order, and activates it. `table` is member 0's, and the others' are `table_bytes` apart.
+ */
+template <typename real>
+static __global__ void add_tokens(LayerPass<real> pass, TokenRows bags, int32_t count,
+                                  BpnTokenTable table, int64_t table_bytes)
+{
+    int64_t row = own_item() / pass.layer.units;
+    int64_t unit = own_item() % pass.layer.units;
+
+    if (row >= count)
+        return;
+
+    const float *scales = table.scales + blockIdx.y * table_bytes / sizeof(float);
+    const int8_t *entries = table.entries + blockIdx.y * table_bytes + unit;
+    int64_t end = unit < table.units ? bags.starts[row + 1] : 0;
+    real *value = pass.unit_values(blockIdx.y, unit) + row;
+    real z = *value;
+
+#pragma unroll 8
+    for (int64_t t = bags.starts[row]; t < end; t++) {
+        BpnToken token = bags.tokens[t];
+
+        z += (real)token.value * scales[token.number] *
+             (real)entries[(int64_t)token.number * table.units];
+    }
+    *value = bpn_exact_activation(pass.layer.activation, z);
 }
 
 template <typename real> static __global__ void take_softmax(LayerPass<real> pass)

@@ -11,6 +11,7 @@
 #include <cuda_bf16.h>
 
 #include "device.cuh"
+#include "token_rows.cuh"
 #include "traits.cuh"
 
 typedef __nv_bfloat16 bf16;
@@ -18,7 +19,7 @@ typedef __nv_bfloat16 bf16;
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffff;
 constexpr int MAX_REPLAYED_STEPS = 64;
-constexpr int MAX_BUFFERS = 2 * BPN_MAX_LAYERS + 32;
+constexpr int MAX_BUFFERS = 2 * BPN_MAX_LAYERS + 48;
 
 BPN_SHARED int64_t ceil_div(int64_t value, int64_t divisor)
 {
@@ -77,6 +78,15 @@ struct Parameters {
     void *flat; /* one member in engine.h's order, on its way in or out */
 };
 
+/* Of the gates and the token tables. Those in use come first, so that kernels need no offset. */
+enum Copy {
+    IN_USE,
+    FIRST_CHECKPOINT,
+    SECOND_CHECKPOINT,
+    KEPT,
+    COPIES
+};
+
 /* Batches that are gathered and expanded, and wait for their steps: see stage.cuh. */
 struct Stage {
     int32_t capacity;        /* in batches */
@@ -86,6 +96,34 @@ struct Stage {
     void *inputs;            /* [batch][member][row][padded inputs], bf16 or real */
     void *transposed_inputs; /* for the fused path's update only */
     void *tails;             /* real[batch][member][row][targets and weight] */
+    uint32_t *places;        /* [batch][member][row]: each one's number in the block, for bags */
+};
+
+/* The sparse part of the first layer: see bags.cuh. Arrays without a type are of `real`. */
+struct Bags {
+    int32_t tokens; /* 0 if there are no bags */
+    int32_t units;
+    int32_t pitch; /* of the sums and deltas: the units, in whole tiles */
+    int64_t batch_size;
+    BpnOptimizer optimizer;
+    double head_start;
+
+    TokenRows rows; /* of the block */
+    bool *droppable;
+    void *tables;  /* [copy][member][token][units] */
+    void *squares; /* [member][token] */
+    void *sums;    /* [member][staged row][pitch], padded with zeros */
+    void *deltas;  /* [member][row of the whole batch][pitch] */
+
+    /* A segment is one member's share of a staged batch's (token, row) pairs. */
+    struct TokenStep *steps; /* [batch][member], as are the next two */
+    int32_t *begins;
+    int32_t *ends;
+    uint32_t *pair_tokens[2]; /* the sort goes to and fro between two buffers */
+    struct Addend *pairs[2];
+    const uint32_t *sorted_tokens;
+    const struct Addend *sorted_pairs;
+    void *sort_workspace;
 };
 
 /* Which part of a large batch is staged. A batch that fits is both. */
@@ -139,6 +177,7 @@ struct BpnSession {
     BpnGate *gates; /* [copy][member][column]: see gates.cuh */
     Parameters parameters;
     Stage stage;
+    Bags bags;
 
     /* Loss accumulators, [member][staged row]. Rows of a batch share none, so need no atomics. */
     double *training_losses;

@@ -1,6 +1,7 @@
 /* Fills the stage (stage.cuh): finds each batch's rows, and expands their slots into inputs. */
 #include "stage.cuh"
 
+#include "bags.cuh"
 #include "fragment.cuh"
 
 /* Staged inputs should still be in the L2 cache when their step comes. */
@@ -75,13 +76,21 @@ static __device__ void describe_batch(const Gather &gather, BatchExtent extent, 
     batch->rows = extent.rows;
 }
 
-template <typename real> static __device__ const real *find_row(const Gather &gather, int64_t at)
+static __device__ int64_t staged_batch_number()
+{
+    return (int64_t)blockIdx.z * gridDim.y + blockIdx.y;
+}
+
+template <typename real>
+static __device__ const real *find_row(const Gather &gather, BatchExtent extent, int row)
 {
     uint64_t seed = gather.training ? gather.members[blockIdx.y].seed : 0;
-    int64_t row =
-        gather.lists[blockIdx.y * gather.list_pitch + bpn_list_entry(&gather.steps, seed, at)];
+    uint32_t place = gather.lists[blockIdx.y * gather.list_pitch +
+                                  bpn_list_entry(&gather.steps, seed, extent.position + row)];
 
-    return (const real *)gather.rows + row * gather.layout.width;
+    if (gather.stage.places)
+        gather.stage.places[staged_batch_number() * gather.max_rows + row] = place;
+    return (const real *)gather.rows + (int64_t)place * gather.layout.width;
 }
 
 /* The rows that a block stages, and what their member adds to reading them. */
@@ -100,8 +109,7 @@ static __device__ void find_rows(const Gather &gather, BatchExtent extent, int r
     const BpnMember *member = gather.members + blockIdx.y;
     bool drops = gather.training && gather.shaping;
 
-    rows->slots[threadIdx.x] =
-        row < extent.rows ? find_row<real>(gather, extent.position + row) : 0;
+    rows->slots[threadIdx.x] = row < extent.rows ? find_row<real>(gather, extent, row) : 0;
     if (drops)
         rows->keys[threadIdx.x] = bpn_column_row_key(
             bpn_dropout_step_key(member->seed, extent.step), (uint32_t)extent.first_row + row);
@@ -206,7 +214,7 @@ static __global__ void gather_batches(const __grid_constant__ Gather gather)
 {
     __shared__ TileRows<real> rows;
     BatchExtent extent = find_extent(gather);
-    int64_t batch = (int64_t)blockIdx.z * gridDim.y + blockIdx.y;
+    int64_t batch = staged_batch_number();
     int first = blockIdx.x * TILE;
 
     if (first >= gather.max_rows) {
@@ -257,7 +265,7 @@ int32_t stage_capacity(const BpnSession *session, int32_t limit)
 
     if (rows < plan->batch_size)
         return 1;
-    return (int32_t)least(least(limit, greatest(fitting, 1)),
+    return (int32_t)least(least(least(limit, most_sorted_batches(plan)), greatest(fitting, 1)),
                           ceil_div(plan->row_capacity, plan->batch_size));
 }
 
@@ -274,6 +282,8 @@ void reserve_stage(BpnSession *session)
         reserve(session, &stage->transposed_inputs,
                 input_bytes(session, (int64_t)stage->capacity * stage->training_rows));
     reserve(session, &stage->tails, tail_bytes(session, rows));
+    if (session->plan->bags.tokens > 0)
+        reserve(session, &stage->places, session->plan->member_count * rows * sizeof(uint32_t));
 }
 
 /* Completes `gather` with what all purposes share, and runs it. */

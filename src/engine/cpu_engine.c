@@ -282,9 +282,7 @@ static bool write_bags(BpnSession *session, int64_t first, int64_t count, BpnTok
     for (int64_t r = 0; r < count; r++) {
         starts[r + 1] = starts[r] + bags.counts[r];
         if (starts[r + 1] > session->plan->bags.block_tokens)
-            return BPN_FAIL(session->error, BPN_ERR_SYSTEM,
-                            "Check the disk that holds the server's temporary files.",
-                            "the rows have more tokens than when they were counted");
+            return bpn_too_many_tokens(session->error);
         memcpy(session->tokens + starts[r], bags.tokens + r * bags.stride,
                bags.counts[r] * sizeof(BpnToken));
     }

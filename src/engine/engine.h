@@ -43,6 +43,14 @@ typedef struct BpnBagPlan {
     const bool *droppable; /* for each token, whether dropout applies to it */
 } BpnBagPlan;
 
+/* For rows that exceed block_tokens. Returns false. */
+static inline bool bpn_too_many_tokens(BpnError *error)
+{
+    return BPN_FAIL(error, BPN_ERR_SYSTEM,
+                    "Check the disk that holds the server's temporary files.",
+                    "the rows have more tokens than when they were counted");
+}
+
 typedef struct BpnPlan {
     BpnNetwork network;
     const BpnInput *inputs; /* one for each input of the first layer */
@@ -154,10 +162,7 @@ typedef struct BpnEngine {
 
     /* Stores real[count][plan->row.width] in the block. */
     bool (*write_rows)(BpnSession *session, int64_t first, int64_t count, const void *rows);
-    /*
-     * Stores the same rows' tokens. A block's are written in order, from row 0. This is NULL in an
-     * engine that cannot learn from bags, and then it cannot score them either.
-     */
+    /* Stores the same rows' tokens. A block's are written in order, from row 0. */
     bool (*write_bags)(BpnSession *session, int64_t first, int64_t count, BpnTokenRows bags);
     /* Sets a member's list of row numbers in the block: its training rows, then any others. */
     bool (*write_list)(BpnSession *session, int member, const uint32_t *list, int64_t count);

@@ -109,27 +109,12 @@ static int64_t gpu_memory_limit(const BpnSettings *settings)
     return info.memory_total / 8 * 7 / settings->max_jobs;
 }
 
-static bool gpu_takes_bags(void)
-{
-    pthread_once(&library_opened, open_library);
-    return cuda_engine && cuda_engine->write_bags;
-}
-
-bool bpn_choose_device(BpnJob *job, const BpnBags *bags, double step_work, double total_work,
-                       BpnChosenDevice *chosen)
+bool bpn_choose_device(BpnJob *job, double step_work, double total_work, BpnChosenDevice *chosen)
 {
     const BpnSettings *settings = &job->hello.settings;
     BpnDevice wanted = settings->device;
     bool small = step_work < SMALL_STEP_WORK || total_work < SMALL_JOB_WORK;
 
-    if (wanted != BPN_DEVICE_CPU && bags->count > 0 && !gpu_takes_bags()) {
-        if (wanted == BPN_DEVICE_CUDA)
-            return BPN_FAIL(&job->error, BPN_ERR_UNSUPPORTED,
-                            "Use the device \"auto\" or \"cpu\", or train with such columns in "
-                            "the option \"ignore\" or \"categorical\".",
-                            "the device \"cuda\" cannot take a model that reads words or tags");
-        wanted = BPN_DEVICE_CPU;
-    }
     *chosen = (BpnChosenDevice){BPN_DEVICE_CPU, &bpn_cpu_engine, settings->memory_limit,
                                 job->memory_limit_name};
     if (wanted == BPN_DEVICE_CUDA || (wanted == BPN_DEVICE_AUTO && !small)) {

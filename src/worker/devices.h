@@ -21,10 +21,8 @@ void bpn_warm_up_gpu(const BpnSettings *settings);
 /*
  * `step_work` is the multiply-adds that can run side by side, and `total_work` those of the whole
  * job. Only they decide whether "auto" wants the GPU, so that a job's results can be repeated.
- * A model's bags keep it off a device whose engine declines them.
  */
-bool bpn_choose_device(BpnJob *job, const BpnBags *bags, double step_work, double total_work,
-                       BpnChosenDevice *chosen);
+bool bpn_choose_device(BpnJob *job, double step_work, double total_work, BpnChosenDevice *chosen);
 
 /* Reports that a plan does not fit, and returns false. */
 bool bpn_over_memory_limit(BpnJob *job, const BpnChosenDevice *device, const BpnPlan *plan);

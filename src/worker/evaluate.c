@@ -257,8 +257,7 @@ static bool evaluate(Evaluation *evaluation)
     BpnChosenDevice device;
 
     job->progress.rows = request->table.rows;
-    if (!bpn_wait_for_permit(job) ||
-        !bpn_choose_device(job, &predictor->encoder.bags, work, work, &device) ||
+    if (!bpn_wait_for_permit(job) || !bpn_choose_device(job, work, work, &device) ||
         !bpn_enter_phase(job, BPN_PHASE_EVALUATING) ||
         !bpn_open_rows(job, &request->table, 0, &evaluation->rows) ||
         !bpn_open_cursor(&evaluation->rows, bpn_preparation_to_predict(predictor), chunk_rows,

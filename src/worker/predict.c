@@ -95,7 +95,7 @@ static bool start(Prediction *prediction)
                     PROT_READ, &prediction->raw) &&
            map_ring(prediction, 1, bpn_output_row_bytes(predictor, request->layer),
                     PROT_READ | PROT_WRITE, &prediction->outputs) &&
-           bpn_choose_device(job, &predictor->encoder.bags, row_work * request->block_rows,
+           bpn_choose_device(job, row_work * request->block_rows,
                              row_work * (double)request->expected_rows / GPU_HANDICAP, &device) &&
            start_device(prediction, &device) && bpn_enter_phase(job, BPN_PHASE_PREDICTING) &&
            bpn_send_to_backend(job, BPN_MSG_RESULT, bpn_code_predict_result,

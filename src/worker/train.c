@@ -53,7 +53,7 @@ static bool settle_effort(BpnTraining *training)
 
     if (bpn_option_is_set(options, BPN_OPT_EFFORT))
         return true;
-    if (!bpn_choose_device(job, &training->vocabulary.bags, INFINITY, INFINITY, &training->device))
+    if (!bpn_choose_device(job, INFINITY, INFINITY, &training->device))
         return false;
     bpn_set_option(options, BPN_OPT_EFFORT,
                    training->device.device == BPN_DEVICE_CUDA ? BPN_EFFORT_THOROUGH
@@ -321,8 +321,7 @@ static bool choose_device(BpnTraining *training)
             fmax(step_work, row_work * (double)BPN_MIN(candidate->options.batch_size, rows));
         total_work += row_work * (double)rows * (double)candidate->options.epochs;
     }
-    if (!bpn_choose_device(training->job, &training->vocabulary.bags, step_work, total_work,
-                           &training->device))
+    if (!bpn_choose_device(training->job, step_work, total_work, &training->device))
         return false;
     for (BpnCandidate *candidate = training->candidates; candidate < end; candidate++) {
         BpnOptions *options = &candidate->options;

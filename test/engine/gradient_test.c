@@ -108,13 +108,13 @@ void test_log_link_gradient(Suite *suite, double power)
 }
 
 /* Of the weights of tokens that the first batch has, where there is any gradient. */
-static void test_bag_gradient(Suite *suite)
+static void test_bag_gradient(Suite *suite, Family family)
 {
-    Recipe recipe = random_recipe(&suite->random, GENERAL);
+    Recipe recipe = random_recipe(&suite->random, family);
 
     add_random_bags(&recipe, &suite->random);
 
-    Problem *problem = single_step_problem(suite, recipe, GENERAL);
+    Problem *problem = single_step_problem(suite, recipe, family);
     int64_t first = bpn_parameter_count(&recipe.network);
     double *gradient = allocate(problem->parameter_count, sizeof(double));
 
@@ -157,8 +157,8 @@ static void test_bag_gradient(Suite *suite)
 
 void test_bag_gradients(Suite *suite)
 {
-    for (int i = 0; i < (suite->quick ? 1 : 12); i++)
-        test_bag_gradient(suite);
+    for (int i = 0; i < (suite->quick ? 2 : 18); i++)
+        test_bag_gradient(suite, i % 3 == 1 ? FUSED : GENERAL);
 }
 
 /* How far sum(W dL/dW) over a column's weights is from g dL/dg, for some of the columns. */

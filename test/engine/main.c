@@ -115,13 +115,9 @@ int main(int argc, char **argv)
     }
     test_quantile_gradient(&suite);
     test_quantile_training(&suite);
-    if (suite.engine->write_bags) {
-        test_bag_gradients(&suite);
-        test_bag_training(&suite);
-        test_bag_sessions(&suite);
-    } else {
-        skip("the engine declines bags");
-    }
+    test_bag_gradients(&suite);
+    test_bag_training(&suite);
+    test_bag_sessions(&suite);
     printf("1..%d\n", test_count);
     return failure_count > 0;
 }

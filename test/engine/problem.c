@@ -207,7 +207,6 @@ void add_random_bags(Recipe *recipe, Random *random)
 {
     int32_t units = recipe->network.layers[0].units;
 
-    recipe->precision = recipe->precision % 2 ? BPN_FP64 : BPN_FP32;
     recipe->tokens = 1 + (int32_t)random_below(random, 600);
     recipe->token_units = one_in(random, 2) ? units : random_size(random, units);
     recipe->most_row_tokens = random_size(random, recipe->tokens);

@@ -302,9 +302,9 @@ static void test_shaped_sessions(Suite *suite, Family family, BpnPrecision preci
     free_problem(problem);
 }
 
-void test_bag_sessions(Suite *suite)
+static void test_bag_session(Suite *suite, BpnPrecision precision, const char *name)
 {
-    Recipe recipe = dense_recipe((int[]){21, 96, 96, 3, 0}, BPN_RELU, BPN_FP32, 150, 601);
+    Recipe recipe = dense_recipe((int[]){21, 96, 96, 3, 0}, BPN_RELU, precision, 150, 601);
     bool same = true;
 
     set_output(&recipe, BPN_SOFTMAX, BPN_CROSS_ENTROPY);
@@ -318,13 +318,20 @@ void test_bag_sessions(Suite *suite)
     Problem *problem = new_problem(&recipe, &suite->random);
     Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
 
-    test_repeatability(suite, problem, outcome, "bags");
+    test_repeatability(suite, problem, outcome, name);
     /* These share out a step's work, keep to a member each, and do both. */
     for (problem->plan.threads = 1; problem->plan.threads <= 7; problem->plan.threads += 2)
         same &= repeats(suite->engine, problem, (Manner){0}, outcome);
-    check(same, "bags: the same bits with any number of threads");
+    check(same, "%s: the same bits with any number of threads", name);
     free_outcome(outcome);
     free_problem(problem);
+}
+
+void test_bag_sessions(Suite *suite)
+{
+    test_bag_session(suite, BPN_FP32, "bags");
+    if (suite->cuda)
+        test_bag_session(suite, BPN_BF16, "bags on the fused path");
 }
 
 void test_sessions(Suite *suite)

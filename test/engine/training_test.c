@@ -479,22 +479,50 @@ void test_training(Suite *suite)
         test_block_beyond_32_bits(suite, family, family == FUSED ? BPN_BF16 : BPN_FP32);
 }
 
+/* Neither online kernel takes bags, and the fused ones only into a hidden layer. */
+static void test_bag_recipe(Suite *suite, Recipe recipe, Family family)
+{
+    add_random_bags(&recipe, &suite->random);
+    test_recipe(suite, recipe, family == FUSED && recipe.network.layer_count > 1 ? FUSED : GENERAL);
+}
+
+static void test_bags_in_parts(Suite *suite, BpnPrecision precision, int64_t batch_size,
+                               Family family)
+{
+    Recipe recipe =
+        dense_recipe((int[]){6, 18, 9, 2, 0}, BPN_GELU, precision, batch_size, batch_size * 3 / 2);
+
+    recipe.optimizer = BPN_ADAM;
+    recipe.dropout = recipe.weighted = true;
+    recipe.members = 2;
+    recipe.tokens = 150;
+    recipe.token_units = 17;
+    recipe.most_row_tokens = 140;
+    test_recipe(suite, recipe, family);
+}
+
 void test_bag_training(Suite *suite)
 {
-    for (int i = 0; i < (suite->quick ? 2 : 30); i++) {
-        Recipe recipe = i % 5 == 1 ? random_shaped_recipe(&suite->random, ONLINE, BPN_FP64)
-                                   : random_recipe(&suite->random, i % 5 ? GENERAL : ONLINE);
+    Random *random = &suite->random;
+    Recipe ensemble = dense_recipe((int[]){9, 256, 256, 12, 0}, BPN_SILU, BPN_BF16, 256, 273);
 
-        add_random_bags(&recipe, &suite->random);
-        test_recipe(suite, recipe, GENERAL);
+    for (int i = 0; i < (suite->quick ? 1 : 6); i++) {
+        test_bag_recipe(suite, random_recipe(random, ONLINE), ONLINE);
+        test_bag_recipe(suite, random_shaped_recipe(random, ONLINE, BPN_FP64), ONLINE);
+        test_bag_recipe(suite, random_shaped_recipe(random, FUSED, BPN_BF16), FUSED);
+        for (int more = 0; !suite->quick && more < 6; more++)
+            test_bag_recipe(suite, random_recipe(random, more % 2 ? FUSED : GENERAL),
+                            more % 2 ? FUSED : GENERAL);
     }
+    test_bags_in_parts(suite, BPN_BF16, 4100, FUSED);
+    if (suite->quick)
+        return;
+    test_bags_in_parts(suite, BPN_FP64, 16400, GENERAL);
 
-    Recipe in_parts = dense_recipe((int[]){6, 18, 9, 2, 0}, BPN_GELU, BPN_FP64, 2100, 3200);
-
-    in_parts.optimizer = BPN_ADAM;
-    in_parts.dropout = in_parts.weighted = true;
-    in_parts.tokens = 300;
-    in_parts.token_units = 17;
-    in_parts.most_row_tokens = 290;
-    test_recipe(suite, in_parts, GENERAL);
+    /* Enough members that a block takes two tiles of rows, and then few enough for clusters. */
+    ensemble.tokens = 200;
+    ensemble.token_units = 128;
+    ensemble.most_row_tokens = 150;
+    for (ensemble.members = 9; ensemble.members > 0; ensemble.members -= 8)
+        test_recipe(suite, ensemble, FUSED);
 }

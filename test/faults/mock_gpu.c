@@ -71,6 +71,5 @@ const BpnEngine *bpn_engine_of_build(const char *build_id)
     engine.warm_up = warm_up;
     engine.open = open_session;
     engine.train = train;
-    engine.write_bags = NULL; /* as the CUDA engine has it */
     return strcmp(build_id, bpn_build_id) == 0 ? &engine : NULL;
 }

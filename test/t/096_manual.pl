@@ -29,9 +29,8 @@ query($node, "CREATE DATABASE $_") for qw(readme tutorial);
 run_sql_of('README.md', 'readme');
 cmp_ok(abs(query($node, "SELECT bpn_predict('model', 0.5)", 'readme') - sin 1.5), '<', 0.02, 'and predicts what it says');
 run_sql_of($_, 'tutorial') for qw(docs/tutorial.md docs/explaining.md docs/install.md);
-run_sql_of('docs/text.md', 'readme') if $device eq 'cpu';
-is(query($node, grep({ /bpn_classify/ } split /^/, slurp_file('docs/text.md')), 'readme'), 'delivery', '  and routes the ticket')
-  if $device eq 'cpu';
+run_sql_of('docs/text.md', 'readme');
+is(query($node, grep({ /bpn_classify/ } split /^/, slurp_file('docs/text.md')), 'readme'), 'delivery', '  and routes the ticket');
 
 run_sql_of('docs/forecasting.md', 'readme');
 is(query($node, 'SELECT count(*), min(day), max(day) FROM plan', 'readme'), '168|2025-01-01|2025-01-28', '  and plans four weeks');

@@ -6,8 +6,6 @@ use BpnScoring;
 use BpnTest;
 use Test::More;
 
-only_once();
-
 my $node = start_node('tags');
 my $small = '"hidden": [32], "ensemble": 2, "epochs": 30, "batch_size": 32';
 
@@ -59,7 +57,7 @@ is( answers(
 
 my $bits = "SELECT md5(string_agg(float8send(p), '')) FROM (SELECT bpn_predict('names', i) AS p FROM items i, generate_series(1, 3) OFFSET 0) s";
 
-is((batch_nodes($node, $bits))[0]{Device}, 'cpu', 'the worker makes batches of tags');
+is((batch_nodes($node, $bits))[0]{Device}, $device, 'the worker makes batches of tags');
 is(query($node, $bits), query($node, "SET bpn.enable_batch = off; $bits"), '  with the bits of single rows');
 is(query($node, "SELECT value FROM bpn_explain('names', ARRAY['t3', 'new', 't8'])"), 't8, t3', 'an explanation shows the tags that weighed most');
 is(query($node, "SELECT unseen, drifted FROM bpn_drift('names', 'SELECT ARRAY[id::text] AS names FROM items') WHERE feature = 'names'"),

@@ -3,14 +3,9 @@ use strict;
 use warnings;
 
 use BpnScoring;
-use BpnServer;
 use BpnTest;
-use File::Copy qw(cp);
 use Test::More;
 
-only_once();
-
-cp("$ENV{SANDBOX}/faults/mock_gpu.so", own_installation() . '/libbpn_cuda.so') or die "could not copy the mock: $!";
 my $node = start_node('text');
 my $small = '"hidden": [32], "ensemble": 2, "epochs": 12';
 
@@ -48,6 +43,7 @@ my $summary = train('topic', 'SELECT note, topic FROM tickets WHERE id <= 1000')
 
 is_deeply($summary->{read_as}, { note => 'words' }, 'language is read as words');
 is(query($node, "SELECT bpn_evaluate('topic', 'SELECT * FROM tickets WHERE id > 1000')->'accuracy'"), 1, '  and learned');
+is($summary->{device}, $device, '  on the device that was asked for');
 is(messages($node, "SELECT FROM bpn_evaluate('topic', 'SELECT * FROM tickets WHERE id > 1000')"),
 	'', '  and new texts are no cause for a notice');
 is(query($node, "SELECT bpn_classify('topic', 'refunded'), bpn_classify('topic', 'my parcell')"),
@@ -72,7 +68,7 @@ my $by_row = bits("bpn_predict('cost', m)", 'mixed m');
 my $expected = query($node, "SET bpn.enable_batch = off; $by_row");
 my ($batch) = batch_nodes($node, $by_row);
 
-is($batch->{Device}, 'cpu', 'the worker makes batches of texts');
+is($batch->{Device}, $device, 'the worker makes batches of texts');
 is(query($node, $by_row), $expected, '  with the bits of single rows');
 is(query($node, bits("bpn_predict('cost', note, size)", 'mixed')), $expected, '  as values in order do');
 is(query($node, bits("bpn_predict('cost', to_jsonb(m))", 'mixed m')), $expected, '  and JSON');
@@ -145,7 +141,7 @@ sub with_setting
 with_setting('bpn.cpu_threads', 3, sub { train('again', 'SELECT note, topic FROM tickets WHERE id <= 1000') });
 is(digest('again'), digest('topic'), 'training repeats with other threads');
 with_setting(
-	'bpn.memory_limit', '1MB',
+	$device eq 'cuda' ? ('bpn.gpu_memory_limit', '2MB') : ('bpn.memory_limit', '1MB'),
 	sub {
 		$summary = train('streamed', 'SELECT note, topic FROM tickets ORDER BY topic',
 			qq{$small, "batch_size": 32});
@@ -185,18 +181,5 @@ is( query($node, qq{SELECT round(unseen), drifted FROM bpn_drift('topic', @{[ li
   [ "SELECT translate(note, 'aeiou', 'xxxxx') AS note FROM tickets", '1|t', '  but those in other words have' ];
 like(query($node, "SELECT bpn_report('topic', 'TABLE tickets')"), qr/note.*ROC/s, 'there is a report');
 like(sql_error($node, "SELECT bpn_export_onnx('cost')"), qr/0A000: ONNX cannot read column "note", which is read as words/, 'ONNX is refused');
-
-# The mock is a GPU that works, and declines bags as the real one does.
-my $auto = 'SET bpn.device = auto;';
-
-is( query($node, qq{$auto SELECT FROM bpn_train('auto', 'SELECT note, topic FROM tickets LIMIT 300');
-		SELECT summary->>'device', summary#>>'{options,effort}' FROM bpn_models WHERE name = 'auto'}),
-	'cpu|fast', 'beside a GPU, text trains fast on the CPU');
-like(sql_error($node, "SET bpn.device = cuda; SELECT $_"), qr/0A000: the device "cuda" cannot take a model that reads words/, '  and is refused the GPU')
-  for q{bpn_train('x', 'SELECT note, topic FROM tickets', options => '{"text": ["note"]}')}, "bpn_evaluate('topic', 'TABLE tickets')";
-like(messages($node, qq{SELECT bpn_train('x', 'SELECT id, note, topic FROM tickets', options => '{$small, "device": "cuda"}')}),
-	qr/the words of column "note" are not read on the device "cuda"/, '  which does without words that nobody asked for');
-is(query($node, "SELECT summary->>'device', summary->'read_as' ? 'note' FROM bpn_models WHERE name = 'x'"), 'cuda|f', '  as 0.1.0 did');
-is(query($node, "SET bpn.device = cuda; $by_row"), $expected, '  but predicts whatever the setting');
 
 done_testing();

@@ -13,6 +13,8 @@ typedef struct Definition {
     const BpnPredictor *predictor;
     bool textbook;
     const void *slots;
+    const BpnToken *tokens;
+    int32_t token_count;
 } Definition;
 
 /* An operation on floats gives what one on doubles does, once that is rounded to a float. */
@@ -141,6 +143,20 @@ static double window_sum(const Definition *d, int window, const double *weights,
     return fit(d, sum + bias);
 }
 
+static double add_tokens(const Definition *d, int member, int unit, double z)
+{
+    BpnTokenTable table =
+        bpn_token_table(d->predictor, bpn_member_parameters(d->predictor, member));
+
+    for (int t = 0; unit < table.units && t < d->token_count; t++) {
+        int64_t token = d->tokens[t].number;
+        double factor = fit(d, (double)d->tokens[t].value * table.scales[token]);
+
+        z = fit(d, z + fit(d, factor * table.entries[token * table.units + unit]));
+    }
+    return z;
+}
+
 static void defined_layer(const Definition *d, int member, int l, double *x)
 {
     static double weights[MOST_VALUES];
@@ -165,7 +181,8 @@ static void defined_layer(const Definition *d, int member, int l, double *x)
                                          weights, bias, x);
     }
     for (int u = 0; u < layer->units; u++)
-        x[u] = defined_activation(d, layer->activation, z[u]);
+        x[u] = defined_activation(d, layer->activation,
+                                  l == 0 ? add_tokens(d, member, u, z[u]) : z[u]);
     if (layer->activation == BPN_SOFTMAX)
         defined_softmax(d, x, layer->units);
 }

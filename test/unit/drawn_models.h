@@ -110,6 +110,38 @@ static void draw_layer(const BpnLayer *layer, bool fp64, bool wild, void *parame
                      below(100) < zero_percent ? (below(8) ? -0.0 : 0.0) : between(-1, 1) * scale);
 }
 
+/* The keys are of no real token, so only drawn rows have any. */
+static void draw_bag(BpnPredictor *predictor, BpnArena *arena)
+{
+    BpnBag *bag = allocate(arena, 1, sizeof *bag);
+    int32_t units = predictor->network.layers[0].units;
+
+    *bag = (BpnBag){.kind = BPN_BAG_OF_TAGS, .token_count = 1 + below(90)};
+    bag->keys = allocate(arena, bag->token_count, sizeof *bag->keys);
+    predictor->encoder.bags = (BpnBags){.count = 1, .each = bag};
+    predictor->token_units = below(2) ? units : 1 + below(units);
+    if (!bpn_index_bags(&predictor->encoder.bags, arena))
+        exit(EXIT_FAILURE);
+}
+
+static void draw_table(BpnTokenTable table, bool wild)
+{
+    for (int t = 0; t < table.tokens; t++)
+        table.scales[t] = ldexpf(1, wild && below(20) == 0 ? below(228) - 100 : -10 - below(4));
+    for (int64_t e = 0; e < (int64_t)table.tokens * table.units; e++)
+        table.entries[e] = (int8_t)(below(255) - 127);
+}
+
+static void draw_tokens(BpnTokenRows rows, int64_t row)
+{
+    uint64_t order = bpn_random(drawing_key, drawn++);
+
+    rows.counts[row] = below((int)rows.stride + 1);
+    for (int t = 0; t < rows.counts[row]; t++)
+        rows.tokens[row * rows.stride + t] =
+            (BpnToken){(int32_t)bpn_permute(order, (uint32_t)rows.stride, t), (float)between(0, 1)};
+}
+
 static void draw_predictor(BpnPredictor *predictor, bool fp64, bool wild, BpnArena *arena)
 {
     const BpnNetwork *network = &predictor->network;
@@ -118,12 +150,16 @@ static void draw_predictor(BpnPredictor *predictor, bool fp64, bool wild, BpnAre
     draw_encoder(&predictor->encoder, arena);
     draw_network(&predictor->network, predictor->encoder.input_count);
     predictor->member_count = 1 + below(bpn_parameter_count(network) < 500 ? BPN_MAX_MEMBERS : 3);
-    predictor->parameters = allocate(arena, predictor->member_count * bpn_parameter_count(network),
-                                     bpn_real_size(fp64));
-    for (int m = 0; m < predictor->member_count; m++)
+    if (below(4) == 0)
+        draw_bag(predictor, arena);
+    predictor->parameters = allocate(arena, predictor->member_count, bpn_member_bytes(predictor));
+    for (int m = 0; m < predictor->member_count; m++) {
+        void *parameters = bpn_member_parameters(predictor, m);
+
         for (int l = 0; l < network->layer_count; l++)
-            draw_layer(&network->layers[l], fp64, wild, bpn_member_parameters(predictor, m),
-                       bpn_layer_offset(network, l));
+            draw_layer(&network->layers[l], fp64, wild, parameters, bpn_layer_offset(network, l));
+        draw_table(bpn_token_table(predictor, parameters), wild);
+    }
 }
 
 static void draw_row(const BpnEncoder *encoder, bool wild, double *raw)

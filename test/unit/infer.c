@@ -39,6 +39,8 @@ typedef struct Trial {
     size_t result_bytes;
     double *raw;
     char *slots;
+    BpnTokenRows bags;
+    BpnTokenRows call_bags;
     char *expected;
     char *results;
 } Trial;
@@ -73,20 +75,32 @@ static void draw_rows(Trial *trial, bool wild)
     trial->slot_bytes = encoder->slot_count * bpn_real_size(predictor->fp64);
     trial->raw = allocate(&trial->arena, trial->rows * encoder->value_count, sizeof(double));
     trial->slots = allocate(&trial->arena, trial->rows, trial->slot_bytes);
+    if (!bpn_allocate_token_rows(&encoder->bags, trial->rows, &trial->arena, &trial->bags))
+        exit(EXIT_FAILURE);
+    trial->plan.bags = encoder->bags.count > 0 ? &trial->call_bags : NULL;
     for (int64_t r = 0; r < trial->rows; r++) {
         double *raw = trial->raw + r * encoder->value_count;
 
         draw_row(encoder, wild, raw);
+        draw_tokens(trial->bags, r);
         bpn_prepare_slots(encoder, raw, predictor->fp64, trial->slots + r * trial->slot_bytes);
     }
+}
+
+static BpnTokenRows bags_from(const Trial *trial, int64_t row)
+{
+    const BpnTokenRows *all = &trial->bags;
+
+    return (BpnTokenRows){all->stride, all->counts + row, all->tokens + row * all->stride};
 }
 
 static void define_rows(const Trial *trial, bool textbook, char *results)
 {
     for (int64_t r = 0; r < trial->rows; r++)
-        defined_row(
-            &(Definition){&trial->plan.predictor, textbook, trial->slots + r * trial->slot_bytes},
-            trial->plan.layer, results + r * trial->result_bytes);
+        defined_row(&(Definition){&trial->plan.predictor, textbook,
+                                  trial->slots + r * trial->slot_bytes, bags_from(trial, r).tokens,
+                                  trial->bags.counts[r]},
+                    trial->plan.layer, results + r * trial->result_bytes);
 }
 
 static int64_t count_results(const Trial *trial)
@@ -148,11 +162,20 @@ static bool single_rows_differ(Trial *trial)
     if (!bpn_start_inference(&inference, predictor, &trial->arena))
         return true;
     inference.workspace.simd = trial->plan.simd;
-    for (int64_t r = 0; r < trial->rows; r++)
-        memcpy(trial->results + r * trial->result_bytes,
-               bpn_infer_layer(&inference, trial->raw + r * predictor->encoder.value_count,
-                               trial->plan.layer),
-               trial->result_bytes);
+    for (int64_t r = 0; r < trial->rows; r++) {
+        char *result = trial->results + r * trial->result_bytes;
+
+        /* Drawn tokens have no text, so they go in after the place where it would be cut up. */
+        inference.workspace.bags = bags_from(trial, r);
+        if (trial->plan.bags)
+            bpn_infer_rows(&inference.tables, &inference.workspace,
+                           trial->slots + r * trial->slot_bytes, 1, trial->plan.layer, result);
+        else
+            memcpy(result,
+                   bpn_infer_layer(&inference, trial->raw + r * predictor->encoder.value_count,
+                                   trial->plan.layer),
+                   trial->result_bytes);
+    }
     return results_differ(trial);
 }
 
@@ -167,6 +190,7 @@ static bool blocks_differ(Trial *trial, const BpnScoring *scoring)
     for (int64_t done = 0, count; scored && done < trial->rows; done += count) {
         count = below(2) ? trial->plan.row_capacity : 1 + below((int)trial->plan.row_capacity);
         count = BPN_MIN(count, trial->rows - done);
+        trial->call_bags = bags_from(trial, done);
         scored = scoring->score(session, trial->slots + done * trial->slot_bytes, count,
                                 trial->results + done * trial->result_bytes);
     }

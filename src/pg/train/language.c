@@ -30,7 +30,7 @@ static double count_words(const char *label)
     return words;
 }
 
-static void judge_text(BpnScanColumn *column, BpnDevice device)
+static void judge_text(BpnScanColumn *column)
 {
     int count = bpn_dictionary_size(column->dictionary);
     BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_CODE);
@@ -48,20 +48,13 @@ static void judge_text(BpnScanColumn *column, BpnDevice device)
                               : count >= SENTENCES ? SENTENCE_WORDS
                                                    : LONG_WORDS);
 
-    /* The GPU cannot take bags, and a call that 0.1.0 ran there must still run. */
-    if (device == BPN_DEVICE_CUDA) {
-        if (language)
-            ereport(NOTICE,
-                    errmsg("the words of column \"%s\" are not read on the device \"cuda\"",
-                           column->name),
-                    errhint("To learn from them, use the device \"auto\" or \"cpu\"."));
-    } else if (language || (often_rare && column->dictionary->next_code >= MANY_VALUES)) {
+    if (language || (often_rare && column->dictionary->next_code >= MANY_VALUES)) {
         column->column.bag = BPN_BAG_OF_WORDS;
         column->field.bag_reason = language ? BPN_BAG_OF_LANGUAGE : BPN_BAG_OF_MANY_VALUES;
     }
 }
 
-void bpn_choose_bags(BpnScan *scan, BpnDevice device)
+void bpn_choose_bags(BpnScan *scan)
 {
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
         if (!column->texts || !column->dictionary)
@@ -70,7 +63,7 @@ void bpn_choose_bags(BpnScan *scan, BpnDevice device)
         if (column->dictionary->next_code < 2)
             column->column.bag = BPN_NO_BAG;
         else if (column->column.bag == BPN_NO_BAG && !bpn_will_be_typed(column))
-            judge_text(column, device);
+            judge_text(column);
     }
     bpn_give_text_cells(scan);
 }

@@ -5,6 +5,6 @@
 #include "pg/scan/scan.h"
 
 /* After the scan, but before any row is dropped. */
-void bpn_choose_bags(BpnScan *scan, BpnDevice device);
+void bpn_choose_bags(BpnScan *scan);
 
 #endif

@@ -88,11 +88,6 @@ static void check_numeric_targets(const BpnScan *scan, const BpnOptions *options
     }
 }
 
-static BpnDevice wanted_device(const BpnGivenOptions *options)
-{
-    return options->json[BPN_OPT_DEVICE] ? options->candidates->device : (BpnDevice)bpn_device;
-}
-
 void bpn_describe_model(BpnTrainCall *training)
 {
     BpnScan *scan = training->scan;
@@ -100,7 +95,7 @@ void bpn_describe_model(BpnTrainCall *training)
 
     if (!training->warm_start) {
         bpn_expand_documents(scan);
-        bpn_choose_bags(scan, wanted_device(options));
+        bpn_choose_bags(scan);
         bpn_type_text_columns(scan);
         bpn_finish_rows(scan);
         bpn_choose_labels(scan, options);
@@ -188,6 +183,7 @@ BpnConnection *bpn_connect_to_train(const BpnTrainCall *training, const char *mo
 {
     BpnSettings settings = bpn_current_settings();
 
-    settings.device = wanted_device(&training->options);
+    if (training->options.json[BPN_OPT_DEVICE])
+        settings.device = training->options.candidates->device;
     return bpn_connect(BPN_JOB_TRAIN, model, settings);
 }

@@ -29,7 +29,7 @@ bool bpn_settle_forecast_effort(BpnJob *job, BpnOptions *options)
     BpnChosenDevice device;
 
     /* A device that was asked for and is not there is an error even if no network is needed. */
-    if (!bpn_choose_device(job, &(BpnBags){0}, INFINITY, INFINITY, &device))
+    if (!bpn_choose_device(job, INFINITY, INFINITY, &device))
         return false;
     bpn_option_default(options, BPN_OPT_EFFORT,
                        device.device == BPN_DEVICE_CUDA ? BPN_EFFORT_THOROUGH : BPN_EFFORT_FAST);
