@@ -1,6 +1,6 @@
 """What each effort costs: the time to train, and to predict one row with its model."""
 
-from database import gpu_name, literal, print_table, seconds, sql, train
+from database import efforts, gpu_name, literal, print_table, seconds, sql, train
 from datasets import DataSet, public_sets
 
 RUNS = 3
@@ -13,9 +13,9 @@ def seconds_a_row(table: str) -> float:
     return seconds("SET bpn.enable_batch = off", query) / PREDICTED_ROWS
 
 
-def measure(label: str, table: str, query: str, runs: int) -> list[list[str]]:
+def measure(label: str, table: str, query: str, runs: int, tried: list[str]) -> list[list[str]]:
     rows = []
-    for effort in ("fast", "thorough") if gpu_name() else ("fast",):
+    for effort in tried:
         summaries = [
             train("cost", query, {"effort": effort}, task="classification") for _ in range(runs)
         ]
@@ -29,7 +29,7 @@ def measure(label: str, table: str, query: str, runs: int) -> list[list[str]]:
 
 def measure_adult(adult: DataSet) -> list[list[str]]:
     adult.load()
-    return measure("Adult", adult.name, adult.query(test=False), RUNS)
+    return measure("Adult", adult.name, adult.query(test=False), RUNS, efforts())
 
 
 def measure_large() -> list[list[str]]:
@@ -38,7 +38,7 @@ def measure_large() -> list[list[str]]:
         CREATE UNLOGGED TABLE large AS SELECT *, floor((x1 + x2 * x3) * 3.5)::real AS y
         FROM (SELECT {values} FROM generate_series(1, {LARGE_ROWS})) s;
         VACUUM ANALYZE large""")
-    rows = measure(f"{LARGE_ROWS:,} rows of 54 numbers", "large", "TABLE large", 1)
+    rows = measure(f"{LARGE_ROWS:,} rows of 54 numbers", "large", "TABLE large", 1, efforts())
     sql("DROP TABLE large")
     return rows
 
@@ -50,8 +50,24 @@ def measure_ids() -> list[list[str]]:
         FROM (SELECT (random() * 20000)::int AS buyer, (random() * 5000)::int AS item
               FROM generate_series(1, {LARGE_ROWS})) s;
         VACUUM ANALYZE ids""")
-    rows = measure(f"{LARGE_ROWS:,} rows of 20,000 by 5,000 ids", "ids", "TABLE ids", 1)
+    rows = measure(f"{LARGE_ROWS:,} rows of 20,000 by 5,000 ids", "ids", "TABLE ids", 1, ["fast"])
     sql("DROP TABLE ids")
+    return rows
+
+
+def measure_texts() -> list[list[str]]:
+    """There are 50,000 words of 3 to 8 letters, and the nth comes with a chance of about 1/n."""
+    sql(f"""SELECT setseed(0);
+        CREATE UNLOGGED TABLE texts AS
+        SELECT message, tone + random() > 0.5 AS y
+        FROM generate_series(1, {LARGE_ROWS}) i, LATERAL (
+            SELECT translate(string_agg(left(to_hex(hashint4(n)), 3 + n % 6), ' '),
+                             '0123456789', 'ilmnoprstu') AS message,
+                   sum(hashint4(-n) / 8e9::float8) AS tone
+            FROM (SELECT (50000 ^ random())::int AS n FROM generate_series(i, i + 19)) drawn) text;
+        VACUUM ANALYZE texts""")
+    rows = measure(f"{LARGE_ROWS:,} texts of 20 words", "texts", "TABLE texts", 1, ["fast"])
+    sql("DROP TABLE texts")
     return rows
 
 
@@ -65,7 +81,7 @@ def main() -> None:
     adult = public_sets().get("adult")
     rows = measure_adult(adult) if adult else []
     if gpu_name():
-        rows += measure_large() + measure_ids()
+        rows += measure_large() + measure_ids() + measure_texts()
     print_table(
         f"The cost of each effort ({gpu_name() or 'no GPU'})",
         ["Table", "Effort", "Training, s", "Of which", "Model, MB", "One row, µs"],

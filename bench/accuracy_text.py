@@ -4,7 +4,7 @@ import os
 from statistics import mean
 
 from accuracy import SEEDS, measure_bpn
-from database import print_table, seconds, sql
+from database import efforts, gpu_name, print_table, seconds, sql
 from datasets import DataSet, public_sets
 from tree_peers import recorded_error
 
@@ -26,14 +26,14 @@ def seconds_a_text(data: DataSet) -> float:
     return taken / count
 
 
-def measure(data: DataSet) -> list[str]:
-    data.load()
-    result = measure_bpn(data, "fast")
+def measure(data: DataSet, effort: str) -> list[str]:
+    result = measure_bpn(data, effort)
     peer = recorded_error(data, "tfidf")
     size, read_as = sql("""SELECT length(model), summary->'read_as' FROM bpn_models
         WHERE name = 'bench' AND active""").split("|")
     return [
         data.name,
+        effort,
         f"{peer:.4f}",
         f"{result.error:.4f}",
         f"{result.error / peer:.2f}",
@@ -44,11 +44,16 @@ def measure(data: DataSet) -> list[str]:
 
 
 def main() -> None:
-    rows = [measure(data) for data in public_sets().values() if data.kind == "text"]
+    rows = []
+    for data in public_sets().values():
+        if data.kind == "text":
+            data.load()
+            rows += [measure(data, effort) for effort in efforts()]
     if rows:
         print_table(
-            f"Text, mean of {len(SEEDS)} seeds, with {len(os.sched_getaffinity(0))} cores",
-            ["Set", "TF-IDF's error", "bpn's", "Share", "Training, s", "Model, MB"]
+            f"Text, mean of {len(SEEDS)} seeds, with {len(os.sched_getaffinity(0))} cores "
+            f"and {gpu_name() or 'no GPU'}",
+            ["Set", "Effort", "TF-IDF's error", "bpn's", "Share", "Training, s", "Model, MB"]
             + [f"{WORDS} words, µs"],
             rows,
         )
