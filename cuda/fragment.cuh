@@ -121,6 +121,9 @@ static __device__ __forceinline__ void multiply_half(float *sums, Fragment left,
                  : "r"(left.x), "r"(left.y), "r"(left.z), "r"(left.w), "r"(right0), "r"(right1));
 }
 
+/* In bf16. A product with ones sums each row of the left operand. */
+constexpr uint32_t TWO_ONES = 0x3f803f80;
+
 /* sums[i][j] += the sum over k of left[i][k] * right[j][k] */
 static __device__ __forceinline__ void multiply(float *sums, Fragment left, Fragment right)
 {

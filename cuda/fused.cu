@@ -97,6 +97,7 @@ static bool shape(Fused *fused, const BpnPlan *plan, const Gpu *gpu)
     int64_t small_groups = plan->member_count * (training_rows(plan) / TILE);
 
     shape_update(&fused->update, plan, gpu);
+    shape_narrow_kernel(fused, plan, gpu);
     /* Groups of two tiles halve the weights read, which counts once the card is full. */
     for (fused->row_tiles = small_groups > gpu->multiprocessors ? 2 : 1; fused->row_tiles > 0;
          fused->row_tiles--) {
@@ -119,16 +120,16 @@ bool fused_suits(const BpnPlan *plan, const Gpu *gpu)
     /* Tokens join a hidden layer's operations only. */
     if (plan->bags.tokens > 0 && network->layer_count == 1)
         return false;
-    if (plan->batch_size > SMALL_BATCH &&
-        (double)plan->batch_size * plan->member_count * bpn_parameter_count(network) > SMALL_PASS)
-        return false;
     for (int l = 0; l < network->layer_count; l++) {
         const BpnLayer *layer = &network->layers[l];
 
         if (layer->window || layer->inputs > MAX_WIDTH || layer->units > MAX_WIDTH)
             return false;
     }
-    return shape(&trial, plan, gpu);
+    return shape(&trial, plan, gpu) &&
+           (trial.narrow.blocks > 0 || plan->batch_size <= SMALL_BATCH ||
+            (double)plan->batch_size * plan->member_count * bpn_parameter_count(network) <=
+                SMALL_PASS);
 }
 
 static size_t op_bytes(const RowPass *pass)
@@ -147,7 +148,11 @@ static bool lay_out(BpnSession *session)
     if (!fused)
         return bpn_out_of_memory(session->error);
     shape(fused, plan, &session->gpu);
-    stage->training_rows = training_rows(plan);
+
+    NarrowPass *narrow = &fused->narrow;
+
+    stage->training_rows = narrow->blocks > 0 ? narrow->max_rows : training_rows(plan);
+    stage->transposes = narrow->blocks == 0;
     stage->evaluation_rows = (int32_t)round_up(
         least(least(plan->row_capacity, MAX_VALIDATION_ROWS), VALIDATION_BYTES / row_bytes),
         ROW_GRANULE);
@@ -156,8 +161,13 @@ static bool lay_out(BpnSession *session)
     UpdatePass *update = &fused->update;
 
     reserve(session, &update->rounded, members * update->rounded_stride * TILE_BYTES, true);
-    reserve(session, &fused->training.saved, members * update->saved_stride * TILE_BYTES);
     reserve(session, &fused->training.ops, op_bytes(&fused->training));
+    if (narrow->blocks > 0) {
+        reserve(session, &narrow->gradients,
+                members * narrow->blocks * update->parameter_stride * sizeof(float));
+        return true;
+    }
+    reserve(session, &fused->training.saved, members * update->saved_stride * TILE_BYTES);
     if (plan->batch_size > stage->training_rows)
         reserve(session, &update->partial, members * update->parameter_stride * sizeof(float));
     return true;
@@ -206,13 +216,26 @@ static bool prepare(BpnSession *session)
     validation->losses = session->validation_losses;
     validation->max_rows = session->stage.evaluation_rows;
     validation->training = false;
-    return upload_ops(session) && prepare_row_kernel(session) && prepare_update_kernel(session);
+    fused->narrow.losses = session->training_losses;
+    return upload_ops(session) && prepare_row_kernel(session) &&
+           (fused->narrow.blocks > 0 ? prepare_narrow_kernel : prepare_update_kernel)(session);
+}
+
+static bool train_narrow(BpnSession *session, int batches, Part part)
+{
+    for (int batch = 0; batch < batches; batch++)
+        if (!launch_narrow_kernel(session, batch, part) ||
+            (part.last && !launch_narrow_update(session, batch)))
+            return false;
+    return true;
 }
 
 static bool train(BpnSession *session, int batches, Part part)
 {
     const RowPass *pass = &session->fused->training;
 
+    if (session->fused->narrow.blocks > 0)
+        return train_narrow(session, batches, part);
     /*
      * Kernels read the stage before they wait, so the first must not overtake the gather. With
      * bags, no row kernel directly follows an update.

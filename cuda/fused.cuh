@@ -1,6 +1,7 @@
 /*
  * The fused path takes a step in two launches. In the first, groups of rows go forward and back
  * through every layer. In the second, each warp sums one tile of a gradient and updates it.
+ * A large batch of a narrow network has two kernels of its own, which fused_narrow.cu describes.
  *
  * All matrices are in tiles (fragment.cuh), and offsets into them count tiles. Pointers are member
  * 0's; blockIdx.y is the member.
@@ -114,10 +115,38 @@ struct UpdatePass {
     int32_t blocks;     /* for one member */
 };
 
+/* Where a layer lies in the narrow kernel's shared memory, in tiles. */
+struct ChipLayer {
+    int32_t weights; /* [tile of units][tile of inputs]; also the number of its first tile */
+    int32_t biases;  /* among the tiles of units of all layers */
+    int32_t inputs;  /* [tile of inputs][tile of rows] */
+    int32_t deltas;  /* [tile of units][tile of rows] */
+};
+
+/* The narrow kernel's arguments: see fused_narrow.cu. */
+struct NarrowPass {
+    int32_t blocks; /* for one member; 0 if the job does not suit this kernel */
+    int32_t max_rows;
+    ChipLayer layers[MAX_FUSED_LAYERS];
+    int32_t weight_tiles;
+    int32_t unit_tiles;
+    OutputLayer output;
+    /* In shared memory, in tiles. */
+    int32_t logits; /* float[row][logit_pitch] */
+    int32_t biases;
+    int32_t bias_sums;
+    int32_t tile_places;
+    int32_t logit_pitch;
+    int32_t shared_bytes;
+    float *gradients; /* [member][block][parameter] */
+    double *losses;
+};
+
 struct Fused {
     RowPass training;
     RowPass validation;
     UpdatePass update;
+    NarrowPass narrow;
     int32_t row_tiles; /* in a group of rows: 1 or 2 */
     int32_t shared_bytes;
 };
@@ -132,12 +161,23 @@ static inline int take(uint32_t *used, int64_t count)
     return (int)(*used - count);
 }
 
+static inline int take_bytes(uint32_t *tiles_used, int64_t bytes)
+{
+    return take(tiles_used, ceil_div(bytes, TILE_BYTES));
+}
+
 bool prepare_row_kernel(BpnSession *session);
 bool launch_row_kernel(BpnSession *session, const RowPass *pass, int batch, int rows,
                        bool overlaps);
 bool prepare_update_kernel(BpnSession *session);
 bool launch_update_kernel(BpnSession *session, int batch, Part part);
 bool round_tiles(BpnSession *session, int member);
+
+/* Fills in all of fused->narrow but the pointers, once the update has its shape. */
+void shape_narrow_kernel(Fused *fused, const BpnPlan *plan, const Gpu *gpu);
+bool prepare_narrow_kernel(BpnSession *session);
+bool launch_narrow_kernel(BpnSession *session, int batch, Part part);
+bool launch_narrow_update(BpnSession *session, int batch);
 
 /*
  * Where the card allows, a kernel starts while the one before it runs, and does what it can without

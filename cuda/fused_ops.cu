@@ -100,11 +100,6 @@ static int list_warp_ops(const OpLayout *layout, int rank, int warp, TileOp *lis
     return count;
 }
 
-static int take_bytes(uint32_t *tiles_used, int64_t bytes)
-{
-    return take(tiles_used, ceil_div(bytes, TILE_BYTES));
-}
-
 void list_ops(Fused *fused, const BpnPlan *plan, TileOp *ops)
 {
     RowPass *pass = &fused->training;

@@ -5,39 +5,10 @@
 #include "fused.cuh"
 
 #include "copy.cuh"
+#include "tile_update.cuh"
 
 /* The tiles of rows that are in shared memory at once. */
 constexpr int SPAN = 16;
-
-/* A lane's share of some parameters and of their moments. */
-template <int COUNT> struct State {
-    float values[COUNT];
-    float first[COUNT];
-    float second[COUNT];
-};
-
-static __device__ __forceinline__ void store_rounded(Fragment *rounded, const TiledLayer &layer,
-                                                     int unit_tile, int input_tile,
-                                                     const float *weights)
-{
-    Fragment tile = pack(weights);
-
-    rounded += threadIdx.x % WARP;
-    rounded[(layer.forward + unit_tile * layer.input_tiles + input_tile) * WARP] = as_right(tile);
-    if (layer.backward >= 0)
-        rounded[(layer.backward + input_tile * layer.unit_tiles + unit_tile) * WARP] =
-            as_right(transpose(tile));
-}
-
-template <BpnOptimizer OPTIMIZER, int COUNT>
-static __device__ __forceinline__ void apply(const float *rule, bool is_bias, State<COUNT> *state,
-                                             const float *gradients)
-{
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        state->values[i] = bpn_update(OPTIMIZER, rule, is_bias, state->values[i], gradients[i],
-                                      &state->first[i], &state->second[i]);
-}
 
 /* Starts to copy every STRIDE-th of `count` tiles, from number `first` on. */
 template <int STRIDE>
@@ -56,7 +27,6 @@ static __device__ __forceinline__ void sum_span(float *gradients, float *bias_su
                                                 const Fragment *deltas, const Fragment *inputs,
                                                 int count)
 {
-    const uint32_t TWO_ONES = 0x3f803f80; /* in bf16; a product with ones sums the deltas */
     auto add = [&](int r) {
         Fragment delta = deltas[r * WARP];
 
@@ -76,18 +46,6 @@ static __device__ __forceinline__ void sum_span(float *gradients, float *bias_su
     }
 }
 
-template <BpnOptimizer OPTIMIZER>
-static __device__ __forceinline__ State<LANE_VALUES> load_tile(const UpdatePass &pass, uint32_t at)
-{
-    State<LANE_VALUES> tile = {};
-
-    load_fp32_tile(tile.values, pass.weights + at, threadIdx.x);
-    load_fp32_tile(tile.first, pass.first_moments + at, threadIdx.x);
-    if (has_second_moment(OPTIMIZER))
-        load_fp32_tile(tile.second, pass.second_moments + at, threadIdx.x);
-    return tile;
-}
-
 /* Adds the earlier parts' gradient. Returns whether it is complete, and if not stores it. */
 static __device__ __forceinline__ bool complete_tile(const UpdatePass &pass, uint32_t at, Part part,
                                                      float *gradients)
@@ -103,41 +61,6 @@ static __device__ __forceinline__ bool complete_tile(const UpdatePass &pass, uin
     if (!part.last)
         store_fp32_tile(pass.partial + at, gradients, threadIdx.x);
     return part.last;
-}
-
-template <BpnOptimizer OPTIMIZER>
-static __device__ __forceinline__ void store_tile(const UpdatePass &pass, uint32_t at,
-                                                  const State<LANE_VALUES> &tile)
-{
-    store_fp32_tile(pass.weights + at, tile.values, threadIdx.x);
-    store_fp32_tile(pass.first_moments + at, tile.first, threadIdx.x);
-    if (has_second_moment(OPTIMIZER))
-        store_fp32_tile(pass.second_moments + at, tile.second, threadIdx.x);
-}
-
-template <BpnOptimizer OPTIMIZER>
-static __device__ __forceinline__ State<1> load_bias(const UpdatePass &pass, uint32_t at)
-{
-    return {{__ldcg(pass.weights + at)},
-            {__ldcg(pass.first_moments + at)},
-            {has_second_moment(OPTIMIZER) ? __ldcg(pass.second_moments + at) : 0}};
-}
-
-template <BpnOptimizer OPTIMIZER>
-static __device__ __forceinline__ void update_bias(const UpdatePass &pass, uint32_t at, Part part,
-                                                   const float *rule, State<1> bias, float gradient)
-{
-    if (!part.first)
-        gradient += __ldcg(pass.partial + at);
-    if (!part.last) {
-        pass.partial[at] = gradient;
-        return;
-    }
-    apply<OPTIMIZER>(rule, true, &bias, &gradient);
-    pass.weights[at] = bias.values[0];
-    pass.first_moments[at] = bias.first[0];
-    if (has_second_moment(OPTIMIZER))
-        pass.second_moments[at] = bias.second[0];
 }
 
 /*

@@ -92,9 +92,10 @@ struct Stage {
     int32_t capacity;        /* in batches */
     int32_t training_rows;   /* the most in a batch, or in one part of a large one */
     int32_t evaluation_rows; /* the most that are validated at once */
+    bool transposes;         /* for the fused path's update of small batches */
     void *batches;           /* Batch<real>[batch][member] */
     void *inputs;            /* [batch][member][row][padded inputs], bf16 or real */
-    void *transposed_inputs; /* for the fused path's update only */
+    void *transposed_inputs; /* null unless it does */
     void *tails;             /* real[batch][member][row][targets and weight] */
     uint32_t *places;        /* [batch][member][row]: each one's number in the block, for bags */
 };

@@ -193,7 +193,7 @@ static __device__ void expand_tiles(const Gather &gather, const TileRows<float> 
         Fragment fragment = pack(values);
 
         out[tile * WARP + lane] = fragment;
-        if (gather.training)
+        if (gather.training && gather.stage.transposes)
             ((Fragment *)gather.stage
                  .transposed_inputs)[((first_column + tile) * row_tiles + blockIdx.x) * WARP +
                                      lane] = as_right(transpose(fragment));
@@ -278,7 +278,7 @@ void reserve_stage(BpnSession *session)
     reserve(session, &stage->batches,
             stage->capacity * session->plan->member_count * sizeof(Batch<double>));
     reserve(session, &stage->inputs, input_bytes(session, rows));
-    if (session->parameters.arrangement == IN_TILES)
+    if (stage->transposes)
         reserve(session, &stage->transposed_inputs,
                 input_bytes(session, (int64_t)stage->capacity * stage->training_rows));
     reserve(session, &stage->tails, tail_bytes(session, rows));

@@ -115,6 +115,8 @@ int main(int argc, char **argv)
     }
     test_quantile_gradient(&suite);
     test_quantile_training(&suite);
+    test_large_batches(&suite);
+    test_large_batch_sessions(&suite);
     test_bag_gradients(&suite);
     test_bag_training(&suite);
     test_bag_sessions(&suite);

@@ -302,6 +302,25 @@ static void test_shaped_sessions(Suite *suite, Family family, BpnPrecision preci
     free_problem(problem);
 }
 
+/* Enough steps that the gates move. */
+void test_large_batch_sessions(Suite *suite)
+{
+    Recipe recipe = dense_recipe((int[]){7, 20, 20, 3, 0}, BPN_RELU, BPN_BF16, LARGE_BATCH,
+                                 (suite->quick ? 1 : 8) * LARGE_BATCH + 1);
+
+    set_output(&recipe, BPN_SOFTMAX, BPN_CROSS_ENTROPY);
+    shape_fully(&recipe);
+    recipe.members = 2;
+    recipe.passes = 4;
+
+    Problem *problem = new_problem(&recipe, &suite->random);
+    Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
+
+    test_repeatability(suite, problem, outcome, "large batches");
+    free_outcome(outcome);
+    free_problem(problem);
+}
+
 static void test_bag_session(Suite *suite, BpnPrecision precision, const char *name)
 {
     Recipe recipe = dense_recipe((int[]){21, 96, 96, 3, 0}, BPN_RELU, precision, 150, 601);

@@ -4,6 +4,8 @@
 
 #include "problem.h"
 
+#define LARGE_BATCH 2048
+
 typedef struct Suite {
     const BpnEngine *engine;
     const BpnEngine *peer; /* another engine to agree with, or null */
@@ -28,8 +30,8 @@ void test_quantile_gradient(Suite *suite);
 void test_quantile_training(Suite *suite);
 void test_log_link_gradient(Suite *suite, double power);
 void test_log_link_training(Suite *suite, double power);
-
-/* For an engine that takes bags. */
+void test_large_batches(Suite *suite);
+void test_large_batch_sessions(Suite *suite);
 void test_bag_gradients(Suite *suite);
 void test_bag_training(Suite *suite);
 void test_bag_sessions(Suite *suite);

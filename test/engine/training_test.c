@@ -50,7 +50,8 @@ static double move_tolerance(const BpnPlan *plan, int64_t count)
 {
     bool abrupt = plan->optimizer != BPN_SGD;
 
-    for (int l = 0; l < plan->network.layer_count; l++)
+    /* Among thousands of rows, the few that rounding moves across ReLU's kink count for little. */
+    for (int l = 0; l < plan->network.layer_count && plan->batch_size < LARGE_BATCH; l++)
         abrupt |= plan->network.layers[l].activation == BPN_RELU;
     if (!abrupt)
         return move_tolerances[plan->precision];
@@ -336,6 +337,40 @@ static void test_batches_in_parts(Suite *suite)
     recipe.network.layers[1].window = 2;
     recipe.precision = BPN_FP64;
     test_recipe(suite, recipe, GENERAL);
+}
+
+/* On the GPU, these keep their weights and gradients on the chip. */
+void test_large_batches(Suite *suite)
+{
+    static const struct {
+        int widths[6];
+        int64_t batch_size;
+        int members;
+    } cases[] = {
+        {{5, 33, 19, 0}, LARGE_BATCH + 1, 2},
+        {{16, 64, 64, 1, 0}, 4096, 1},
+        {{40, 3, 0}, 2500, 3},
+        {{64, 128, 128, 128, 7, 0}, LARGE_BATCH, 1},
+        {{20, 70, 90, 2, 0}, 3000, 5}, /* a block takes several groups of rows */
+        {{3, 17, 5, 2, 0}, 65537, 1},  /* a batch has parts */
+    };
+
+    for (size_t i = 0; i < (suite->quick ? 1 : sizeof cases / sizeof *cases); i++) {
+        Recipe recipe = dense_recipe(cases[i].widths, BPN_RELU, BPN_BF16, cases[i].batch_size,
+                                     cases[i].batch_size + 75);
+
+        if (bpn_output_layer(&recipe.network)->units > 2)
+            set_output(&recipe, BPN_SOFTMAX, BPN_CROSS_ENTROPY);
+        recipe.members = cases[i].members;
+        recipe.dropout = recipe.weighted = i % 2 == 0;
+        test_recipe(suite, recipe, FUSED);
+        if (suite->quick || i > 2)
+            continue;
+        recipe.optimizer = i == 1 ? BPN_RMSPROP : BPN_ADAM;
+        recipe.plain = false;
+        recipe.passes = 2;
+        test_recipe(suite, recipe, FUSED);
+    }
 }
 
 /* Plans that allow the fused and online paths, but suit neither. */
