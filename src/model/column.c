@@ -45,7 +45,7 @@ void bpn_code_column(BpnCodec *codec, void *structure)
 
     column->length = bpn_code_int(codec, column->length, !array, array ? BPN_MAX_WIDTH : 1);
     column->label_count =
-        bpn_code_int(codec, column->label_count, 0, column->categorical ? BPN_MAX_LABELS : 0);
+        bpn_code_int(codec, column->label_count, 0, column->categorical ? BPN_MAX_IDS : 0);
     column->labels =
         bpn_code_array(codec, column->labels, column->label_count, sizeof(char *), code_label);
     bpn_code_require(codec,

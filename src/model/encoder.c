@@ -24,6 +24,16 @@ int64_t bpn_count_inputs(const BpnEncoder *encoder)
     return count;
 }
 
+int32_t bpn_labels_in_use(const BpnEncoder *encoder, int32_t value, int32_t labels)
+{
+    int32_t used = labels;
+
+    for (const BpnSlot *slot = encoder->slots; slot < encoder->slots + encoder->slot_count; slot++)
+        if (slot->value == value)
+            used = slot->transform == BPN_CATEGORY ? slot->count : labels;
+    return used;
+}
+
 bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena)
 {
     encoder->input_count = (int32_t)bpn_count_inputs(encoder);

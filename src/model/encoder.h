@@ -14,7 +14,8 @@
 #include "model/expand.h"
 #include "model/network.h"
 
-#define BPN_MAX_LABELS 65535
+#define BPN_MAX_LABELS 65535  /* that have an input or an output */
+#define BPN_MAX_IDS (1 << 22) /* labels in all, since the others can still have statistics */
 #define BPN_MAX_KNOTS 1024
 #define BPN_MAX_KEYS (1 << 24)
 
@@ -30,7 +31,7 @@
 typedef enum BpnTransform {
     BPN_SCALED,      /* z */
     BPN_SQUASHED,    /* z, with outliers drawn in */
-    BPN_CATEGORY,    /* one-hot: each label, then any other, then missing if it is flagged */
+    BPN_CATEGORY,    /* one-hot: `count` labels, then any other, then missing if it is flagged */
     BPN_SINE_WAVE,   /* of z turns */
     BPN_COSINE_WAVE, /* of z turns */
     BPN_CYCLE_PART,  /* one-hot: which of `count` equal parts of a turn z is in */
@@ -161,7 +162,7 @@ static inline double bpn_slot_value(const BpnSlot *slot, double value)
     case BPN_SQUASHED:
         return bpn_squash(z);
     case BPN_CATEGORY:
-        return isnan(value) ? slot->count + slot->flags_missing : value;
+        return isnan(value) ? slot->count + slot->flags_missing : BPN_MIN(value, slot->count);
     case BPN_SINE_WAVE:
         return bpn_sin((z - floor(z)) * BPN_TWO_PI);
     case BPN_COSINE_WAVE:
@@ -178,6 +179,8 @@ static inline double bpn_slot_value(const BpnSlot *slot, double value)
 }
 
 int64_t bpn_count_inputs(const BpnEncoder *encoder);
+/* How many of a category's `labels`, from the first on, the slots can tell apart. */
+int32_t bpn_labels_in_use(const BpnEncoder *encoder, int32_t value, int32_t labels);
 /* Returns false if memory runs out. The inputs number at most BPN_MAX_WIDTH. */
 bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena);
 /* Fills real[slot_count]. */

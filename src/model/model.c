@@ -68,7 +68,7 @@ static bool slots_fit_columns(BpnModel *model)
             (model->predictor.head.kind != BPN_HEAD_AMOUNTS || column->length != 1))
             return false;
         if (!(column->categorical ? traits->reads_categories : traits->reads_numbers) ||
-            (slot->transform == BPN_CATEGORY && slot->count != column->label_count))
+            (slot->transform == BPN_CATEGORY && slot->count > column->label_count))
             return false;
     }
     for (const BpnSlot *slot = encoder->slots; slot < encoder->slots + encoder->slot_count; slot++)
@@ -135,7 +135,8 @@ static bool targets_fit_head(BpnModel *model)
             return false;
     return place(model->targets, model->target_count) == bpn_target_values(head) &&
            (model->positive_class >= 0) == (classes && head->outputs == 2) &&
-           (!classes || model->targets[0].label_count == head->outputs);
+           (!classes ||
+            (model->targets[0].label_count == head->outputs && head->outputs <= BPN_MAX_LABELS));
 }
 
 bool bpn_place_columns(BpnModel *model)

@@ -89,7 +89,7 @@ static void bin_categories(BpnSketch *sketch, const double *sample, int32_t coun
         least += least / 4;
     for (int32_t i = 0, length; i < count; i += length) {
         length = run_length(sample, count, i);
-        if (length == 1 || sample[i] == sketch->labels)
+        if (length == 1 || sample[i] >= sketch->labels)
             sketch->unseen += length;
         else if (length >= least)
             add_edge(sketch, sample[i], length);

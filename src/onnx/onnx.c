@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "model/ranking.h"
 #include "onnx/graph.h"
 
 #define INPUT_KINDS (BPN_INPUT_EQUALS + 1)
@@ -145,24 +146,44 @@ const BpnColumn *bpn_feature_beyond_onnx(const BpnModel *model)
     return NULL;
 }
 
+/* As bpn_find_entry. The operators that map keys do not take doubles. */
+static BpnTensor find_entry(Export *out, const double *rising, int32_t count, BpnTensor x)
+{
+    BpnTensor keys = numbers(out, rising, count);
+    BpnTensor at = integer(out, 0);
+
+    for (int32_t left = count, half; left > 1; left -= half) {
+        half = left / 2;
+
+        BpnTensor middle = NODE("Add", at, integer(out, half));
+
+        at = NODE("Where", NODE("Greater", NODE("Gather", keys, middle), x), at, middle);
+    }
+
+    BpnTensor absent =
+        NODE("Where", is_present(out, x), integer(out, count), integer(out, count + 1));
+
+    return NODE("Where", NODE("Equal", NODE("Gather", keys, at), x), at, absent);
+}
+
 static BpnTensor code_numbers(Export *out, BpnTensor x, const BpnColumn *column,
                               const double *labels)
 {
     int32_t count = column->label_count;
-    BpnTensor code = number(out, count);
 
     x = as_column(out, x);
     if (column->type == BPN_TYPE_REAL)
         x = cast(out, cast(out, x, BPN_ONNX_FLOAT), BPN_ONNX_DOUBLE);
+    if (count == 0)
+        return NODE("Where", is_present(out, x), number(out, 0), x);
+    memcpy(out->first, labels, count * sizeof(double));
+    bpn_sort_doubles(out->first, count);
     for (int32_t k = 0; k < count; k++)
-        out->first[k] = k - count;
-    if (count > 0) {
-        BpnTensor steps = NODE("Where", NODE("Equal", x, numbers(out, labels, count)),
-                               numbers(out, out->first, count), number(out, 0));
-
-        code = NODE("Add", code, sum_along(out, steps, 1, true));
-    }
-    return NODE("Where", is_present(out, x), code, x);
+        out->second[bpn_find_entry(out->first, count, labels[k])] = k;
+    out->second[count] = count;
+    out->second[count + 1] = NAN;
+    return NODE("Gather", numbers(out, out->second, count + 2),
+                find_entry(out, out->first, count, x));
 }
 
 static const char *meaning_of(const BpnColumn *column, bool strings, char *text, size_t size)
@@ -237,26 +258,6 @@ static BpnTensor cycle_part(Export *out, BpnTensor z, int32_t count)
     return NODE("Where", is_present(out, z), part, number(out, -1));
 }
 
-/* As bpn_find_entry. The operators that map keys do not take doubles. */
-static BpnTensor find_entry(Export *out, const BpnSlot *slot, BpnTensor x)
-{
-    BpnTensor keys = numbers(out, slot->keys, slot->key_count);
-    BpnTensor at = integer(out, 0);
-
-    for (int32_t left = slot->key_count, half; left > 1; left -= half) {
-        half = left / 2;
-
-        BpnTensor middle = NODE("Add", at, integer(out, half));
-
-        at = NODE("Where", NODE("Greater", NODE("Gather", keys, middle), x), at, middle);
-    }
-
-    BpnTensor absent = NODE("Where", is_present(out, x), integer(out, slot->key_count),
-                            integer(out, slot->key_count + 1));
-
-    return NODE("Where", NODE("Equal", NODE("Gather", keys, at), x), at, absent);
-}
-
 /* `x` has a column for each of the `count` slots of a transform that has keys. */
 static BpnTensor look_up(Export *out, BpnTransform transform, BpnTensor x, int32_t count)
 {
@@ -268,7 +269,7 @@ static BpnTensor look_up(Export *out, BpnTransform transform, BpnTensor x, int32
             slot++;
         out->places[0] = column;
 
-        BpnTensor at = find_entry(out, slot, pick_columns(out, x, 1));
+        BpnTensor at = find_entry(out, slot->keys, slot->key_count, pick_columns(out, x, 1));
         BpnTensor found = NODE(
             "Gather",
             bpn_onnx_matrix(&out->graph, BPN_ONNX_FLOAT, slot->entries, 0, slot->key_count + 2),
@@ -286,12 +287,15 @@ static BpnTensor keep_in_range(Export *out, BpnTensor z)
     return NODE("Where", beyond, number(out, NAN), z);
 }
 
-/* As bpn_slot_value. The constants are the slots' centres, factors, and counts or missing codes. */
+/* As bpn_slot_value. The constants are the slots' centres, factors and counts. A category has the
+ * code for any other label in place of its factor, and that for a missing one in place of its
+ * count. */
 static BpnTensor transform_slots(Export *out, BpnTransform transform, BpnTensor x, int32_t count)
 {
     switch (transform) {
     case BPN_CATEGORY:
-        return NODE("Where", is_present(out, x), x, numbers(out, out->third, count));
+        return NODE("Where", is_present(out, x), NODE("Min", x, numbers(out, out->second, count)),
+                    numbers(out, out->third, count));
     case BPN_EXPOSURE:
         return x;
     case BPN_SCALED:
@@ -360,7 +364,7 @@ static BpnTensor prepare_slots(Export *out, BpnTensor raw, const int32_t *starts
             positions[s] = done++;
             out->places[count] = starts[f] + slot->value - features[f].first_value;
             out->first[count] = slot->center;
-            out->second[count] = slot->factor;
+            out->second[count] = transform == BPN_CATEGORY ? slot->count : slot->factor;
             out->third[count++] = slot->count + (transform == BPN_CATEGORY && slot->flags_missing);
         }
         if (count == 0)
@@ -614,12 +618,21 @@ static void answer(Export *out, BpnTensor mean, BpnTensor slots, const int32_t *
                         BPN_LEVELS);
 }
 
+/* Every slot has an input, but the labels of ids do not. */
+static int64_t longest_list(const BpnModel *model)
+{
+    int64_t longest = model->predictor.encoder.input_count;
+
+    for (int32_t f = 0; f < model->feature_count; f++)
+        longest = BPN_MAX(longest, model->features[f].label_count + 1);
+    return longest + NULL_SPELLINGS;
+}
+
 size_t bpn_write_onnx(const BpnModel *model, const BpnOnnxLabels *labels, BpnArena *arena,
                       uint8_t *bytes, size_t size)
 {
     const BpnEncoder *encoder = &model->predictor.encoder;
-    /* Every slot and every label has an input, so this holds the longest list. */
-    int64_t room = encoder->input_count + NULL_SPELLINGS;
+    int64_t room = longest_list(model);
     int32_t *starts = BPN_NEW(arena, int32_t, model->feature_count);
     int32_t *positions = BPN_NEW(arena, int32_t, encoder->slot_count);
     Export out = {

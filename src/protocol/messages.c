@@ -128,7 +128,9 @@ static void code_field(BpnCodec *codec, void *structure)
 
     field->length = bpn_code_int(codec, field->length, !array, array ? BPN_MAX_WIDTH : 1);
     field->offset = bpn_code_int(codec, field->offset, 0, INT32_MAX);
-    field->label_count = bpn_code_int(codec, field->label_count, 0, BPN_MAX_WIDTH);
+    field->label_count = bpn_code_int(codec, field->label_count, 0, BPN_MAX_IDS);
+    field->uncommon_labels = bpn_code_int(codec, field->uncommon_labels, 0, field->label_count);
+    field->rare_labels = bpn_code_int(codec, field->rare_labels, 0, field->uncommon_labels);
     field->joins_previous = bpn_code_bool(codec, field->joins_previous);
     field->is_exposure = bpn_code_bool(codec, field->is_exposure);
     bpn_code_require(codec, !field->is_exposure || field->kind == BPN_FIELD_NUMBER);

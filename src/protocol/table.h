@@ -42,8 +42,10 @@ typedef struct BpnField {
     int32_t length; /* in cells */
     int32_t offset; /* in bytes, from the start of the row */
     int32_t label_count;
-    double *keys;        /* the cell of each label; if NULL, a cell is its label's number */
-    bool joins_previous; /* the two are parts of one column, and have one importance */
+    int32_t rare_labels;     /* the last ones, which get no input but may get statistics */
+    int32_t uncommon_labels; /* those and some before, which get none once they are counted */
+    double *keys;            /* the cell of each label; if NULL, a cell is its label's number */
+    bool joins_previous;     /* the two are parts of one column, and have one importance */
     bool is_exposure;
 
     /* A category that has a bag also has a BpnTextCell. */

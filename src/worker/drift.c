@@ -14,8 +14,8 @@
 #define PREDICTED_ROWS 2048
 #define MOST_COUNT_BYTES (16 << 20)
 
-static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const BpnField *field,
-                         int32_t first, BpnProfile *profile)
+static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const BpnEncoder *encoder,
+                         const BpnField *field, int32_t first, BpnProfile *profile)
 {
     for (int32_t e = 0; e < bpn_sketched_count(field->length); e++) {
         BpnSketch *sketch = &profile->sketches[profile->count++];
@@ -23,10 +23,11 @@ static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const Bpn
         const BpnValueStats *stats = &survey->values[position];
         bool category = field->kind == BPN_FIELD_CATEGORY;
 
-        *sketch = (BpnSketch){.position = position,
-                              .labels = category ? field->label_count : -1,
-                              .low = category ? NAN : stats->min,
-                              .high = category ? NAN : stats->max};
+        *sketch = (BpnSketch){
+            .position = position,
+            .labels = category ? bpn_labels_in_use(encoder, first, field->label_count) : -1,
+            .low = category ? NAN : stats->min,
+            .high = category ? NAN : stats->max};
         if (!bpn_draw_sketch(sketch, stats->sample, stats->sample_count,
                              1 - stats->count / (double)rows->table->rows, &rows->job->arena))
             return bpn_out_of_memory(&rows->job->error);
@@ -215,9 +216,10 @@ bool bpn_profile_rows(const BpnRows *rows, const BpnSurvey *survey, const BpnSta
     for (int32_t f = 0, first = 0; f < rows->table->feature_count; first += fields[f++].length) {
         int32_t bag = fields[f].length > 0 ? bpn_find_bag(&vocabulary->bags, first) : -1;
 
-        if (bag >= 0 ? !sketch_bag(rows, vocabulary, bag, profile)
-                     : fields[f].cell != BPN_CELL_NONE &&
-                           !sketch_field(rows, survey, &fields[f], first, profile))
+        if (bag >= 0
+                ? !sketch_bag(rows, vocabulary, bag, profile)
+                : fields[f].cell != BPN_CELL_NONE &&
+                      !sketch_field(rows, survey, &predictor->encoder, &fields[f], first, profile))
             return false;
     }
     profile->feature_count = profile->count;

@@ -228,7 +228,7 @@ static bool add_field(Fit *fit, const BpnField *field, int32_t first)
         const BpnValueStats *stats = &fit->survey->values[first];
         BpnSlot *slot = add_slot(fit, first, BPN_CATEGORY);
 
-        slot->count = field->label_count;
+        slot->count = field->label_count - field->rare_labels;
         slot->flags_missing = has_missing(fit, first);
         fit->encoder->typical[first] = field->bag != BPN_NO_BAG ? (double)field->label_count
                                        : stats->sample_count ? stats->sample[bpn_longest_run(stats)]

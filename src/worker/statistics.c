@@ -160,6 +160,24 @@ static bool list_columns(const BpnRows *rows, const BpnSurvey *survey, const Bpn
     return true;
 }
 
+/* An input for a label of few rows takes time, and tells less than its statistics do. */
+static void drop_uncommon_inputs(const BpnStatistics *statistics, BpnEncoder *encoder)
+{
+    const BpnField *field = statistics->rows->table->fields;
+    BpnSlot *slot = encoder->slots;
+    int32_t first = 0;
+
+    for (const BpnCountedColumn *column = statistics->columns;
+         column < statistics->columns + statistics->column_count; column++) {
+        while (first + field->length <= column->value)
+            first += field++->length;
+        while (slot->value < column->value)
+            slot++;
+        if (slot->transform == BPN_CATEGORY)
+            slot->count = field->label_count - field->uncommon_labels;
+    }
+}
+
 /* Makes room for each column's slots, after those that its value has already. */
 static bool insert_slots(BpnStatistics *statistics, BpnEncoder *encoder, BpnJob *job)
 {
@@ -195,8 +213,10 @@ bool bpn_add_statistics(const BpnRows *rows, const BpnSurvey *survey, const BpnH
         return false;
     if (statistics->means > BPN_MOST_MEANS || encoder->input_count > BPN_MAX_WIDTH / 2)
         return true;
-    if (!list_columns(rows, survey, encoder, statistics) ||
-        !bpn_keep_telling_columns(survey, head, statistics) ||
+    if (!list_columns(rows, survey, encoder, statistics))
+        return false;
+    drop_uncommon_inputs(statistics, encoder);
+    if (!bpn_keep_telling_columns(survey, head, statistics) ||
         !bpn_add_pairs(survey, head, room_for_keys(statistics), statistics))
         return false;
     return insert_slots(statistics, encoder, job) && finish(statistics, encoder, job) &&

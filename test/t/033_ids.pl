@@ -1,4 +1,4 @@
-# Integers that are ids: more of them than a sample holds, and pairs of them.
+# Integers, text and uuids that are ids: more of them than a sample holds, and pairs of them.
 use strict;
 use warnings;
 
@@ -33,6 +33,38 @@ query($node, q{
 my ($validation, $new) = train('SELECT id, y FROM visits WHERE i <= 150000', 'SELECT * FROM visits WHERE i > 150000');
 cmp_ok($new->{r2}, '>', 0.68, '30,000 ids of five rows each are learned, where 0.79 is the most');
 cmp_ok(abs($validation->{mse} / $new->{mse} - 1), '<', 0.15, '  and validation is honest');
+
+# So many other categories leave each column's dictionary a thirtieth of the memory to begin with.
+my $flags = join ', ', map { "'same' AS flag$_" } 1 .. 29;
+
+for my $id ("'Customer-' || md5(id::text)", 'md5(id::text)::uuid')
+{
+	query($node, "DROP VIEW IF EXISTS named; CREATE VIEW named AS SELECT i, $id AS id, $flags, y FROM visits");
+	my @queries = ('SELECT * FROM named WHERE i <= 150000', 'SELECT * FROM named WHERE i > 150000');
+
+	($validation, $new) = train(@queries, ignore => ['i']);
+	cmp_ok($new->{r2}, '>', 0.68, "and so are the ids $id");
+	cmp_ok(abs($validation->{mse} / $new->{mse} - 1), '<', 0.15, '  and validation is honest');
+	cmp_ok(stored('inputs'), '<', 10, '  and they need no input each');
+	is(query($node, "SELECT count(*) FROM named n WHERE i > 149000 AND bpn_predict('m', n) <> (SELECT bpn_predict('m', jsonb_build_object('id', upper(id::text))))"),
+		0, '  and a batch gives the answers of single rows, whatever their case');
+	is(query($node, "SELECT unseen < 0.02 FROM bpn_drift('m', '$queries[1]') WHERE feature = 'id'"), 't', '  and few are unseen');
+}
+is(query($node, "SELECT bpn_predict('m', '{}') = bpn_predict('m', '{\"id\": null}')"), 't', 'a uuid is optional');
+(undef, $new) = train('SELECT * FROM named WHERE i <= 150000', 'SELECT * FROM named WHERE i > 150000',
+	warm_start => 'm', hidden => undef, ensemble => undef, epochs => 1);
+cmp_ok($new->{r2}, '>', 0.68, '  and a warm start keeps its values');
+
+my $idle = 'SELECT md5(id::text) AS id, i % 7 AS x, i % 7 + effect(i) AS y FROM visits';
+
+train($idle, $idle, epochs => 1);
+cmp_ok(query($node, 'SELECT length(model) FROM bpn_models WHERE active'), '<', 50000, 'ids that say nothing are not stored');
+is(query($node, "SELECT unseen, drifted FROM bpn_drift('m', '$idle') WHERE feature = 'id'"), '1|f', '  and do not drift');
+
+my $slopes = "SELECT 's' || i % 400 AS shop, noise - 0.5 AS x, effect(i % 400) * (noise - 0.5) AS y FROM grants WHERE i";
+
+(undef, $new) = train("$slopes <= 7200", "$slopes > 25000", hidden => [32], epochs => 40, batch_size => 64);
+cmp_ok($new->{r2}, '>', 0.6, 'labels that all fit keep their inputs, and so can each have a slope');
 
 ($validation, $new) = train('SELECT a, b, noise, y FROM grants WHERE i <= 25000', 'SELECT * FROM grants WHERE i > 25000');
 like(stored('statistics'), qr/\["a", "b"\]|\["b", "a"\]/, 'two ids get statistics as a pair');

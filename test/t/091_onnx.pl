@@ -62,6 +62,10 @@ add_case('ids, and pairs of them',
 	"SELECT 'same' AS unused, g % 61 AS a, g / 5 % 50 * 3 AS b, hashint4(g % 61) % 9 + hashint4(g / 5 % 50) % 9 + hashint4(g % 61 * 99 + g / 5 % 50) % 9 AS y FROM generate_series(1, 9000) g",
 	'SELECT nullif(g % 70, 3) AS a, nullif(g % 160, 6) AS b FROM generate_series(1, 900) g', {});
 like(query($node, "SELECT summary -> 'statistics' FROM bpn_models WHERE active"), qr/", "/, 'that case has a pair');
+add_case('more labels than inputs',
+	"SELECT md5((g % 5000)::text) AS a, g * 7 % 4999 AS b, hashint4(g % 5000) % 9 + hashint4(-(g * 7 % 4999)) % 9 AS y FROM generate_series(1, 30000) g",
+	'SELECT md5(nullif(g * 7, 7)::text) AS a, nullif(g * 6, 12) AS b FROM generate_series(1, 900) g', { categorical => ['b'], epochs => 1 });
+is(query($node, "SELECT summary -> 'statistics' @> '[[\"a\"], [\"b\"]]' FROM bpn_models WHERE active"), 't', 'that case has statistics');
 add_case('a Poisson loss with exposures', 'SELECT x, colour, g % 4 / 2.0 AS years, y FROM everything WHERE g % 4 > 0',
 	'SELECT x, colour, g % 5 * 0.7 AS years FROM strange WHERE x < 20', { loss => 'poisson', exposure_column => 'years' });
 add_case('a floor under one of two targets', 'SELECT x, greatest(x - 5, 0) AS y, x - 5 AS z FROM everything',

@@ -81,7 +81,7 @@ void bpn_read_as_tags(BpnScan *scan, BpnScanColumn *column)
 
 void bpn_watch_for_language(BpnScan *scan, BpnScanColumn *column)
 {
-    if (scan->looks_for_language)
+    if (scan->reads_freely)
         column->texts = bpn_keep_texts(scan->texts, column->column.in_json);
 }
 

@@ -23,10 +23,11 @@ typedef struct BpnScan {
     BpnSpool *documents;
     BpnSpool *path_numbers;
     int census_count;
+    Size id_bytes; /* that the dictionaries of ids may still grow by */
 
     BpnTextStore *texts;
-    bool looks_for_language; /* in a new model's text columns */
-    bool knows_bags;         /* since its columns are a model's */
+    bool reads_freely; /* so it looks for language and ids in a new model's columns */
+    bool knows_bags;   /* since its columns are a model's */
 
     BpnRowFile file;
     int64 texts_start;

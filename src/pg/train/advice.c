@@ -184,17 +184,16 @@ void bpn_advise_on_labels(const BpnScan *scan, const BpnModel *model)
     BpnNames lumped = {0};
 
     for (const BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
+        const BpnColumn *feature = &model->features[column - scan->columns];
         int64 labelled = 0;
 
         if (!column->dictionary || column->column.label_count == 0 ||
-            bpn_holds_words(&column->column) ||
-            model->features[column - scan->columns].bag != BPN_NO_BAG)
+            bpn_holds_words(&column->column) || feature->bag != BPN_NO_BAG)
             continue;
 
         BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY);
 
-        for (int c = 0;
-             c < Min(column->column.label_count, bpn_dictionary_size(column->dictionary)); c++)
+        for (int c = 0; c < Min(feature->label_count, bpn_dictionary_size(column->dictionary)); c++)
             labelled += categories[c]->count;
         if ((double)labelled < 0.8 * (double)column->present)
             bpn_add_name(&lumped, column->name,

@@ -6,13 +6,16 @@
 /* Each label is an input, so the features share this many. */
 #define LABELS 4096
 #define LEAST_LABELS 64
+#define MANY_LABELS 256
+#define MOST_ROWS 0.8
+#define COMMON_ROWS 20
 #define LEAST_ROWS_BESIDE_WORDS 3
 #define FREQUENT 10 /* rows; a category this common is worth keeping among unique values */
 
 /* A cell is a category's code, or for a counted integer target its value. */
 static void set_labels(BpnScanColumn *column, BpnCategory **categories, int count)
 {
-    bpn_sort_categories(categories, count, BPN_BY_VALUE);
+    bpn_sort_categories(categories, count - column->field.uncommon_labels, BPN_BY_VALUE);
     column->column.categorical = true;
     column->column.label_count = column->field.label_count = count;
     column->column.labels = palloc(count * sizeof(char *));
@@ -110,6 +113,57 @@ static int share_out_labels(const BpnScan *scan)
     }
 }
 
+/*
+ * An input lets a label change what other columns mean. But if the inputs miss many of the rows
+ * anyway, those of uncommon labels take time and are learned by heart.
+ */
+static int count_common_labels(BpnCategory **categories, int inputs, int64 rows)
+{
+    int64 least = Max(COMMON_ROWS, rows / (2 * (int64)LABELS));
+    int64 served = 0;
+    int common = 0;
+
+    for (int c = 0; c < inputs; c++) {
+        served += categories[c]->count;
+        common += categories[c]->count >= least;
+    }
+    return (double)served >= MOST_ROWS * (double)rows ? inputs : common;
+}
+
+/* Ids have too many values for an input each, but the worker can give them all statistics. */
+static void set_feature_labels(BpnScanColumn *column, const BpnScan *scan, int inputs)
+{
+    BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY);
+    int values = Min(bpn_dictionary_size(column->dictionary), BPN_MAX_IDS);
+    int count = inputs;
+
+    if (scan->reads_freely && values > MANY_LABELS && !column->left_out &&
+        column->field.bag_reason != BPN_BAG_OF_LANGUAGE && !has_unique_values(column)) {
+        for (int c = inputs; c < values; c++)
+            if (categories[c]->key.length <= BPN_LONGEST_ID)
+                categories[count++] = categories[c];
+        column->field.rare_labels = count - inputs;
+        column->field.uncommon_labels =
+            count - count_common_labels(categories, inputs, column->present);
+    }
+    set_labels(column, categories, count);
+}
+
+void bpn_drop_unused_labels(BpnModel *model)
+{
+    BpnEncoder *encoder = &model->predictor.encoder;
+    int32 value = 0;
+
+    for (BpnColumn *column = model->features; column < model->features + model->feature_count;
+         value += column++->length) {
+        if (!column->categorical)
+            continue;
+        column->label_count = bpn_labels_in_use(encoder, value, column->label_count);
+        if (encoder->typical[value] > column->label_count)
+            encoder->typical[value] = column->label_count;
+    }
+}
+
 void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options)
 {
     bool *listed = bpn_listed_columns(&scan->query, options, BPN_OPT_CATEGORICAL);
@@ -126,8 +180,7 @@ void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options)
 
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
         if (column->dictionary)
-            set_labels(column, bpn_list_categories(column->dictionary, BPN_BY_FREQUENCY),
-                       Min(column->column.label_count, most));
+            set_feature_labels(column, scan, Min(column->column.label_count, most));
         if (column->left_out)
             column->field.cell = BPN_CELL_NONE;
         /* Only where it can change an answer, since format 1 cannot hold it. */

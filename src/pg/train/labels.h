@@ -7,6 +7,9 @@
 /* Settles the labels of a new model's features and target, and with them its task. */
 void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options);
 
+/* After training: forgets those that got neither an input nor statistics. */
+void bpn_drop_unused_labels(BpnModel *model);
+
 /* Whether text is left out, as categories, for having a new value in nearly every row. */
 bool bpn_differs_in_every_row(const BpnScanColumn *column, const BpnScan *scan);
 

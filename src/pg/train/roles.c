@@ -5,12 +5,14 @@
 #include "utils/json.h"
 
 #include "pg/scan/path_census.h"
+#include "pg/settings.h"
 #include "pg/types/bag_text.h"
 
 /* Shared by the dictionaries of all categorical features. */
 #define CATEGORY_BYTES (32 * 1024 * 1024)
 #define LEAST_CATEGORY_BYTES (128 * 1024)
-#define PATH_BYTES (4 * 1024 * 1024) /* for the paths of each JSON column */
+#define MOST_ID_BYTES (1024 * 1024 * 1024) /* on top of that; the labels must fit in a model */
+#define PATH_BYTES (4 * 1024 * 1024)       /* for the paths of each JSON column */
 
 static bool is_unreadable(const BpnScanColumn *column)
 {
@@ -116,8 +118,12 @@ static BpnScanColumn feature_column(BpnScan *scan, int attribute, BpnOption list
         bpn_read_as_tags(scan, &column);
     if (is_unreadable(&column) && column.column.type == BPN_TYPE_UUID) {
         column.column.categorical = true;
-        column.attribute = -1;
-        column.left_out = "a uuid that is not listed in \"categorical\"";
+        /* Release 0.1.0 left it out, so programs may not pass it. */
+        column.column.optional = scan->reads_freely;
+        if (!scan->reads_freely) {
+            column.attribute = -1;
+            column.left_out = "a uuid that is not listed in \"categorical\"";
+        }
     }
     if (is_unreadable(&column) && bpn_reads_json(&column.reader)) {
         column.column.categorical = true;
@@ -177,8 +183,10 @@ void bpn_create_feature_dictionaries(BpnScan *scan)
 
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
         if (column->column.categorical && column->attribute >= 0 && !column->paths &&
-            !column->dictionary && column->column.bag != BPN_BAG_OF_TAGS)
+            !column->dictionary && column->column.bag != BPN_BAG_OF_TAGS) {
             column->dictionary = bpn_create_dictionary(Max(budget, LEAST_CATEGORY_BYTES));
+            column->dictionary->reserve = &scan->id_bytes;
+        }
 }
 
 static void refuse_two_roles(const BpnQuery *query, int attribute, const char *first,
@@ -227,7 +235,7 @@ static BpnOption *find_readings(const BpnQuery *query, const BpnGivenOptions *op
 }
 
 /* Given weights and windows are for the inputs as they would be without looking. */
-static bool looks_for_language(const BpnGivenOptions *given)
+static bool reads_freely(const BpnGivenOptions *given)
 {
     for (const BpnOptions *options = given->candidates;
          options < given->candidates + given->candidate_count; options++)
@@ -288,7 +296,9 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
     List *targets = target ? target_attributes(&query, target) : NIL;
     ListCell *cell;
 
-    scan->looks_for_language = looks_for_language(options);
+    scan->reads_freely = reads_freely(options);
+    if (scan->reads_freely)
+        scan->id_bytes = Min(bpn_current_settings().memory_limit / 4, MOST_ID_BYTES);
     scan->numbers = bpn_create_spool();
     scan->documents = bpn_create_spool();
     scan->path_numbers = bpn_create_spool();

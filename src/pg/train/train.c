@@ -2,6 +2,7 @@
 #include "pg/store/versions.h"
 #include "pg/train/advice.h"
 #include "pg/train/contest.h"
+#include "pg/train/labels.h"
 #include "pg/train/request.h"
 #include "pg/train/summary.h"
 
@@ -26,6 +27,7 @@ static void run_job(BpnTrainCall *training, BpnConnection *connection)
 
     training->model.predictor = training->result.predictor;
     training->model.history = training->result.history;
+    bpn_drop_unused_labels(&training->model);
     if (!bpn_place_columns(&training->model))
         elog(ERROR, "bpn_worker returned a model that does not fit the query's columns");
 }

@@ -7,6 +7,7 @@
 #include "common/hashfn.h"
 #include "utils/memutils.h"
 
+#include "model/encoder.h"
 #include "pg/types/literals.h"
 #include "pg/types/loose_keys.h"
 
@@ -167,10 +168,40 @@ void bpn_forget_spellings(BpnDictionary *dictionary, int spellings)
     MemoryContextDelete(old);
 }
 
+/*
+ * Among n values that are drawn from N, about n * n / 2N come twice. So the repeats so far tell
+ * ids, which are worth keeping, from values that are nearly all different. Numbers need no labels.
+ */
+static bool holds_ids(const BpnDictionary *dictionary)
+{
+    double count = bpn_dictionary_size(dictionary);
+    double repeats = 0;
+    categories_iterator iterator;
+
+    categories_start_iterate(dictionary->table, &iterator);
+    for (const BpnCategory *category;
+         (category = categories_iterate(dictionary->table, &iterator));)
+        repeats += category->count > 1 && category->key.length <= BPN_LONGEST_ID &&
+                   (category->spelling == BPN_SPELT_WORD || category->spelling == BPN_SPELT_CODE);
+    return 2 * repeats * BPN_MAX_IDS >= count * count;
+}
+
+static void make_room(BpnDictionary *dictionary)
+{
+    Size more = dictionary->reserve ? Min(*dictionary->reserve, dictionary->budget) : 0;
+
+    if (more == 0 || !holds_ids(dictionary)) {
+        forget_rare_categories(dictionary);
+        return;
+    }
+    *dictionary->reserve -= more;
+    dictionary->budget += more;
+}
+
 BpnCategory *bpn_add_category(BpnDictionary *dictionary, BpnKey key, const char *label)
 {
     if (dictionary->budget && dictionary->bytes > dictionary->budget)
-        forget_rare_categories(dictionary);
+        make_room(dictionary);
     return store(
         dictionary,
         &(BpnCategory){.key = key, .code = dictionary->next_code++, .label = (char *)label});

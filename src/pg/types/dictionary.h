@@ -4,6 +4,8 @@
 
 #include "pg/types/spelling.h"
 
+#define BPN_LONGEST_ID 128 /* bytes */
+
 typedef struct BpnCategory {
     BpnKey key;
     uint32 hash;
@@ -21,6 +23,7 @@ typedef struct BpnDictionary {
     uint32 next_code;
     Size bytes;
     Size budget;                 /* past it, the rarer half is forgotten; 0 keeps all */
+    Size *reserve;               /* if set, a budget that ids outgrow is raised from here */
     struct BpnDictionary *loose; /* the same codes by loose keys, if the column is read so */
 } BpnDictionary;
 
