@@ -49,6 +49,27 @@ SELECT bool_and(bpn_predict('warm', t) = bpn_predict('m', t)) AS same FROM t;
 SELECT (bpn_cross_validate('SELECT doc::json, y::text FROM t', options => :'quick', folds => 2) #>> '{mean,r2}')::float8 > 0.9 AS learned;
 SELECT bpn_export_onnx('m');
 
+-- The options that list columns take paths too.
+SELECT bpn_train('listed', 'SELECT doc, y FROM t', options => :'untrained'::jsonb ||
+                 '{"ignore": ["doc.home"], "categorical": ["doc.age"], "tags": ["doc.visits"], "text": ["doc.since"]}') IS NOT NULL;
+SELECT summary -> 'read_as' AS read_as, bpn_predict('listed', t) = bpn_predict('listed', doc - 'home') AS ignored FROM bpn_models, t WHERE name = 'listed' AND i = 1;
+SELECT bpn_train('listed', 'SELECT doc, y FROM t', options => '{"ignore": ["doc.home.cty"]}');
+SELECT bpn_train('listed', 'SELECT doc, y FROM t', options => '{"ignore": ["doc.home"], "text": ["doc.home.city"]}');
+SELECT bpn_train('listed', 'SELECT before, y FROM t', options => '{"ignore": ["before.home"]}');
+SELECT bpn_train('listed', 'TABLE t', options => '{"warm_start": "m", "ignore": ["doc.age"]}');
+
+-- A tag without brackets is a list of one, and an odd array does not spoil its path.
+CREATE VIEW lists AS
+SELECT jsonb_build_object('tag', CASE WHEN i = 9 THEN '["t0", 1]' WHEN i % 4 = 0 THEN to_jsonb(ARRAY['t' || i % 3]) ELSE to_jsonb('t' || i % 3) END) AS doc, i % 3 * 0.5 AS y
+FROM flat;
+SELECT bpn_train('lists', 'TABLE lists', options => :'quick'::jsonb || '{"batch_size": 32}') IS NOT NULL;
+SELECT (bpn_evaluate('lists', 'TABLE lists') ->> 'r2')::float8 > 0.99 AS learned, bpn_predict('lists', '{"tag": "t2"}') = bpn_predict('lists', '{"tag": ["t2"]}') AS same;
+
+-- A path that has gone is not passed over in silence.
+RESET client_min_messages;
+SELECT bpn_evaluate('m', $$SELECT before, doc - 'home' - 'tags' AS doc, after, y FROM t$$) -> 'rows' AS rows;
+SET client_min_messages = warning;
+
 -- If it is the only feature, it can be passed as it is, even if it has a key of its own name.
 CREATE VIEW nested AS SELECT jsonb_build_object('doc', i % 5, 'age', age) AS doc, 0 AS age, y FROM flat;
 SELECT bpn_train('plain', 'SELECT doc, y FROM t', options => :'quick') IS NOT NULL, bpn_train('nested', 'SELECT doc, y FROM nested', options => :'quick') IS NOT NULL;

@@ -37,6 +37,9 @@ SELECT bpn_evaluate('m', 'SELECT day, amount, small, y FROM written') -> 'rows' 
 SELECT bpn_predict('m', '{"day": "2023-05-06", "amount": null}');
 SELECT bpn_predict('m', '2023-05-06', NULL, current_date, NULL);
 SELECT bpn_predict('m', 1, 2);
+-- If there is no other feature, a misspelt name would give every row one answer, so there is a notice.
+SELECT bpn_train('lone', 'SELECT seen, i * 0.5 AS y FROM written', options => :'untrained') IS NOT NULL;
+SELECT count(bpn_predict('lone', r)), count(bpn_predict('lone', to_jsonb(r))), count(bpn_predict('lone', '{}')) FROM (SELECT seen AS sen FROM written) r;
 
 -- The few other values are categories, and belong to their column in every report.
 CREATE TABLE sizes AS
@@ -86,11 +89,18 @@ END $$ LANGUAGE plpgsql;
 SELECT c.* FROM (VALUES
     ($$coalesce(to_char(amount - 900, 'FM"$"9,990.00'), 'N.A.')$$, 'amount - 900'), ($$translate(to_char(amount, 'FM9,990.00'), ',.', '.,') || ' €'$$, 'amount'),
     ($$y || '%'$$, 'y'), ($$to_char(i * 2, 'FM9,990')$$, 'i * 2'), ($$to_char(day, 'MM/DD/YYYY')$$, 'day'), ($$to_char(day, 'DD.MM.YYYY')$$, 'day'),
+    ($$to_char(day, 'Mon FMDD, YYYY')$$, 'day'), ($$CASE WHEN amount > 0 THEN to_char(day, 'DD-MON-YYYY') ELSE 'NA' END$$, 'CASE WHEN amount > 0 THEN day END'),
+    ($$to_char(day + time '15:04', 'FMDD FMMonth YYYY HH12:MI PM')$$, $$day + time '15:04'$$), ($$day || ' 15:04:00 UTC'$$, $$day + time '15:04'$$),
+    ($$translate(to_char(amount + 1000, 'FM9,990.00'), ',.', U&'\202F,') || U&'\00A0€'$$, 'amount + 1000'),
     ($$to_char(day + time '15:04', 'YYYY/MM/DD HH24:MI')$$, $$day + time '15:04'$$)) v(spelling, value), try_cast(spelling, value) c;
 RESET client_min_messages;
 SELECT read_as($$'$' || i % 7 || ',234.50'$$), read_as($$i % 7 || ',9'$$), read_as($$'03/0' || 1 + i % 7 || '/2024'$$);
+-- So do other types.
+SELECT bpn_train('one', $$SELECT jsonb_build_object('a', i % 30)::text AS doc, ARRAY[i % 30, 1]::text AS list, make_time(8, i % 30, 0)::text AS clock,
+                                 '[' || i % 30 || '] says' AS note, y FROM t$$, options => :'untrained') IS NOT NULL;
 
 -- Targets.
+SELECT bpn_train('names', $$SELECT i % 2 AS x, 'person ' || i AS name FROM t$$, options => :'untrained') IS NOT NULL;
 SELECT s -> 'task' AS task, s -> 'rows' AS rows, s -> 'skipped_rows' AS skipped
 FROM bpn_train('a', 'SELECT small, amount FROM written', options => :'untrained'::jsonb || '{"categorical": ["small"]}') s;
 SELECT bpn_train('b', $$SELECT small, y || '%' AS rate FROM t$$);

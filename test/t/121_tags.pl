@@ -33,6 +33,7 @@ query($node, q{
 	CREATE TYPE colour AS ENUM ('t1', 't2', 't3', 't4', 't5', 't6', 't7', 't8');
 	CREATE TABLE items AS
 	SELECT id, codes, names, names::colour[] AS colours, array_to_tsvector(names) AS lexemes,
+	       ARRAY(SELECT md5(n)::uuid FROM unnest(names) n) AS uuids,
 	       jsonb_build_object('labels', names) AS doc, sin(id) AS x, cos(id) AS y, total + sin(id) AS price
 	FROM generate_series(1, 4000) id, LATERAL (
 	    SELECT coalesce(array_agg(n ORDER BY md5(id || '-' || n)), '{}') AS codes,
@@ -40,7 +41,7 @@ query($node, q{
 	    FROM generate_series(1, 8) n WHERE get_byte(sha256((id || '.' || n)::bytea), 0) < 80) drawn;
 	ANALYZE items});
 
-is(train($_, $_), qq{{"$_": "tags"}|t}, "$_ are tags, and are learned") for qw(names colours lexemes);
+is(train($_, $_), qq{{"$_": "tags"}|t}, "$_ are tags, and are learned") for qw(names colours lexemes uuids);
 is(train('doc', 'doc'), '{"doc.labels": "tags"}|t', '  as are strings in a JSON array');
 is(train('codes', 'codes, x, y', '"tags": ["codes"]'), '{"codes": "tags"}|t', '  and numbers that are listed');
 is(train('standard', 'names', '"encoding": "standard"'), '{"names": "tags"}|t', '  under any encoding');

@@ -70,32 +70,46 @@ static void advise_on_categories(const BpnScan *scan, const BpnModel *model)
         "The model cannot tell them apart. Spell them as the training rows did, or train again.");
 }
 
-/* Text that is no number or date is missing, so it shows only against the training rows' share. */
-static void advise_on_unparsed(const BpnScan *scan, const BpnModel *model)
+/* Adds the feature if it was missing from far fewer of the training rows than `rows` of these. */
+static void note_if_unusual(const BpnScan *scan, const BpnModel *model, int feature, int64 rows,
+                            BpnProfile *profile, BpnNames *names)
+{
+    double share = (double)rows / (double)scan->file.rows;
+
+    if (share < MANY_CATEGORY_ROWS)
+        return;
+    if (!profile->sketches)
+        *profile = bpn_read_profile(model);
+    for (const BpnSketch *sketch = profile->sketches;
+         sketch && sketch < profile->sketches + profile->feature_count; sketch++)
+        if (sketch->position == model->features[feature].first_value &&
+            share >= 2 * sketch->shares[sketch->edge_count + 1] + MANY_CATEGORY_ROWS)
+            bpn_add_name(names, scan->columns[feature].name,
+                         psprintf("%.0f%% of the rows", 100 * share));
+}
+
+/* Text that is no number or date is missing, as is an absent path, and neither is an error. */
+static void advise_on_missing(const BpnScan *scan, const BpnModel *model)
 {
     BpnProfile profile = {0};
-    BpnNames names = {0};
+    BpnNames unparsed = {0};
+    BpnNames absent = {0};
 
     for (int f = 0; f < scan->feature_count; f++) {
-        double share = (double)scan->columns[f].unparsed / (double)scan->file.rows;
-
-        if (share >= MANY_CATEGORY_ROWS && !profile.sketches)
-            profile = bpn_read_profile(model);
-        for (const BpnSketch *sketch = profile.sketches;
-             sketch && sketch < profile.sketches + profile.feature_count; sketch++)
-            if (sketch->position == model->features[f].first_value &&
-                share >= 2 * sketch->shares[sketch->edge_count + 1] + MANY_CATEGORY_ROWS)
-                bpn_add_name(&names, scan->columns[f].name,
-                             psprintf("%.0f%% of the rows", 100 * share));
+        note_if_unusual(scan, model, f, scan->columns[f].unparsed, &profile, &unparsed);
+        if (!bpn_holds_words(&model->features[f]))
+            note_if_unusual(scan, model, f, scan->columns[f].absent, &profile, &absent);
     }
-    bpn_notify(&names, "many rows have text that is not the number or date it was in training",
+    bpn_notify(&unparsed, "many rows have text that is not the number or date it was in training",
                "It counts as missing. Write numbers plainly and dates in ISO 8601, or cast them.");
+    bpn_notify(&absent, "many documents lack paths that the training rows had",
+               "They count as missing. Give the documents their earlier keys, or train again.");
 }
 
 void bpn_advise_on_unseen(const BpnScan *scan, const BpnModel *model)
 {
     advise_on_categories(scan, model);
-    advise_on_unparsed(scan, model);
+    advise_on_missing(scan, model);
     if (model->targets->categorical)
         advise_on_classes(scan);
 }

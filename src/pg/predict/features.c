@@ -44,6 +44,7 @@ struct BpnFeatures {
     int count;
     Oid *types;
     TupleDesc columns; /* for FORM_COLUMNS */
+    bool advised;
 
     /* Made for one model and one layout of row. */
     MemoryContext context;
@@ -182,8 +183,25 @@ static bool is_required(const BpnColumn *column)
     return column->used && !column->optional;
 }
 
+/* Each may be optional, but without any of them every row gets the same answer. */
+static void advise_on_no_features(BpnFeatures *features, const BpnLoadedModel *loaded)
+{
+    const BpnLoadedColumn *feature = loaded->features;
+
+    while (!feature->column->used)
+        feature++;
+    if (!features->advised)
+        ereport(NOTICE,
+                errmsg("none of the model's features was given, so \"%s\" counts as missing",
+                       feature->name),
+                errhint("Names must match exactly, capitals included."));
+    features->advised = true;
+}
+
 static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, TupleDesc columns)
 {
+    bool any = false;
+
     for (int f = 0; f < loaded->model.feature_count; f++) {
         const char *name = loaded->features[f].name;
         int position =
@@ -198,7 +216,10 @@ static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, Tup
                 "the row has no column \"%s\", which the model needs", name);
         map_source(features, loaded, f, position,
                    position < 0 ? InvalidOid : TupleDescAttr(columns, position)->atttypid);
+        any |= position >= 0;
     }
+    if (!any)
+        advise_on_no_features(features, loaded);
     features->mapped = true;
 }
 
@@ -347,11 +368,11 @@ static void read_path(const BpnFeatures *features, const BpnLoadedColumn *loaded
     const BpnColumn *column = loaded->column;
     JsonbValue *value = bpn_value_at_path(column, root);
     double *values = features->raw + column->first_value;
+    BpnText tags;
 
     if (column->bag == BPN_BAG_OF_TAGS)
-        *values = value && bpn_json_is_array(value)
-                      ? tags_value(features, column, bpn_json_tags(column, value, loaded->name))
-                      : NAN;
+        *values =
+            bpn_path_tags(value, loaded->name, &tags) ? tags_value(features, column, tags) : NAN;
     else if (bpn_holds_array(loaded->column))
         bpn_path_array(loaded->column, value, values);
     else
@@ -520,10 +541,11 @@ bool bpn_is_lone_document(const BpnModel *model, JsonbValue *given)
     return !inner;
 }
 
-static void read_object(const BpnFeatures *features, const BpnLoadedModel *loaded, Jsonb *jsonb)
+static void read_object(BpnFeatures *features, const BpnLoadedModel *loaded, Jsonb *jsonb)
 {
     double *raw = features->raw;
     JsonbValue *object = bpn_json_root(jsonb);
+    bool any = false;
 
     if (bpn_is_lone_document(&loaded->model, object)) {
         for (int f = 0; f < loaded->model.feature_count; f++)
@@ -540,6 +562,7 @@ static void read_object(const BpnFeatures *features, const BpnLoadedModel *loade
         const BpnColumn *column = feature->column;
         JsonbValue *value = column->used ? bpn_json_member(object, feature->name) : NULL;
 
+        any |= value != NULL;
         if (!value && is_required(column))
             BPN_ERROR(ERRCODE_UNDEFINED_COLUMN,
                       hint_at_spelling(loaded, feature->name, bpn_json_keys(object),
@@ -561,6 +584,8 @@ static void read_object(const BpnFeatures *features, const BpnLoadedModel *loade
             raw[column->first_value] = scalar_value(
                 features, feature, bpn_json_scalar(written_type(column), value, feature->name));
     }
+    if (!any && bpn_json_length(object) > 0)
+        advise_on_no_features(features, loaded);
 }
 
 /* An array's literal starts with a brace too, but a number follows. */

@@ -193,10 +193,12 @@ bool bpn_write_path_cells(BpnScanColumn *column, JsonbValue *root, BpnRowCells *
     JsonbValue *value = bpn_value_at_path(&column->column, root);
     void *cells = row->bytes + column->field.offset;
 
+    column->absent += !value;
     if (column->column.bag == BPN_BAG_OF_TAGS) {
+        BpnText tags;
+
         bpn_clear_field(&column->field, row->bytes);
-        return value && bpn_json_is_array(value) &&
-               write_tags(column, bpn_json_tags(&column->column, value, column->name), row);
+        return bpn_path_tags(value, column->name, &tags) && write_tags(column, tags, row);
     }
     if (column->field.kind != BPN_FIELD_ARRAY)
         return write_scalar(column, 0, bpn_path_scalar(value), row);

@@ -48,6 +48,7 @@ typedef struct BpnScanColumn {
     BpnUnseenPolicy if_unseen;
     int64 present;  /* values that were looked up */
     int64 unparsed; /* text that was not the number or date that the column holds */
+    int64 absent;   /* documents that have nothing at the column's path */
 
     BpnTextKeeper *texts; /* if it has a bag, or may get one */
 

@@ -28,6 +28,40 @@ static bool holds_numbers_as_text(const BpnScanColumn *column)
     return numbers >= LEAST_NUMBERS_AS_TEXT && numbers >= 0.9 * count;
 }
 
+/* The type that the text seems to have been cast from, or NULL. */
+static const char *type_spelt(const char *label)
+{
+    size_t length = strlen(label);
+    int end = 0;
+
+    if (length > 2 && ((*label == '{' && label[length - 1] == '}') ||
+                       (*label == '[' && label[length - 1] == ']')))
+        return *label == '[' || strstr(label, "\":") ? "jsonb" : "an array";
+    (void)sscanf(label, "%*2[0-9]:%*2[0-9]%n%*[0-9:.]%n", &end, &end);
+    return end > 0 && !label[end] ? "time or interval" : NULL;
+}
+
+/* That of nearly all the column's values, if they are too many to make good categories. */
+static const char *better_type(const BpnScanColumn *column)
+{
+    int count = column->census && column->dictionary ? bpn_dictionary_size(column->dictionary) : 0;
+
+    if (count <= BPN_FEW_VALUES)
+        return NULL;
+
+    BpnCategory **categories = bpn_list_categories(column->dictionary, BPN_BY_CODE);
+    const char *type = NULL;
+    int others = 0;
+
+    for (int c = 0; c < count && others <= count / 10; c++) {
+        const char *spelt = type_spelt(categories[c]->label);
+
+        type = type ? type : spelt;
+        others += !spelt;
+    }
+    return others <= count / 10 ? type : NULL;
+}
+
 /* One part of a key of several, a store's number say, may well be a feature. */
 static bool identifies_rows(Oid table, AttrNumber attribute)
 {
@@ -59,6 +93,15 @@ static void advise_on_target(const BpnScanColumn *target)
                 errmsg("target \"%s\" has only %d values, and was learned as a number",
                        target->name, values),
                 errhint("If they are classes, pass task => 'classification'."));
+    if (target->column.categorical && values > BPN_FEW_VALUES &&
+        2 * (int64)values > target->present)
+        ereport(
+            NOTICE,
+            errmsg("target \"%s\" has %d classes in " INT64_FORMAT
+                   " rows, which are too few to learn them",
+                   target->name, values, target->present),
+            errhint(
+                "The target is the last column, unless you name another with target => '...'."));
     if (holds_numbers_as_text(target))
         ereport(NOTICE,
                 errmsg("target \"%s\" has numbers stored as text, which were learned as classes",
@@ -121,12 +164,18 @@ void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model, const uint8 *si
     BpnNames keys = {0};
     BpnNames generated = {0};
     BpnNames numbers = {0};
+    BpnNames uncast = {0};
 
     for (int f = 0; f < scan->feature_count; f++) {
         BpnScanColumn *column = &scan->columns[f];
 
         if (bpn_holds_words(&column->column))
             continue;
+
+        const char *type = better_type(column);
+
+        if (type)
+            bpn_add_name(&uncast, column->name, type);
         if (holds_numbers_as_text(column) && model->features[f].bag == BPN_NO_BAG)
             bpn_add_name(&numbers, column->name, NULL);
         if (!model->features[f].used) {
@@ -164,6 +213,8 @@ void bpn_advise_on_columns(BpnScan *scan, const BpnModel *model, const uint8 *si
                "It is NULL in NEW in a BEFORE trigger, so predict in an AFTER trigger.");
     bpn_notify(&numbers, "numbers stored as text are read as categories",
                "If their size matters, cast them to a numeric type.");
+    bpn_notify(&uncast, "values of another type are stored as text, and are read as text",
+               "Cast them, so that their parts and sizes are learned from.");
     advise_on_target(bpn_scan_targets(scan));
     if (bpn_type_is(model->targets->type, BPN_FAMILY_TEXT))
         advise_on_classes(bpn_scan_targets(scan));

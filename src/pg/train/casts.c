@@ -57,6 +57,10 @@ static char *date_advice(const char *text, List *values)
     foreach (cell, values) {
         const char *label = ((BpnCategory *)lfirst(cell))->label;
         char *end;
+
+        if (((BpnCategory *)lfirst(cell))->spelling != BPN_SPELT_LOCAL_DATE)
+            continue;
+
         long first = strtol(label, &end, 10);
         long second = strtol(end + 1, &end, 10);
 
@@ -83,7 +87,10 @@ static char *date_advice(const char *text, List *values)
 
 char *bpn_cast_advice(const BpnColumn *column, List *values)
 {
-    bool dates = ((BpnCategory *)linitial(values))->spelling == BPN_SPELT_LOCAL_DATE;
+    BpnSpelling spelling = ((BpnCategory *)linitial(values))->spelling;
 
-    return (dates ? date_advice : number_advice)(text_of(column), values);
+    if (spelling == BPN_SPELT_WORDY_DATE)
+        return psprintf("Cast it: substring(%s from '.*[0-9].*')::timestamp.", text_of(column));
+    return (spelling == BPN_SPELT_LOCAL_DATE ? date_advice : number_advice)(text_of(column),
+                                                                            values);
 }

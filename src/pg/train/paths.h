@@ -3,8 +3,9 @@
 #define BPN_PATHS_H
 
 #include "pg/scan/scan.h"
+#include "pg/train/options.h"
 
 /* Text at a path gets a census, as a text column has. */
-void bpn_expand_documents(BpnScan *scan);
+void bpn_expand_documents(BpnScan *scan, const BpnGivenOptions *options);
 
 #endif

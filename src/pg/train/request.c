@@ -99,7 +99,7 @@ void bpn_describe_model(BpnTrainCall *training)
     BpnGivenOptions *options = &training->options;
 
     if (!training->warm_start) {
-        bpn_expand_documents(scan);
+        bpn_expand_documents(scan, options);
         bpn_choose_bags(scan, wanted_device(options));
         bpn_type_text_columns(scan);
         bpn_finish_rows(scan);

@@ -6,6 +6,7 @@
 
 #include "pg/scan/path_census.h"
 #include "pg/settings.h"
+#include "pg/train/listed_paths.h"
 #include "pg/types/bag_text.h"
 
 /* Shared by the dictionaries of all categorical features. */
@@ -26,9 +27,12 @@ bool *bpn_listed_columns(const BpnQuery *query, const BpnGivenOptions *options, 
     bool *listed = palloc0(query->columns->natts * sizeof(bool));
     char *purpose = psprintf("option \"%s\"", bpn_option_table[option].key);
 
-    for (int i = 0; names && i < bpn_json_length(names); i++)
-        listed[bpn_require_column(query, bpn_json_text(bpn_json_element(names, i)), purpose)] =
-            true;
+    for (int i = 0; names && i < bpn_json_length(names); i++) {
+        const char *name = bpn_json_text(bpn_json_element(names, i));
+
+        if (!bpn_names_path(query, name))
+            listed[bpn_require_column(query, name, purpose)] = true;
+    }
     return listed;
 }
 
@@ -348,7 +352,9 @@ void bpn_finish_warm_scan(BpnScan *scan, const char *target, BpnTask task,
         bpn_refuse_option(BPN_OPT_WARM_START, "names a model with another target or task",
                           "Leave out target and task: the model decides them.");
     for (int c = 0; c < scan->feature_count + scan->target_count; c++)
-        if (scan->columns[c].attribute >= 0 && ignored[scan->columns[c].attribute])
+        if (scan->columns[c].attribute >= 0 &&
+            (ignored[scan->columns[c].attribute] ||
+             bpn_list_of_path(&scan->query, options, scan->columns[c].name) == BPN_OPT_IGNORE))
             refuse_two_roles(&scan->query, scan->columns[c].attribute,
                              "used by the model of \"warm_start\"", "in \"ignore\"");
     plan_split_keys(scan, options);

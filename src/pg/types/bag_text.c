@@ -36,9 +36,10 @@ BpnText bpn_language_text(const BpnScalar *scalar)
 bool bpn_is_tags_by_type(const BpnReader *reader)
 {
     Oid element = get_element_type(reader->base);
+    BpnType type = OidIsValid(element) ? bpn_reader(element, "").type : BPN_TYPE_OTHER;
 
-    return reader->base == TSVECTOROID ||
-           (OidIsValid(element) && bpn_type_is(bpn_reader(element, "").type, BPN_FAMILY_TEXT));
+    return reader->base == TSVECTOROID || bpn_type_is(type, BPN_FAMILY_TEXT) ||
+           type == BPN_TYPE_UUID;
 }
 
 typedef struct Tags {
@@ -148,6 +149,18 @@ static void add_json(Tags *tags, JsonbValue *value)
         add_string(tags, numeric_normalize(value->val.numeric));
     else if (value->type != jbvNull)
         add_string(tags, bpn_json_text(value));
+}
+
+bool bpn_path_tags(JsonbValue *value, const char *name, BpnText *text)
+{
+    if (!value || bpn_json_is_object(value))
+        return false;
+
+    Tags tags = start_tags(name);
+
+    add_json(&tags, value);
+    *text = (BpnText){tags.text.data, tags.text.len};
+    return true;
 }
 
 BpnText bpn_json_tags(const BpnColumn *column, JsonbValue *value, const char *name)

@@ -17,5 +17,7 @@ BpnText bpn_read_tags(const BpnReader *reader, Datum value);
 BpnText bpn_parse_tags(const BpnColumn *column, const char *literal, const char *name);
 /* An array, or else a string that holds a literal. */
 BpnText bpn_json_tags(const BpnColumn *column, JsonbValue *value, const char *name);
+/* At a path, where a single value is one tag. Returns false if the value is missing. */
+bool bpn_path_tags(JsonbValue *value, const char *name, BpnText *text);
 
 #endif

@@ -5,6 +5,7 @@
 
 #define DIGITS "0123456789"
 #define LONGEST_SPELLING 1024
+#define LONGEST_DATE 40
 
 static bool is_space(char c)
 {
@@ -106,6 +107,55 @@ static bool is_local_date(const char *at)
     return widths[0] <= 2 && (widths[2] == 4 || (widths[2] == 2 && separator == '/'));
 }
 
+static bool is_month(const char *word)
+{
+    static const char *const months[] = {"january",   "february", "march",    "april",
+                                         "may",       "june",     "july",     "august",
+                                         "september", "october",  "november", "december"};
+
+    for (size_t m = 0; m < lengthof(months); m++)
+        if (strlen(word) >= 3 && pg_strncasecmp(word, months[m], strlen(word)) == 0)
+            return true;
+    return false;
+}
+
+/* PostgreSQL reads these alike under any DateStyle. */
+static bool is_wordy_date(const char *text)
+{
+    size_t length = strlen(text);
+    char month[10];
+    char year[5];
+    int end = 0;
+    double number;
+
+    if (length > LONGEST_DATE)
+        return false;
+    if (length > 4 && strcmp(text + length - 4, " UTC") == 0) {
+        char iso[LONGEST_DATE];
+
+        strlcpy(iso, text, length - 3);
+        return read_iso_date(iso, &number) == BPN_SPELT_TIMESTAMP;
+    }
+    if (sscanf(text, "%*2[0-9]%*1[ -]%9[A-Za-z]%*1[ -]%4[0-9]%n", month, year, &end) < 2 &&
+        sscanf(text, "%9[A-Za-z]%*1[ ]%*2[0-9]%*2[, ]%4[0-9]%n", month, year, &end) < 2)
+        return false;
+    return is_month(month) && strlen(year) == 4 && !text[end + strspn(text + end, DIGITS " :.APM")];
+}
+
+/* Spreadsheets put the no-break ones between thousands, and before a unit. */
+static void use_plain_spaces(char *text)
+{
+    static const char *const spaces[] = {"\xc2\xa0", "\xe2\x80\xaf"};
+
+    for (size_t s = 0; s < lengthof(spaces); s++)
+        for (char *at = text; (at = strstr(at, spaces[s]));) {
+            const char *rest = at + strlen(spaces[s]);
+
+            *at++ = ' ';
+            memmove(at, rest, strlen(rest) + 1);
+        }
+}
+
 BpnSpelling bpn_read_spelling(const char *text, int length, double *number)
 {
     char copy[LONGEST_SPELLING + 1];
@@ -126,6 +176,9 @@ BpnSpelling bpn_read_spelling(const char *text, int length, double *number)
         spelling = read_iso_date(copy, number);
     if (spelling != BPN_SPELT_WORD || !strpbrk(copy, DIGITS))
         return spelling;
+    use_plain_spaces(copy);
+    if (is_wordy_date(copy))
+        return BPN_SPELT_WORDY_DATE;
     return is_local_date(copy) ? BPN_SPELT_LOCAL_DATE : local_number(copy);
 }
 

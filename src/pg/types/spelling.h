@@ -16,15 +16,16 @@ typedef enum BpnSpelling {
     /* These mean different things in different countries, so they are never read. */
     BPN_SPELT_LOCAL_POINT, /* $1,234.50 or 8.9% */
     BPN_SPELT_LOCAL_COMMA, /* 8,9 or 1.234,50 */
-    BPN_SPELT_LOCAL_DATE   /* 03/04/2024 */
+    BPN_SPELT_LOCAL_DATE,  /* 03/04/2024 */
+    BPN_SPELT_WORDY_DATE   /* Mar 4, 2024 or 2024-03-04 18:30 UTC */
 } BpnSpelling;
-#define BPN_SPELLINGS (BPN_SPELT_LOCAL_DATE + 1)
+#define BPN_SPELLINGS (BPN_SPELT_WORDY_DATE + 1)
 
 /* Sets of spellings. */
 #define BPN_PLAIN_NUMBERS (1 << BPN_SPELT_INTEGER | 1 << BPN_SPELT_DECIMAL | 1 << BPN_SPELT_CODE)
 #define BPN_ISO_DATES (1 << BPN_SPELT_DATE | 1 << BPN_SPELT_TIMESTAMP | 1 << BPN_SPELT_TIMESTAMPTZ)
 #define BPN_LOCAL_NUMBERS (1 << BPN_SPELT_LOCAL_POINT | 1 << BPN_SPELT_LOCAL_COMMA)
-#define BPN_LOCAL_DATES (1 << BPN_SPELT_LOCAL_DATE)
+#define BPN_LOCAL_DATES (1 << BPN_SPELT_LOCAL_DATE | 1 << BPN_SPELT_WORDY_DATE)
 
 static inline bool bpn_spelt_as(BpnSpelling spelling, int set)
 {

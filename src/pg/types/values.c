@@ -162,14 +162,18 @@ bool bpn_check_reader(const BpnReader *reader, const BpnColumn *column)
 {
     if (can_stand_for(reader, column))
         return true;
-    if (column->optional)
+    /* The feature before them has had the notice. */
+    if (column->optional && bpn_holds_words(column))
         return false;
-    BPN_ERROR(ERRCODE_DATATYPE_MISMATCH, "Cast the value, or check the order of the features.",
-              "column \"%s\" is of type %s, but the model was trained on %s", reader->column,
-              format_type_be(reader->base),
-              column->in_json                  ? "JSON"
-              : column->bag == BPN_BAG_OF_TAGS ? "tags"
-                                               : bpn_type_traits[column->type].name);
+    ereport(column->optional ? NOTICE : ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+            errmsg("column \"%s\" is of type %s, but the model was trained on %s", reader->column,
+                   format_type_be(reader->base),
+                   column->in_json                  ? "JSON"
+                   : column->bag == BPN_BAG_OF_TAGS ? "tags"
+                                                    : bpn_type_traits[column->type].name),
+            column->optional ? errdetail("It counts as missing.") : 0,
+            errhint("Cast the value, or check the order of the features."));
+    return false;
 }
 
 void bpn_refuse_infinity(const char *column)
@@ -180,7 +184,9 @@ void bpn_refuse_infinity(const char *column)
 
 void bpn_refuse_length(const char *column, int length, int expected)
 {
-    BPN_ERROR(ERRCODE_ARRAY_SUBSCRIPT_ERROR, "Give every row the same number of elements.",
+    BPN_ERROR(ERRCODE_ARRAY_SUBSCRIPT_ERROR,
+              "Give every row the same number of elements. If the array is a set, such as of ids, "
+              "train with it in the option \"tags\".",
               "column \"%s\" has an array of %d elements, but %d are expected", column, length,
               expected);
 }
