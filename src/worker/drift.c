@@ -12,6 +12,7 @@
 #include "worker/familiarity.h"
 
 #define PREDICTED_ROWS 2048
+#define COMMON_ROWS 20
 #define MOST_COUNT_BYTES (16 << 20)
 
 static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const BpnEncoder *encoder,
@@ -101,7 +102,8 @@ static void keep_prediction(BpnScorer *scorer, int64_t row, const void *slots,
 /* Some of the sample's rows, prepared for the scorer. */
 typedef struct Block {
     const BpnRows *rows;
-    const BpnStatistics *statistics; /* if set, rows get those of training, without their target */
+    const BpnStatistics
+        *statistics; /* if set, rare values get those of training, without the row */
     const BpnPredictor *predictor;
     size_t row_bytes;
     int64_t first; /* in the sample */
@@ -109,6 +111,16 @@ typedef struct Block {
     BpnTextPlace *texts;
     char *scratch; /* a row for each thread */
 } Block;
+
+/* A common value's rows all get one answer, as new rows will, which hiding some of them would blur.
+ */
+static bool is_rare(const BpnStatistics *statistics, const BpnCountedColumn *column,
+                    const double *raw)
+{
+    int32_t entry = bpn_find_entry(column->keys, column->key_count, bpn_counted_key(column, raw));
+
+    return bpn_entry_rows(statistics, column, entry) < COMMON_ROWS;
+}
 
 static void prepare_sampled_row(void *context, int item, int thread)
 {
@@ -132,7 +144,8 @@ static void prepare_sampled_row(void *context, int item, int thread)
         return;
     bpn_row_statistics(statistics, row, raw, 1, fp64, scratch);
     for (int32_t s = 0; s < statistics->slot_count; s++)
-        bpn_set_real(slots, fp64, statistics->slots[s], bpn_get_real(scratch, fp64, s));
+        if (is_rare(statistics, &statistics->columns[s / (statistics->means + 1)], raw))
+            bpn_set_real(slots, fp64, statistics->slots[s], bpn_get_real(scratch, fp64, s));
 }
 
 static bool predict_sample(const BpnRows *rows, const BpnStatistics *statistics, BpnScorer *scorer,
