@@ -51,9 +51,15 @@ for my $id ("'Customer-' || md5(id::text)", 'md5(id::text)::uuid')
 	is(query($node, "SELECT unseen < 0.02 FROM bpn_drift('m', '$queries[1]') WHERE feature = 'id'"), 't', '  and few are unseen');
 }
 is(query($node, "SELECT bpn_predict('m', '{}') = bpn_predict('m', '{\"id\": null}')"), 't', 'a uuid is optional');
+is(query($node, "SELECT bpn_predict('m', '{\"id\": \"none\"}') = bpn_predict('m', jsonb_build_object('id', md5('new')))"), 't', '  and other text is a new value');
 (undef, $new) = train('SELECT * FROM named WHERE i <= 150000', 'SELECT * FROM named WHERE i > 150000',
 	warm_start => 'm', hidden => undef, ensemble => undef, epochs => 1);
 cmp_ok($new->{r2}, '>', 0.68, '  and a warm start keeps its values');
+
+my $keyed = 'SELECT md5(i::text)::uuid AS key, id, y FROM visits';
+
+train($keyed, $keyed, epochs => 0);
+is(stored('left_out'), '{"key": "different in nearly every row"}', 'a uuid that never repeats is left out');
 
 my $idle = 'SELECT md5(id::text) AS id, i % 7 AS x, i % 7 + effect(i) AS y FROM visits';
 

@@ -357,10 +357,12 @@ static void fill_missing(double *values, int count)
         values[v] = NAN;
 }
 
-/* The type that a literal or a JSON value is first read as. */
+/* The type that a literal or a JSON value is first read as. An optional uuid may be anything. */
 static BpnType written_type(const BpnColumn *column)
 {
-    return column->reading == BPN_READ_PARSED ? BPN_TYPE_TEXT : column->type;
+    return column->reading == BPN_READ_PARSED || (column->optional && column->type == BPN_TYPE_UUID)
+               ? BPN_TYPE_TEXT
+               : column->type;
 }
 
 static void read_path(const BpnFeatures *features, const BpnLoadedColumn *loaded, JsonbValue *root)

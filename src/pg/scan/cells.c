@@ -5,6 +5,8 @@
 #include "pg/scan/row_file.h"
 #include "pg/types/bag_text.h"
 
+#define ROWS_TO_REPEAT 65536
+
 static BpnFieldKind field_kind(const BpnColumn *column)
 {
     switch (bpn_type_traits[column->type].family) {
@@ -206,6 +208,18 @@ bool bpn_write_path_cells(BpnScanColumn *column, JsonbValue *root, BpnRowCells *
     return bpn_all_finite(cells, column->field.length, sizeof(double));
 }
 
+/* A uuid that nobody listed is most often a primary key, and is then not worth looking up. */
+static bool write_unique_uuid(BpnScanColumn *column, BpnRowCells *row)
+{
+    if (column->present < ROWS_TO_REPEAT || column->column.type != BPN_TYPE_UUID ||
+        !column->column.optional || column->if_unseen != BPN_UNSEEN_IS_ADDED ||
+        column->dictionary->next_code != column->present)
+        return false;
+    column->present++;
+    *(uint32 *)(row->bytes + column->field.offset) = column->dictionary->next_code++;
+    return true;
+}
+
 bool bpn_write_cells(BpnScanColumn *column, Datum value, bool null, BpnRowCells *row)
 {
     const BpnField *field = &column->field;
@@ -216,7 +230,7 @@ bool bpn_write_cells(BpnScanColumn *column, Datum value, bool null, BpnRowCells 
         bpn_clear_field(field, row->bytes);
         return false;
     }
-    if (write_recalled(column, row))
+    if (write_recalled(column, row) || write_unique_uuid(column, row))
         return true;
     if (column->paths) {
         bpn_count_paths(column->paths, bpn_unpack_document(column->reader.base, value),
