@@ -61,6 +61,9 @@ my $keyed = 'SELECT md5(i::text)::uuid AS key, id, y FROM visits';
 train($keyed, $keyed, epochs => 0);
 is(stored('left_out'), '{"key": "different in nearly every row"}', 'a uuid that never repeats is left out');
 
+train('SELECT md5(i::text)::uuid AS key, noise, y FROM grants', 'TABLE grants', epochs => 0);
+is(query($node, 'SELECT get_byte(model, 4) FROM bpn_models WHERE active'), 1, '  and needs no newer format');
+
 my $idle = 'SELECT md5(id::text) AS id, i % 7 AS x, i % 7 + effect(i) AS y FROM visits';
 
 train($idle, $idle, epochs => 1);

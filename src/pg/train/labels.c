@@ -181,8 +181,10 @@ void bpn_choose_labels(BpnScan *scan, const BpnGivenOptions *options)
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
         if (column->dictionary)
             set_feature_labels(column, scan, Min(column->column.label_count, most));
-        if (column->left_out)
+        if (column->left_out) {
             column->field.cell = BPN_CELL_NONE;
+            column->column.optional = false; /* it is anyway, and format 1 cannot say so */
+        }
         /* Only where it can change an answer, since format 1 cannot hold it. */
         if (options->candidates->encoding == BPN_ENCODING_AUTO && column->column.label_count > 0 &&
             bpn_type_is(column->column.type, BPN_FAMILY_TEXT) && !bpn_holds_words(&column->column))
