@@ -28,7 +28,7 @@ typedef struct CpuPair {
 
 /* What a member needs to learn from bags. Arrays without a type are of `real`. */
 typedef struct CpuBags {
-    void *squares;   /* [token]: see bpn_update_token */
+    void *squares;   /* [token]: see bpn_token_step */
     uint32_t *rows;  /* [batch_size]: the batch's, in the block */
     void *deltas;    /* [batch_size][units] */
     void *gradients; /* [CPU_TOKEN_SLICES][units] */

@@ -12,10 +12,11 @@
 #include "worker/familiarity.h"
 
 #define PREDICTED_ROWS 2048
+#define COMMON_ROWS 20
 #define MOST_COUNT_BYTES (16 << 20)
 
-static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const BpnField *field,
-                         int32_t first, BpnProfile *profile)
+static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const BpnEncoder *encoder,
+                         const BpnField *field, int32_t first, BpnProfile *profile)
 {
     for (int32_t e = 0; e < bpn_sketched_count(field->length); e++) {
         BpnSketch *sketch = &profile->sketches[profile->count++];
@@ -23,10 +24,11 @@ static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const Bpn
         const BpnValueStats *stats = &survey->values[position];
         bool category = field->kind == BPN_FIELD_CATEGORY;
 
-        *sketch = (BpnSketch){.position = position,
-                              .labels = category ? field->label_count : -1,
-                              .low = category ? NAN : stats->min,
-                              .high = category ? NAN : stats->max};
+        *sketch = (BpnSketch){
+            .position = position,
+            .labels = category ? bpn_labels_in_use(encoder, first, field->label_count) : -1,
+            .low = category ? NAN : stats->min,
+            .high = category ? NAN : stats->max};
         if (!bpn_draw_sketch(sketch, stats->sample, stats->sample_count,
                              1 - stats->count / (double)rows->table->rows, &rows->job->arena))
             return bpn_out_of_memory(&rows->job->error);
@@ -100,7 +102,8 @@ static void keep_prediction(BpnScorer *scorer, int64_t row, const void *slots,
 /* Some of the sample's rows, prepared for the scorer. */
 typedef struct Block {
     const BpnRows *rows;
-    const BpnStatistics *statistics; /* if set, rows get those of training, without their target */
+    const BpnStatistics
+        *statistics; /* if set, rare values get those of training, without the row */
     const BpnPredictor *predictor;
     size_t row_bytes;
     int64_t first; /* in the sample */
@@ -108,6 +111,16 @@ typedef struct Block {
     BpnTextPlace *texts;
     char *scratch; /* a row for each thread */
 } Block;
+
+/* A common value's rows all get one answer, as new rows will, which hiding some of them would blur.
+ */
+static bool is_rare(const BpnStatistics *statistics, const BpnCountedColumn *column,
+                    const double *raw)
+{
+    int32_t entry = bpn_find_entry(column->keys, column->key_count, bpn_counted_key(column, raw));
+
+    return bpn_entry_rows(statistics, column, entry) < COMMON_ROWS;
+}
 
 static void prepare_sampled_row(void *context, int item, int thread)
 {
@@ -131,7 +144,8 @@ static void prepare_sampled_row(void *context, int item, int thread)
         return;
     bpn_row_statistics(statistics, row, raw, 1, fp64, scratch);
     for (int32_t s = 0; s < statistics->slot_count; s++)
-        bpn_set_real(slots, fp64, statistics->slots[s], bpn_get_real(scratch, fp64, s));
+        if (is_rare(statistics, &statistics->columns[s / (statistics->means + 1)], raw))
+            bpn_set_real(slots, fp64, statistics->slots[s], bpn_get_real(scratch, fp64, s));
 }
 
 static bool predict_sample(const BpnRows *rows, const BpnStatistics *statistics, BpnScorer *scorer,
@@ -215,9 +229,10 @@ bool bpn_profile_rows(const BpnRows *rows, const BpnSurvey *survey, const BpnSta
     for (int32_t f = 0, first = 0; f < rows->table->feature_count; first += fields[f++].length) {
         int32_t bag = fields[f].length > 0 ? bpn_find_bag(&vocabulary->bags, first) : -1;
 
-        if (bag >= 0 ? !sketch_bag(rows, vocabulary, bag, profile)
-                     : fields[f].cell != BPN_CELL_NONE &&
-                           !sketch_field(rows, survey, &fields[f], first, profile))
+        if (bag >= 0
+                ? !sketch_bag(rows, vocabulary, bag, profile)
+                : fields[f].cell != BPN_CELL_NONE &&
+                      !sketch_field(rows, survey, &predictor->encoder, &fields[f], first, profile))
             return false;
     }
     profile->feature_count = profile->count;

@@ -5,6 +5,8 @@
 #include "pg/scan/row_file.h"
 #include "pg/types/bag_text.h"
 
+#define ROWS_TO_REPEAT 65536
+
 static BpnFieldKind field_kind(const BpnColumn *column)
 {
     switch (bpn_type_traits[column->type].family) {
@@ -193,15 +195,29 @@ bool bpn_write_path_cells(BpnScanColumn *column, JsonbValue *root, BpnRowCells *
     JsonbValue *value = bpn_value_at_path(&column->column, root);
     void *cells = row->bytes + column->field.offset;
 
+    column->absent += !value;
     if (column->column.bag == BPN_BAG_OF_TAGS) {
+        BpnText tags;
+
         bpn_clear_field(&column->field, row->bytes);
-        return value && bpn_json_is_array(value) &&
-               write_tags(column, bpn_json_tags(&column->column, value, column->name), row);
+        return bpn_path_tags(value, column->name, &tags) && write_tags(column, tags, row);
     }
     if (column->field.kind != BPN_FIELD_ARRAY)
         return write_scalar(column, 0, bpn_path_scalar(value), row);
     bpn_path_array(&column->column, value, cells);
     return bpn_all_finite(cells, column->field.length, sizeof(double));
+}
+
+/* A uuid that nobody listed is most often a primary key, and is then not worth looking up. */
+static bool write_unique_uuid(BpnScanColumn *column, BpnRowCells *row)
+{
+    if (column->present < ROWS_TO_REPEAT || column->column.type != BPN_TYPE_UUID ||
+        !column->column.optional || column->if_unseen != BPN_UNSEEN_IS_ADDED ||
+        column->dictionary->next_code != column->present)
+        return false;
+    column->present++;
+    *(uint32 *)(row->bytes + column->field.offset) = column->dictionary->next_code++;
+    return true;
 }
 
 bool bpn_write_cells(BpnScanColumn *column, Datum value, bool null, BpnRowCells *row)
@@ -214,7 +230,7 @@ bool bpn_write_cells(BpnScanColumn *column, Datum value, bool null, BpnRowCells 
         bpn_clear_field(field, row->bytes);
         return false;
     }
-    if (write_recalled(column, row))
+    if (write_recalled(column, row) || write_unique_uuid(column, row))
         return true;
     if (column->paths) {
         bpn_count_paths(column->paths, bpn_unpack_document(column->reader.base, value),
