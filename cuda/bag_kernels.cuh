@@ -15,12 +15,6 @@
 constexpr int LANE_UNITS = 4;
 constexpr int STRIP_UNITS = LANE_UNITS * WARP;
 
-/* A row of a matrix, and what to multiply it by. */
-struct alignas(8) Addend {
-    int32_t row;
-    float factor;
-};
-
 /* What changes from one step of a member to the next. */
 struct TokenStep {
     double rate;

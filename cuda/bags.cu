@@ -6,19 +6,9 @@
 #include "bag_kernels.cuh"
 #include "fragment.cuh"
 
-/* A block sorts a batch's pairs, so it takes many batches to keep the card busy. */
-static const int64_t SORTED_BYTES = 256 << 20;
 /* With two buffers to sort between, CUB asks only for room to align its empty arrays. */
 static const size_t SORT_WORKSPACE_BYTES = 4096;
 static const int UPDATE_BLOCKS_PER_MULTIPROCESSOR = 16;
-
-int64_t most_sorted_batches(const BpnPlan *plan)
-{
-    int64_t bytes =
-        plan->member_count * plan->bags.batch_tokens * 2 * (sizeof(uint32_t) + sizeof(Addend));
-
-    return greatest(SORTED_BYTES / greatest(bytes, 1), 1);
-}
 
 static int64_t table_bytes(const BpnSession *session, int64_t members)
 {

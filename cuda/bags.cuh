@@ -11,9 +11,6 @@
 
 #include "stage.cuh"
 
-/* How many batches' pairs are worth sorting at once. */
-int64_t most_sorted_batches(const BpnPlan *plan);
-
 /* These do nothing for a plan without bags. */
 void reserve_bags(BpnSession *session);
 bool prepare_bags(BpnSession *session);

@@ -100,6 +100,12 @@ struct Stage {
     uint32_t *places;        /* [batch][member][row]: each one's number in the block, for bags */
 };
 
+/* A row of a matrix, and what to multiply it by. */
+struct alignas(8) Addend {
+    int32_t row;
+    float factor;
+};
+
 /* The sparse part of the first layer: see bags.cuh. Arrays without a type are of `real`. */
 struct Bags {
     int32_t tokens; /* 0 if there are no bags */
@@ -121,9 +127,9 @@ struct Bags {
     int32_t *begins;
     int32_t *ends;
     uint32_t *pair_tokens[2]; /* the sort goes to and fro between two buffers */
-    struct Addend *pairs[2];
+    Addend *pairs[2];
     const uint32_t *sorted_tokens;
-    const struct Addend *sorted_pairs;
+    const Addend *sorted_pairs;
     void *sort_workspace;
 };
 

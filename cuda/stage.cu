@@ -1,11 +1,12 @@
 /* Fills the stage (stage.cuh): finds each batch's rows, and expands their slots into inputs. */
 #include "stage.cuh"
 
-#include "bags.cuh"
 #include "fragment.cuh"
 
 /* Staged inputs should still be in the L2 cache when their step comes. */
 static const int64_t STAGE_BYTES = 16 << 20;
+/* A block sorts a batch's tokens (bags.cuh), so it takes many batches to keep the card busy. */
+static const int64_t SORTED_BYTES = 256 << 20;
 
 struct Gather {
     BpnSteps steps;
@@ -255,6 +256,14 @@ static int64_t tail_bytes(const BpnSession *session, int64_t rows)
     const BpnPlan *plan = session->plan;
 
     return plan->member_count * rows * tail_layout(plan->row).width * real_bytes(session);
+}
+
+static int64_t most_sorted_batches(const BpnPlan *plan)
+{
+    int64_t bytes =
+        plan->member_count * plan->bags.batch_tokens * 2 * (sizeof(uint32_t) + sizeof(Addend));
+
+    return greatest(SORTED_BYTES / greatest(bytes, 1), 1);
 }
 
 int32_t stage_capacity(const BpnSession *session, int32_t limit)
