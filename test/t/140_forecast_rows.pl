@@ -57,6 +57,10 @@ is(listed('round(forecast)', "SELECT day, 68 - i $days", 3), '-2, -3, -4', '  an
 is(listed('round(forecast)', "SELECT day, CASE WHEN i = $_ THEN 1e12 ELSE 10 + sin(i * i) / 4 END $days", 7),
 	join(', ', (10) x 7), "a mistyped value at $_ is passed over") for 40, 67;
 
+is(listed('round(forecast)', "SELECT day, (10 + i % 7) * (1 + (i >= 61)::int) $days", 3), '20, 22, 24', 'a new level is not taken for growth');
+is(listed('round(forecast)', "SELECT day, i % 7 - 3 - 10 * (i >= 61)::int $days", 3), '-13, -12, -11', '  below 0 too');
+is(listed('round(forecast)', "SELECT day, (100 + sin(i * i)) * (i < 55)::int $days", 2), '0, 0', 'what has stopped stays at 0');
+
 my $mondays = "SELECT day, 5 $days WHERE i % 7 < 2";
 is(listed('forecast', $mondays, 6), '5, 5, 5, 5, 5, 5', 'absent steps are unknown');
 is(listed('forecast', $mondays, 6, options(absent => 'zero')), '0, 0, 0, 0, 0, 5', '  or zero');

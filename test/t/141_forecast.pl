@@ -62,14 +62,37 @@ is($spares->{lowest}, 0, '  and their range starts at 0');
 my $offers = judge('offers', "SELECT s, day, cut, sky, CASE WHEN day <= $cut THEN y END AS y FROM offers");
 cmp_ok($offers->{wape}, '<', 0.08, 'features known in advance are used: without them the error is above 0.17');
 
+# A factor for the shops' values, and the limit of the error, which the noise alone puts at 0.073.
+for (
+	[ 'a doubling nine days ago', 'CASE WHEN i > 111 THEN 2 ELSE 1 END', 0.095 ],
+	[ 'a fall that only all series together show', 'CASE WHEN i > 111 THEN 0.8 ELSE 1 END', 0.095 ],
+	[ 'a launch after zeros', '(i > 104)::int', 0.11 ],
+	[ 'a fall soon after a holiday', 'CASE WHEN i > 111 THEN 0.6 WHEN i = 103 THEN 0.1 ELSE 1 END', 0.095 ],
+	[ 'a busy week that has ended is no new level, which would err by 1', 'CASE WHEN i BETWEEN 111 AND 118 THEN 2 ELSE 1 END', 0.5 ])
+{
+	my ($name, $factor, $limit) = @$_;
+
+	query($node, "CREATE OR REPLACE VIEW shifted AS SELECT s, day, y * $factor AS y FROM shops JOIN draws USING (s, day)");
+
+	my $shifted = judge('shifted');
+	cmp_ok($shifted->{wape}, '<', $limit, $name);
+	near($shifted->{coverage}, 0.8, 0.12, '  and its range') if $limit < 0.2;
+}
+query($node, "CREATE OR REPLACE VIEW shifted AS SELECT s, day, y * (1 + (day > $cut - 3)::int) AS y FROM shops");
+cmp_ok(judge('shifted')->{coverage}, '>', 0.65, 'the range reaches a level that is three days old');
+
 my $backtest = backtest('TABLE shops');
 my @folds = @{ $backtest->{folds} };
 is("$backtest->{rows} $backtest->{step} $backtest->{season} " . @folds, '630 1 day 7 3', 'a backtest has three folds');
 near($folds[2]{$_}, $shops->{$_}, 1e-9, "  the last has the $_ of a forecast that never had its rows") for qw(wape bias coverage);
+
+# The baseline repeats a mistyped value too.
+query($node, "CREATE VIEW rough AS SELECT s, day, y * CASE WHEN s = 1 AND day = $cut - 3 THEN 1000 ELSE 1 END AS y FROM shifted");
+my $baseline = backtest('TABLE rough')->{baseline};
 my $repeated = query_json($node, qq{
 	SELECT to_jsonb(r) FROM (SELECT sum(abs(e)) / sum(y) AS wape, avg(abs(e)) AS mae, sqrt(avg(e * e)) AS rmse, avg(e) AS bias
-	FROM (SELECT day, y, lag(y, 7) OVER (PARTITION BY s ORDER BY day) - y AS e FROM shops) l WHERE day > $cut - 14) r});
-near($backtest->{baseline}{$_}, $repeated->{$_}, 1e-9, "  the baseline's $_") for qw(wape mae rmse bias);
+	FROM (SELECT day, y, lag(y, 7) OVER (PARTITION BY s ORDER BY day) - y AS e FROM rough) l WHERE day > $cut - 14) r});
+near($baseline->{$_}, $repeated->{$_}, 1e-9, "the baseline's $_") for qw(wape mae rmse bias);
 
 # The bias moves by just what the answers did only if no forecast has moved.
 my @changed = @{ backtest("SELECT s, day, y - 5000 * (day > $cut)::int FROM shops")->{folds} };

@@ -29,9 +29,11 @@ static int32_t held_out_steps(const BpnPanel *panel, BpnPeriod period)
 static Span span_of(const BpnPanel *panel, const BpnSeries *series, BpnPeriod period)
 {
     bool is_latest = period == BPN_LATEST_PAST || period == BPN_LAST_HORIZONS;
-    int32_t cut = series->past - BPN_MIN(held_out_steps(panel, period), series->past / 3);
+    int32_t start = isnan(series->shift.factor) ? series->shift.cell : 0;
+    int32_t third = (series->past - start) / 3;
+    int32_t cut = series->past - BPN_MIN(held_out_steps(panel, period), third);
     /* Windows that lack a season are unlike the one that is forecast from, if that has several. */
-    int32_t first = BPN_MAX(FIRST_ORIGIN, BPN_MIN(2 * panel->season, series->past / 3));
+    int32_t first = start + BPN_MAX(FIRST_ORIGIN, BPN_MIN(2 * panel->season, third));
     int32_t end = period == BPN_EARLIER_PAST ? cut : series->past;
 
     return (Span){BPN_MIN(is_latest ? BPN_MAX(first, cut) : first, end), end};
@@ -42,7 +44,7 @@ static void add_origin(BpnCases *cases, BpnCase at, int32_t end, int32_t steps, 
     const BpnSeries *series = &cases->panel->series[at.series];
     int64_t before = cases->count;
 
-    if (isnan(series->values[at.origin - 1]))
+    if (isnan(bpn_levelled_value(series, at.origin - 1)))
         return;
     for (int32_t s = 0; s < steps; s++) {
         at.step = 1 + (int32_t)(((int64_t)s * cases->panel->request->horizon +

@@ -41,7 +41,7 @@ static inline void bpn_turn_to_case(const BpnPanel *panel, BpnCase at, BpnWindow
 
 static inline double bpn_case_answer(const BpnPanel *panel, BpnCase at)
 {
-    return panel->series[at.series].values[at.origin + at.step - 1];
+    return bpn_levelled_value(&panel->series[at.series], at.origin + at.step - 1);
 }
 
 typedef void BpnCaseVisitor(void *context, int64_t index, const BpnWindow *window, int32_t step);

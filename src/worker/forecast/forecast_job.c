@@ -66,6 +66,18 @@ static bool rehearse(Forecasting *forecasting, double deadline)
                                                        &forecasting->baseline_ranges));
 }
 
+/* From the values as they came, where a window would mend a mistake or a shift. */
+static double repeat_last_season(const BpnWindow *window, int32_t step)
+{
+    const double *values = window->series->values;
+    int32_t season = window->panel->season;
+    int64_t place = bpn_same_place(window, (int64_t)window->origin + step - 1, season);
+
+    while (place >= 0 && isnan(values[place]))
+        place -= season;
+    return values[place >= 0 ? place : window->origin - 1];
+}
+
 static void note_forecast(void *context, int64_t index, const BpnWindow *window, int32_t step)
 {
     const Forecasting *forecasting = context;
@@ -75,9 +87,11 @@ static void note_forecast(void *context, int64_t index, const BpnWindow *window,
         outcome->forecasts[BPN_BY_NETWORK] = outcome->forecasts[BPN_BY_PLAIN_BLEND];
     forecasting->forecasts[index] =
         bpn_forecast_in_range(&forecasting->ranges, window, step, outcome);
-    if (forecasting->fold)
+    if (forecasting->fold) {
+        outcome->forecasts[BPN_BY_LAST_SEASON] = repeat_last_season(window, step);
         forecasting->baselines[index] =
             bpn_forecast_in_range(&forecasting->baseline_ranges, window, step, outcome);
+    }
 }
 
 static void count_error(BpnForecastErrors *errors, BpnForecast forecast, double answer)

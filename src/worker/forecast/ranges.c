@@ -85,6 +85,27 @@ bool bpn_calibrate_ranges(const BpnCases *cases, const BpnOutcome *outcomes, con
     return bpn_poll_job(job);
 }
 
+/* A new level may last or pass, so the range reaches both it and the old one. */
+static void allow_for_young_shift(const BpnWindow *window, int32_t step, double reach,
+                                  BpnForecast *forecast)
+{
+    BpnShift shift = window->series->young_shift;
+    int64_t place =
+        bpn_same_place(window, (int64_t)window->origin + step - 1, window->panel->season);
+
+    if (shift.cell == 0)
+        return;
+    while (place >= shift.cell)
+        place -= window->panel->season;
+
+    double old = bpn_past_value(window, place);
+    double new =
+        isnan(shift.factor) ? bpn_past_value(window, window->origin - 1) : bpn_shifted(shift, old);
+
+    forecast->low = fmin(forecast->low, fmin(old, new) - reach);
+    forecast->high = fmax(forecast->high, fmax(old, new) + reach);
+}
+
 BpnForecast bpn_forecast_in_range(const BpnRanges *ranges, const BpnWindow *window, int32_t step,
                                   const BpnOutcome *outcome)
 {
@@ -96,6 +117,7 @@ BpnForecast bpn_forecast_in_range(const BpnRanges *ranges, const BpnWindow *wind
                    (window->kind < BPN_LEARNED_KINDS ? 1e-12 * fabs(value) : 0);
     BpnForecast forecast = {value, value - reach, value + reach};
 
+    allow_for_young_shift(window, step, reach, &forecast);
     if (window->kind == BPN_MOSTLY_ZEROS)
         forecast = (BpnForecast){value, fmin(forecast.low, 0), fmax(forecast.high, 0)};
     if (window->never_negative)

@@ -247,11 +247,12 @@ static void measure_levels(BpnWindow *window)
 void bpn_open_window(const BpnPanel *panel, const BpnSeries *series, int32_t origin,
                      BpnWindow *window)
 {
-    *window = (BpnWindow){.panel = panel,
-                          .series = series,
-                          .origin = origin,
-                          .never_negative = series->first_negative >= origin,
-                          .wild_cell = -1};
+    *window =
+        (BpnWindow){.panel = panel,
+                    .series = series,
+                    .origin = origin,
+                    .never_negative = series->first_negative >= origin && series->shift.offset >= 0,
+                    .wild_cell = -1};
     window->wild_cell = find_wild_cell(window);
 
     double known = measure_spread(window);

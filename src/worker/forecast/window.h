@@ -74,7 +74,7 @@ void bpn_open_window(const BpnPanel *panel, const BpnSeries *series, int32_t ori
 static inline double bpn_past_value(const BpnWindow *window, int64_t cell)
 {
     return cell >= 0 && cell < window->origin && cell != window->wild_cell
-               ? window->series->values[cell]
+               ? bpn_levelled_value(window->series, cell)
                : NAN;
 }
 

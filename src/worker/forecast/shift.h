@@ -1,0 +1,13 @@
+/* Finds each series' latest sudden change of level. */
+#ifndef BPN_SHIFT_H
+#define BPN_SHIFT_H
+
+#include "worker/forecast/series.h"
+
+/* Sets a series' shifts from its past alone. */
+void bpn_find_own_shifts(const BpnPanel *panel, BpnSeries *series);
+
+/* Gives it those of all the series together, if it has none and moved with them. */
+void bpn_share_shifts(const BpnPanel *panel, const BpnSeries *all, BpnSeries *series);
+
+#endif
