@@ -28,7 +28,7 @@ SELECT c.*, round(bpn_probability('churn', 'true', c)::numeric, 3) AS risk
 FROM customers c WHERE id BETWEEN 16001 AND 16006;
 \set ECHO none
 
-\echo '== 3,000 support messages, made up likewise. Text is learned on the CPU.'
+\echo '== 3,000 support messages, made up likewise.'
 CREATE TABLE messages AS
 SELECT id, concat_ws(' ', (ARRAY['Hello,', 'Help!', 'Good morning.', NULL])[1 + floor(4 * random())],
                      said[1 + floor(3 * random())], 'My order is', (1e6 * random())::int) AS message, team
