@@ -5,7 +5,9 @@
  *
  * A backtest does all that again from each of a few earlier times, with nothing later in sight.
  */
+#include "worker/forecast/arrange.h"
 #include "worker/forecast/forecaster.h"
+#include "worker/forecast/past.h"
 #include "worker/forecast/ranges.h"
 #include "worker/serve.h"
 

@@ -48,17 +48,6 @@ typedef struct BpnPanel {
     double *index;     /* of the same steps: 1 in the first season, then grown as the totals did */
 } BpnPanel;
 
-/* Reads the job's file. A fault of the rows is no failure, and is noted in the result. */
-bool bpn_arrange_series(BpnJob *job, const BpnForecastRequest *request, BpnPanel *panel,
-                        BpnForecastResult *result);
-
-/* Sets each series' past to what was known at that position. */
-void bpn_go_back_to(BpnPanel *panel, int64_t position);
-
-/* The logarithm of how all the series together grew in a step, over so many before an origin. */
-double bpn_common_growth(const BpnPanel *panel, const BpnSeries *series, int32_t origin,
-                         int64_t steps);
-
 static inline double bpn_shifted(BpnShift shift, double value)
 {
     return value * shift.factor + shift.offset;

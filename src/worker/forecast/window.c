@@ -5,6 +5,8 @@
  */
 #include "worker/forecast/window.h"
 
+#include "worker/forecast/past.h"
+
 #define MOST_SAMPLES 128
 #define LEAST_KNOWN 8
 #define LEAST_BLOCK 4
