@@ -62,21 +62,22 @@ is($spares->{lowest}, 0, '  and their range starts at 0');
 my $offers = judge('offers', "SELECT s, day, cut, sky, CASE WHEN day <= $cut THEN y END AS y FROM offers");
 cmp_ok($offers->{wape}, '<', 0.08, 'features known in advance are used: without them the error is above 0.17');
 
-# A factor for the shops' values, and the limit of the error, which the noise alone puts at 0.073.
+# A factor for the shops' values, and the limit of the error as a share of the last season's.
 # The last two have odd days in their past, which rightly widen the range.
 for (
-	[ 'a doubling nine days ago', 'CASE WHEN i > 111 THEN 2 ELSE 1 END', 0.095, 0.8 ],
-	[ 'a fall that only all series together show', 'CASE WHEN i > 111 THEN 0.8 ELSE 1 END', 0.095, 0.8 ],
-	[ 'a launch after zeros', '(i > 104)::int', 0.11, 0.8 ],
-	[ 'a fall soon after a holiday', 'CASE WHEN i > 111 THEN 0.6 WHEN i = 103 THEN 0.1 ELSE 1 END', 0.095 ],
-	[ 'a busy week that has ended is no new level, which would err by 1', 'CASE WHEN i BETWEEN 111 AND 118 THEN 2 ELSE 1 END', 0.5 ])
+	[ 'a doubling nine days ago', 'CASE WHEN i > 111 THEN 2 ELSE 1 END', 1, 0.8 ],
+	[ 'a fall that only all series together show', 'CASE WHEN i > 111 THEN 0.8 ELSE 1 END', 1, 0.8 ],
+	[ 'a launch after zeros', '(i > 104)::int', 1.1, 0.8 ],
+	[ 'a fall soon after a holiday', 'CASE WHEN i > 111 THEN 0.6 WHEN i = 103 THEN 0.1 ELSE 1 END', 1 ],
+	[ 'a busy week that has ended is no new level', 'CASE WHEN i BETWEEN 111 AND 118 THEN 2 ELSE 1 END', 0.7 ])
 {
 	my ($name, $factor, $limit, $coverage) = @$_;
 
 	query($node, "CREATE OR REPLACE VIEW shifted AS SELECT s, day, y * $factor AS y FROM shops JOIN draws USING (s, day)");
 
 	my $shifted = judge('shifted');
-	cmp_ok($shifted->{wape}, '<', $limit, $name);
+	my $share = $shifted->{wape} / query($node, "SELECT sum(abs(a.y - b.y)) / sum(a.y) FROM shifted a JOIN shifted b ON a.s = b.s AND a.day = b.day + 7 WHERE a.day > $cut");
+	cmp_ok($share, '<', $limit, "$name ($share)");
 	near($shifted->{coverage}, $coverage, 0.12, '  and its range') if $coverage;
 }
 query($node, "CREATE OR REPLACE VIEW shifted AS SELECT s, day, y * (1 + (day > $cut - 3)::int) AS y FROM shops");
