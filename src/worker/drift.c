@@ -102,8 +102,8 @@ static void keep_prediction(BpnScorer *scorer, int64_t row, const void *slots,
 /* Some of the sample's rows, prepared for the scorer. */
 typedef struct Block {
     const BpnRows *rows;
-    const BpnStatistics
-        *statistics; /* if set, rare values get those of training, without the row */
+    /* If set, rare values get those of training, without the row. */
+    const BpnStatistics *statistics;
     const BpnPredictor *predictor;
     size_t row_bytes;
     int64_t first; /* in the sample */
@@ -112,8 +112,7 @@ typedef struct Block {
     char *scratch; /* a row for each thread */
 } Block;
 
-/* A common value's rows all get one answer, as new rows will, which hiding some of them would blur.
- */
+/* A common value's rows all get one answer, as new rows will, and hiding some would blur it. */
 static bool is_rare(const BpnStatistics *statistics, const BpnCountedColumn *column,
                     const double *raw)
 {

@@ -62,17 +62,25 @@ static double trimmed_mean(double *values, int32_t count, bool keeps_low)
     return count > 0 ? sum / (count - cut - first) : NAN;
 }
 
-/* Of the known ones among `count` cells from `first` on. Trimming keeps a holiday out of it. */
+/* Of `count` cells from `first` on. Returns how many it stored. */
+static int32_t sample_known(Track track, int64_t first, int64_t count, double *known)
+{
+    int64_t tried = BPN_MIN(count, MOST_SUMMARIZED);
+    int32_t stored = 0;
+
+    for (int64_t i = 0; i < tried; i++) {
+        known[stored] = read_track(track, first + i * count / tried);
+        stored += !isnan(known[stored]);
+    }
+    return stored;
+}
+
+/* Trimming keeps a holiday out of it. */
 static Summary summarize(Track track, int64_t first, int64_t count)
 {
     double known[MOST_SUMMARIZED];
-    int64_t tried = BPN_MIN(count, MOST_SUMMARIZED);
-    Summary summary = {0};
+    Summary summary = {.count = sample_known(track, first, count, known)};
 
-    for (int64_t i = 0; i < tried; i++) {
-        known[summary.count] = read_track(track, first + i * count / tried);
-        summary.count += !isnan(known[summary.count]);
-    }
     summary.mean = trimmed_mean(known, summary.count, false);
     for (int32_t i = 0; i < summary.count; i++)
         known[i] = fabs(known[i] - summary.mean);
@@ -82,7 +90,9 @@ static Summary summarize(Track track, int64_t first, int64_t count)
 
 static double mean_of(Track track, int64_t first, int64_t count)
 {
-    return summarize(track, first, count).mean;
+    double known[MOST_SUMMARIZED];
+
+    return trimmed_mean(known, sample_known(track, first, count, known), false);
 }
 
 /* Where the changes of one lag add up to the most, among the latest steps. */
