@@ -23,6 +23,9 @@
 #define ROOM_FOR_FIRST_SEAT ((size_t)144 << 20)
 /* Further seats only add speed, so they leave room for the jobs and the server. */
 #define ROOM_FOR_MORE_SEATS ((size_t)512 << 20)
+/* Of a buffer: more than our products pack into it, and less than it has on any processor. */
+#define PACKED_BYTES (8 << 20)
+#define LEAST_PAGE_BYTES 4096
 
 /* OpenBLAS exports these, but its headers leave them out. */
 void *blas_memory_alloc(int position);
@@ -45,6 +48,17 @@ static bool has_room(size_t bytes)
     return probe != MAP_FAILED && munmap(probe, bytes) == 0;
 }
 
+/*
+ * The kernels prefetch past the end of what they packed. While the page there has never been
+ * touched, each prefetch walks the page tables, which made products four times slower in a virtual
+ * machine. Reading a page maps it, and takes no memory.
+ */
+static void map_pages(const volatile char *buffer)
+{
+    for (int at = 0; at < PACKED_BYTES; at += LEAST_PAGE_BYTES)
+        (void)buffer[at];
+}
+
 /* With every seat taken no buffer is in use, so borrowing one more than them maps exactly one. */
 static bool map_buffer(int count)
 {
@@ -56,8 +70,10 @@ static bool map_buffer(int count)
 
     for (int b = 0; room && b <= count; b++)
         buffers[b] = blas_memory_alloc(0);
-    for (int b = 0; room && b <= count; b++)
+    for (int b = 0; room && b <= count; b++) {
+        map_pages(buffers[b]);
         blas_memory_free(buffers[b]);
+    }
     for (int s = 0; s < count; s++)
         pthread_mutex_unlock(&seats[s].lock);
     return room;
