@@ -2,6 +2,7 @@
 #include "worker/forecast/cases.h"
 
 #include "model/random.h"
+#include "worker/forecast/shift.h"
 
 #define FIRST_ORIGIN 8
 #define HELD_OUT_HORIZONS 2
@@ -39,6 +40,14 @@ static Span span_of(const BpnPanel *panel, const BpnSeries *series, BpnPeriod pe
     return (Span){BPN_MIN(is_latest ? BPN_MAX(first, cut) : first, end), end};
 }
 
+/* Such a case would be helped by the size of a shift, which was not yet known at its origin. */
+static bool needs_hindsight(const BpnPanel *panel, BpnCase at)
+{
+    int32_t shift = panel->series[at.series].shift.cell;
+
+    return shift > 0 && at.origin + at.step > shift && at.origin - shift < bpn_shift_steps(panel);
+}
+
 static void add_origin(BpnCases *cases, BpnCase at, int32_t end, int32_t steps, double phase)
 {
     const BpnSeries *series = &cases->panel->series[at.series];
@@ -50,7 +59,8 @@ static void add_origin(BpnCases *cases, BpnCase at, int32_t end, int32_t steps, 
         at.step = 1 + (int32_t)(((int64_t)s * cases->panel->request->horizon +
                                  (int64_t)(phase * cases->panel->request->horizon)) /
                                 steps);
-        if (at.origin + at.step <= end && !isnan(bpn_case_answer(cases->panel, at)))
+        if (at.origin + at.step <= end && !needs_hindsight(cases->panel, at) &&
+            !isnan(bpn_case_answer(cases->panel, at)))
             cases->each[cases->count++] = at;
     }
     cases->origins += cases->count > before;

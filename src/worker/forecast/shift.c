@@ -238,14 +238,14 @@ static void search(const BpnPanel *panel, BpnSeries *series, int32_t lag, int32_
     }
 }
 
-static int32_t lag_of(const BpnPanel *panel)
+int32_t bpn_shift_steps(const BpnPanel *panel)
 {
     return panel->season * (int32_t)bpn_divide_up(LEAST_LAG, panel->season);
 }
 
 void bpn_find_own_shifts(const BpnPanel *panel, BpnSeries *series)
 {
-    int32_t lag = lag_of(panel);
+    int32_t lag = bpn_shift_steps(panel);
 
     series->shift = series->young_shift = (BpnShift){0};
     search(panel, series, lag, panel->long_season ? lag : BPN_MIN(lag, LASTING_STEPS));
@@ -257,7 +257,7 @@ void bpn_find_own_shifts(const BpnPanel *panel, BpnSeries *series)
 static BpnShift shared_shift(const BpnPanel *panel, const BpnSeries *series, BpnShift shift,
                              int64_t later_start)
 {
-    int32_t lag = lag_of(panel);
+    int32_t lag = bpn_shift_steps(panel);
     int64_t cell = shift.cell - later_start;
     Track changes = {series->values, 1, series->past, lag};
 

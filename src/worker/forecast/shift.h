@@ -10,4 +10,7 @@ void bpn_find_own_shifts(const BpnPanel *panel, BpnSeries *series);
 /* Gives it those of all the series together, if it has none and moved with them. */
 void bpn_share_shifts(const BpnPanel *panel, const BpnSeries *all, BpnSeries *series);
 
+/* The steps from a shift on that its size is measured by. */
+int32_t bpn_shift_steps(const BpnPanel *panel);
+
 #endif
