@@ -14,7 +14,7 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
-#include "pg/predict/features.h"
+#include "pg/predict/object.h"
 #include "pg/types/documents.h"
 
 static char *number_text(double number, bool may_be_real)

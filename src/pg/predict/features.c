@@ -4,7 +4,7 @@
  * Matching names and checking types is slow, so it is done once for a model and a layout of row.
  * The result is a Source for each feature: where its value is, and how to read it. Each row then
  * only follows the sources. They are made again if the model's header or the row's type changes, as
- * either can within a statement. A JSON object has no fixed layout, and is searched for each key.
+ * either can within a statement. object.c reads a JSON object.
  */
 #include "pg/predict/features.h"
 
@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
+#include "pg/predict/object.h"
 #include "pg/types/bag_text.h"
 #include "pg/types/documents.h"
 #include "pg/types/literals.h"
@@ -44,7 +45,6 @@ struct BpnFeatures {
     int count;
     Oid *types;
     TupleDesc columns; /* for FORM_COLUMNS */
-    bool advised;
 
     /* Made for one model and one layout of row. */
     MemoryContext context;
@@ -59,8 +59,7 @@ struct BpnFeatures {
     Source *sources;
     int array_length;
     double *array;
-    double *raw;
-    BpnText *texts; /* the end of the raw row */
+    BpnRawRow row;
     int text_count;
     BpnLastDocument document;
 };
@@ -111,11 +110,11 @@ static void start_mapping(BpnFeatures *features, const BpnLoadedModel *loaded)
     memcpy(features->header, loaded->header, BPN_HEADER_SIZE);
     features->sources =
         MemoryContextAllocZero(features->context, loaded->model.feature_count * sizeof(Source));
-    features->raw = MemoryContextAllocZero(features->context, bpn_raw_bytes(encoder));
-    features->texts = bpn_raw_texts(encoder, features->raw);
+    features->row.values = MemoryContextAllocZero(features->context, bpn_raw_bytes(encoder));
+    features->row.texts = bpn_raw_texts(encoder, features->row.values);
     features->text_count = encoder->bags.count;
     for (int v = 0; v < encoder->value_count; v++)
-        features->raw[v] = NAN;
+        features->row.values[v] = NAN;
 }
 
 static bool is_mapped(const BpnFeatures *features, const BpnLoadedModel *loaded)
@@ -143,31 +142,6 @@ static void map_source(BpnFeatures *features, const BpnLoadedModel *loaded, int 
     source->first_value = column->column->first_value;
 }
 
-/* If one of the names that were given looks meant for the feature, a hint that says so. */
-static const char *hint_at_spelling(const BpnLoadedModel *loaded, const char *feature, List *given,
-                                    const char *otherwise)
-{
-    const char **spare = palloc(list_length(given) * sizeof(char *));
-    int count = 0;
-    ListCell *cell;
-
-    foreach (cell, given) {
-        bool taken = false;
-
-        for (int f = 0; f < loaded->model.feature_count; f++)
-            taken |= strcmp(loaded->features[f].name, lfirst(cell)) == 0;
-        if (!taken)
-            spare[count++] = lfirst(cell);
-    }
-
-    const char *nearest = bpn_nearest(feature, spare, count);
-
-    return nearest ? psprintf("The nearest name there is \"%s\". Names must match exactly, "
-                              "capitals included.",
-                              nearest)
-                   : otherwise;
-}
-
 static List *column_names(TupleDesc columns)
 {
     List *names = NIL;
@@ -176,26 +150,6 @@ static List *column_names(TupleDesc columns)
         if (!TupleDescAttr(columns, a)->attisdropped)
             names = lappend(names, NameStr(TupleDescAttr(columns, a)->attname));
     return names;
-}
-
-static bool is_required(const BpnColumn *column)
-{
-    return column->used && !column->optional;
-}
-
-/* Each may be optional, but without any of them every row gets the same answer. */
-static void advise_on_no_features(BpnFeatures *features, const BpnLoadedModel *loaded)
-{
-    const BpnLoadedColumn *feature = loaded->features;
-
-    while (!feature->column->used)
-        feature++;
-    if (!features->advised)
-        ereport(NOTICE,
-                errmsg("none of the model's features was given, so \"%s\" counts as missing",
-                       feature->name),
-                errhint("Names must match exactly, capitals included."));
-    features->advised = true;
 }
 
 static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, TupleDesc columns)
@@ -207,19 +161,19 @@ static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, Tup
         int position =
             loaded->model.features[f].used ? bpn_find_attribute(columns, name, "the row") : -1;
 
-        if (position < 0 && is_required(&loaded->model.features[f]))
-            BPN_ERROR(
-                ERRCODE_UNDEFINED_COLUMN,
-                hint_at_spelling(loaded, name, column_names(columns),
-                                 "A row is matched by its columns' names, and ROW(...) has none. "
-                                 "Pass a row of a table or subquery, or the values in order."),
-                "the row has no column \"%s\", which the model needs", name);
+        if (position < 0 && bpn_is_required(&loaded->model.features[f]))
+            BPN_ERROR(ERRCODE_UNDEFINED_COLUMN,
+                      bpn_hint_at_spelling(
+                          loaded, name, column_names(columns),
+                          "A row is matched by its columns' names, and ROW(...) has none. "
+                          "Pass a row of a table or subquery, or the values in order."),
+                      "the row has no column \"%s\", which the model needs", name);
         map_source(features, loaded, f, position,
                    position < 0 ? InvalidOid : TupleDescAttr(columns, position)->atttypid);
         any |= position >= 0;
     }
     if (!any)
-        advise_on_no_features(features, loaded);
+        bpn_advise_on_no_features(&features->row, loaded);
     features->mapped = true;
 }
 
@@ -278,23 +232,12 @@ static int find_standing_array(const BpnFeatures *features, const BpnModel *mode
     return array;
 }
 
-static char *feature_list(const BpnLoadedModel *loaded)
-{
-    StringInfoData list;
-
-    initStringInfo(&list);
-    for (int f = 0; f < loaded->model.feature_count; f++)
-        if (bpn_starts_source(&loaded->model, f))
-            appendStringInfo(&list, "%s%s", f ? ", " : "",
-                             quote_identifier(loaded->features[f].name));
-    return list.data;
-}
-
 __attribute__((noreturn)) static void refuse_count(const BpnLoadedModel *loaded, int count)
 {
-    BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
-              psprintf("Pass a row, a jsonb object, or these in order: %s.", feature_list(loaded)),
-              "the model takes %d features, but was given %d", loaded->model.source_count, count);
+    BPN_ERROR(
+        ERRCODE_INVALID_PARAMETER_VALUE,
+        psprintf("Pass a row, a jsonb object, or these in order: %s.", bpn_feature_list(loaded)),
+        "the model takes %d features, but was given %d", loaded->model.source_count, count);
 }
 
 static void map_values(BpnFeatures *features, const BpnLoadedModel *loaded)
@@ -327,84 +270,30 @@ static void map_values(BpnFeatures *features, const BpnLoadedModel *loaded)
     features->mapped = true;
 }
 
-static double scalar_value(const BpnFeatures *features, const BpnLoadedColumn *column,
-                           BpnScalar given)
-{
-    BpnScalar scalar = bpn_apply_reading(column->column, given);
-
-    if (scalar.missing)
-        return NAN;
-    if (!column->dictionary)
-        return scalar.number[0];
-    if (column->column->bag != BPN_NO_BAG)
-        features->texts[column->column->bag_number] = bpn_language_text(&scalar);
-
-    BpnCategory *category = bpn_match_category(column->dictionary, &scalar, column->column->type);
-
-    return category ? (double)category->code : column->column->label_count;
-}
-
-/* As a category, a set of tags has no labels. */
-static double tags_value(const BpnFeatures *features, const BpnColumn *column, BpnText tags)
-{
-    features->texts[column->bag_number] = tags;
-    return 0;
-}
-
-static void fill_missing(double *values, int count)
-{
-    for (int v = 0; v < count; v++)
-        values[v] = NAN;
-}
-
-/* The type that a literal or a JSON value is first read as. An optional uuid may be anything. */
-static BpnType written_type(const BpnColumn *column)
-{
-    return column->reading == BPN_READ_PARSED || (column->optional && column->type == BPN_TYPE_UUID)
-               ? BPN_TYPE_TEXT
-               : column->type;
-}
-
-static void read_path(const BpnFeatures *features, const BpnLoadedColumn *loaded, JsonbValue *root)
-{
-    const BpnColumn *column = loaded->column;
-    JsonbValue *value = bpn_value_at_path(column, root);
-    double *values = features->raw + column->first_value;
-    BpnText tags;
-
-    if (column->bag == BPN_BAG_OF_TAGS)
-        *values =
-            bpn_path_tags(value, loaded->name, &tags) ? tags_value(features, column, tags) : NAN;
-    else if (bpn_holds_array(loaded->column))
-        bpn_path_array(loaded->column, value, values);
-    else
-        *values = scalar_value(features, loaded, bpn_path_scalar(value));
-}
-
 static void read_any_source(BpnFeatures *features, const Source *source,
                             const BpnLoadedColumn *loaded, Datum value, bool null)
 {
     const BpnColumn *column = loaded->column;
-    double *values = features->raw + column->first_value;
+    double *values = features->row.values + column->first_value;
 
     if (null)
-        fill_missing(values, column->length);
+        bpn_fill_missing(values, column->length);
     else if (column->in_json)
-        read_path(features, loaded,
-                  bpn_document_root(&features->document, source->reader.base, value));
+        bpn_read_path(&features->row, loaded,
+                      bpn_document_root(&features->document, source->reader.base, value));
     else if (column->bag == BPN_BAG_OF_TAGS)
-        *values = tags_value(features, column,
-                             source->literal
-                                 ? bpn_parse_tags(column, DatumGetCString(value), loaded->name)
-                                 : bpn_read_tags(&source->reader, value));
+        *values = bpn_tags_value(&features->row, column,
+                                 source->literal
+                                     ? bpn_parse_tags(column, DatumGetCString(value), loaded->name)
+                                     : bpn_read_tags(&source->reader, value));
     else if (source->literal && bpn_holds_array(column))
         bpn_parse_array(DatumGetCString(value), loaded->name, column->length, values);
     else if (source->literal)
-        *values = scalar_value(
-            features, loaded,
-            bpn_parse_scalar(written_type(column), DatumGetCString(value), loaded->name));
+        *values = bpn_scalar_value(
+            &features->row, loaded,
+            bpn_parse_scalar(bpn_written_type(column), DatumGetCString(value), loaded->name));
     else if (column->categorical || column->reading == BPN_READ_PARSED)
-        *values = scalar_value(features, loaded, bpn_read_scalar(&source->reader, value));
+        *values = bpn_scalar_value(&features->row, loaded, bpn_read_scalar(&source->reader, value));
     else if (column->type == BPN_TYPE_ARRAY)
         bpn_read_array(&source->reader, value, column->length, true, values);
     else
@@ -451,14 +340,14 @@ static void read_row(BpnFeatures *features, const BpnLoadedModel *loaded, Datum 
         if (source->position >= 0)
             read_source(features, source, &loaded->features[f],
                         features->row_values[source->position],
-                        features->row_nulls[source->position], features->raw);
+                        features->row_nulls[source->position], features->row.values);
     }
 }
 
 static void read_standing_array(BpnFeatures *features, const Source *source, NullableDatum argument)
 {
     if (argument.isnull)
-        fill_missing(features->array, features->array_length);
+        bpn_fill_missing(features->array, features->array_length);
     else if (source->literal)
         bpn_parse_array(DatumGetCString(argument.value), "features", features->array_length,
                         features->array);
@@ -474,7 +363,7 @@ static void read_values(BpnFeatures *features, const BpnLoadedModel *loaded,
     const Source *sources = features->sources;
     const BpnLoadedColumn *columns = loaded->features;
     int count = loaded->model.feature_count;
-    double *raw = features->raw;
+    double *raw = features->row.values;
 
     for (int f = 0; f < count; f++) {
         const Source *source = &sources[f];
@@ -490,104 +379,10 @@ static void read_values(BpnFeatures *features, const BpnLoadedModel *loaded,
         if (element == features->array)
             read_standing_array(features, source, arguments[source->position]);
         for (int v = 0; v < column->column->length; v++, element++)
-            raw[column->column->first_value + v] = scalar_value(
-                features, column, (BpnScalar){.missing = isnan(*element), .number = {*element}});
+            raw[column->column->first_value + v] =
+                bpn_scalar_value(&features->row, column,
+                                 (BpnScalar){.missing = isnan(*element), .number = {*element}});
     }
-}
-
-/*
- * JSON spells an array or a row otherwise than SQL does, so it would pass for an unseen category.
- */
-static void check_json_category(const BpnLoadedColumn *feature, const JsonbValue *value)
-{
-    const BpnColumn *column = feature->column;
-    char opening = bpn_json_is_array(value) ? '[' : '{';
-
-    for (int c = 0; column->type == BPN_TYPE_OTHER && c < column->label_count; c++)
-        if (column->labels[c][0] == opening)
-            return;
-    if (column->label_count > 0)
-        BPN_ERROR(ERRCODE_DATATYPE_MISMATCH,
-                  psprintf("Give it as a string, as in \"%s\", or pass a row.",
-                           bpn_from_utf8(column->labels[0])),
-                  "column \"%s\" is a category, and cannot read a JSON %s", feature->name,
-                  opening == '[' ? "array" : "object");
-}
-
-static int paths_found(const BpnModel *model, JsonbValue *root)
-{
-    int found = 0;
-
-    for (int f = 0; f < model->feature_count; f++) {
-        JsonbValue *value = bpn_value_at_path(&model->features[f], root);
-
-        found += value && !bpn_json_is_object(value);
-    }
-    return found;
-}
-
-bool bpn_is_lone_document(const BpnModel *model, JsonbValue *given)
-{
-    if (model->source_count > 1 || !model->features->in_json)
-        return false;
-
-    JsonbValue *inner = bpn_json_is_object(given)
-                            ? bpn_json_member(given, bpn_from_utf8(model->features->name))
-                            : NULL;
-
-    /* Only documents that have a key of their column's name leave a doubt. */
-    for (int f = 0; inner && f < model->feature_count; f++)
-        if (model->features[f].depth > 0 &&
-            strcmp(model->features[f].keys[0], model->features->name) == 0)
-            return paths_found(model, given) > paths_found(model, inner);
-    return !inner;
-}
-
-static void read_object(BpnFeatures *features, const BpnLoadedModel *loaded, Jsonb *jsonb)
-{
-    double *raw = features->raw;
-    JsonbValue *object = bpn_json_root(jsonb);
-    bool any = false;
-
-    if (bpn_is_lone_document(&loaded->model, object)) {
-        for (int f = 0; f < loaded->model.feature_count; f++)
-            if (loaded->model.features[f].used)
-                read_path(features, &loaded->features[f], object);
-        return;
-    }
-    if (!bpn_json_is_object(object))
-        BPN_ERROR(ERRCODE_INVALID_PARAMETER_VALUE,
-                  psprintf("Its keys are %s.", feature_list(loaded)),
-                  "features in JSON must be an object");
-    for (int f = 0; f < loaded->model.feature_count; f++) {
-        const BpnLoadedColumn *feature = &loaded->features[f];
-        const BpnColumn *column = feature->column;
-        JsonbValue *value = column->used ? bpn_json_member(object, feature->name) : NULL;
-
-        any |= value != NULL;
-        if (!value && is_required(column))
-            BPN_ERROR(ERRCODE_UNDEFINED_COLUMN,
-                      hint_at_spelling(loaded, feature->name, bpn_json_keys(object),
-                                       "If the value is missing, give it as null."),
-                      "the object has no key \"%s\", which the model needs", feature->name);
-        if (value && value->type == jbvBinary && column->categorical &&
-            bpn_type_traits[column->type].has_parts)
-            check_json_category(feature, value);
-        if (!value || value->type == jbvNull || (value->type == jbvBinary && column->optional))
-            fill_missing(raw + column->first_value, column->length);
-        else if (column->in_json)
-            read_path(features, feature, value);
-        else if (column->bag == BPN_BAG_OF_TAGS)
-            raw[column->first_value] =
-                tags_value(features, column, bpn_json_tags(column, value, feature->name));
-        else if (bpn_holds_array(column))
-            bpn_json_array(value, feature->name, column->length, raw + column->first_value);
-        else
-            raw[column->first_value] = scalar_value(
-                features, feature, bpn_json_scalar(written_type(column), value, feature->name));
-    }
-    if (!any && bpn_json_length(object) > 0)
-        advise_on_no_features(features, loaded);
 }
 
 /* An array's literal starts with a brace too, but a number follows. */
@@ -651,7 +446,7 @@ static bool read_arguments(BpnFeatures *features, const BpnLoadedModel *loaded,
         if (!is_mapped(features, loaded))
             start_mapping(features, loaded);
         features->mapped = features->form != FORM_VALUES;
-        read_object(features, loaded, object);
+        bpn_read_object(&features->row, loaded, object);
     } else if (features->form == FORM_ROW) {
         read_row(features, loaded, arguments[0].value);
     } else {
@@ -667,7 +462,7 @@ const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loa
 {
     features->document = (BpnLastDocument){0};
     for (int t = 0; t < features->text_count; t++)
-        features->texts[t] = (BpnText){0};
+        features->row.texts[t] = (BpnText){0};
     if (features->form == FORM_COLUMNS) {
         if (!is_mapped(features, loaded)) {
             start_mapping(features, loaded);
@@ -679,10 +474,10 @@ const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loa
     }
     const BpnSlot *exposure = loaded->model.predictor.encoder.exposure;
 
-    if (exposure && !(features->raw[exposure->value] >= 0))
+    if (exposure && !(features->row.values[exposure->value] >= 0))
         bpn_check_exposure(bpn_feature_title(bpn_feature_at(&loaded->model, exposure->value)),
-                           features->raw[exposure->value]);
+                           features->row.values[exposure->value]);
     if (loaded->model.predictor.encoder.rejects_missing)
-        refuse_missing_values(loaded, features->raw);
-    return features->raw;
+        refuse_missing_values(loaded, features->row.values);
+    return features->row.values;
 }

@@ -2,7 +2,6 @@
 #ifndef BPN_FEATURES_H
 #define BPN_FEATURES_H
 
-#include "pg/json.h"
 #include "pg/store/cache.h"
 
 typedef struct BpnFeatures BpnFeatures;
@@ -18,11 +17,5 @@ BpnFeatures *bpn_plan_columns(TupleDesc columns, MemoryContext context);
  */
 const double *bpn_read_features(BpnFeatures *features, const BpnLoadedModel *loaded,
                                 const NullableDatum *arguments);
-
-/*
- * If a model's only column is JSON, one JSON argument may be that column's value, and not an object
- * with the column as a key. This says whether it is.
- */
-bool bpn_is_lone_document(const BpnModel *model, JsonbValue *given);
 
 #endif
