@@ -102,8 +102,9 @@ static bool take_sampled_keys(const BpnValueStats *stats, int32_t count, BpnCoun
 static int32_t room_for_keys(const BpnStatistics *statistics)
 {
     int64_t bytes = statistics->rows->job->hello.settings.memory_limit / MEMORY_SHARE;
-    int64_t room = bpn_clamp(bytes / bpn_key_bytes(statistics),
-                             LEAST_KEYS / bpn_divide_up(statistics->folds, 8), MOST_KEYS);
+    int64_t least = LEAST_KEYS / bpn_divide_up(statistics->folds, 8) /
+                    bpn_divide_up(statistics->means, BPN_FEW_MEANS);
+    int64_t room = bpn_clamp(bytes / bpn_key_bytes(statistics), least, MOST_KEYS);
 
     for (int32_t c = 0; c < statistics->column_count; c++)
         room -= statistics->columns[c].key_count;
@@ -217,7 +218,8 @@ bool bpn_add_statistics(const BpnRows *rows, const BpnSurvey *survey, const BpnH
         return false;
     drop_uncommon_inputs(statistics, encoder);
     if (!bpn_keep_telling_columns(survey, head, statistics) ||
-        !bpn_add_pairs(survey, head, room_for_keys(statistics), statistics))
+        (statistics->means <= BPN_FEW_MEANS &&
+         !bpn_add_pairs(survey, head, room_for_keys(statistics), statistics)))
         return false;
     return insert_slots(statistics, encoder, job) && finish(statistics, encoder, job) &&
            (bpn_derive_inputs(encoder, &job->arena) || bpn_out_of_memory(&job->error));

@@ -16,7 +16,8 @@
 #define USUAL_PARTS 16
 #define HIDDEN_SHARE 0.1 /* of the parts */
 #define TREND_POINTS 16
-#define LEAST_SIGNAL 1e-4 /* of the target's variance */
+#define LEAST_SIGNAL 1e-4  /* of the target's variance */
+#define STRONG_SIGNAL 0.02 /* likewise, on average over the means */
 #define COUNT_FACTOR 0.5
 #define SUMS_BYTES (32 << 20)
 #define MOST_PIECES 16
@@ -481,6 +482,12 @@ bool bpn_count_columns(const BpnRows *rows, const BpnSurvey *survey, const BpnHe
     return counted;
 }
 
+static bool earns_its_slots(const BpnStatistics *statistics, const BpnCountedColumn *column)
+{
+    return statistics->means <= BPN_FEW_MEANS ||
+           column->signal > fmax(column->trend, STRONG_SIGNAL * statistics->means);
+}
+
 bool bpn_keep_telling_columns(const BpnSurvey *survey, const BpnHead *head,
                               BpnStatistics *statistics)
 {
@@ -493,7 +500,7 @@ bool bpn_keep_telling_columns(const BpnSurvey *survey, const BpnHead *head,
 
         if (!bpn_fit_column(statistics, &statistics->columns[c], statistics->rows->job, &telling))
             return false;
-        if (telling)
+        if (telling && earns_its_slots(statistics, &statistics->columns[c]))
             statistics->columns[kept++] = statistics->columns[c];
     }
     statistics->column_count = kept;
