@@ -83,7 +83,7 @@ static int32_t part_of(const BpnStatistics *statistics, int64_t row)
 typedef struct Tally {
     double all_weight; /* of every entry */
     double weight;
-    double targets[BPN_MOST_MEANS];
+    double targets[BPN_MOST_MEANS]; /* only those in use are ever set, since rows are many */
 } Tally;
 
 static void add_part(const BpnStatistics *statistics, const BpnCountedColumn *column, int32_t entry,
@@ -98,23 +98,25 @@ static void add_part(const BpnStatistics *statistics, const BpnCountedColumn *co
 }
 
 /* Over all the parts but `count` from `first` on, going round. */
-static Tally tally_without(const BpnStatistics *statistics, const BpnCountedColumn *column,
-                           int32_t entry, int32_t first, int32_t count)
+static void tally_without(const BpnStatistics *statistics, const BpnCountedColumn *column,
+                          int32_t entry, int32_t first, int32_t count, Tally *tally)
 {
-    Tally tally = {0};
+    const double *sums = sums_of(statistics, column, entry, statistics->parts);
 
-    add_part(statistics, column, entry, statistics->parts, 1, &tally);
+    tally->all_weight = column->part_weights[statistics->parts];
+    tally->weight = sums[WEIGHT];
+    for (int32_t m = 0; m < statistics->means; m++)
+        tally->targets[m] = sums[FIRST_SUM + 2 * m];
     for (int32_t p = first; p < first + count; p++)
         add_part(statistics, column, entry, p < statistics->parts ? p : p - statistics->parts, -1,
-                 &tally);
-    return tally;
+                 tally);
 }
 
-static Tally tally_without_fold(const BpnStatistics *statistics, const BpnCountedColumn *column,
-                                int32_t entry, int32_t fold)
+static void tally_without_fold(const BpnStatistics *statistics, const BpnCountedColumn *column,
+                               int32_t entry, int32_t fold, Tally *tally)
 {
-    return tally_without(statistics, column, entry, fold * FOLD_PARTS,
-                         fold == NO_FOLD ? 0 : FOLD_PARTS);
+    tally_without(statistics, column, entry, fold * FOLD_PARTS, fold == NO_FOLD ? 0 : FOLD_PARTS,
+                  tally);
 }
 
 /* Fills a column's slots, means first. The count is scaled to what all the rows would give. */
@@ -136,15 +138,23 @@ static void tally_slots(const BpnStatistics *statistics, const BpnCountedColumn 
 static void held_out_slots(const BpnStatistics *statistics, const BpnCountedColumn *column,
                            int32_t entry, int32_t part, double *slots)
 {
-    Tally tally = tally_without(statistics, column, entry, part, 1);
+    Tally tally;
 
+    tally_without(statistics, column, entry, part, 1, &tally);
     tally_slots(statistics, column, entry, part / FOLD_PARTS, &tally, slots);
 }
 
-/* `tally` lacks the row's hidden parts already. */
+/* `shown` lacks the row's hidden parts already. */
 static void training_slots(const BpnStatistics *statistics, const BpnCountedColumn *column,
-                           int32_t entry, int32_t part, int32_t fold, Tally tally, double *slots)
+                           int32_t entry, int32_t part, int32_t fold, const Tally *shown,
+                           double *slots)
 {
+    Tally tally;
+
+    tally.all_weight = shown->all_weight;
+    tally.weight = shown->weight;
+    for (int32_t m = 0; m < statistics->means; m++)
+        tally.targets[m] = shown->targets[m];
     for (int32_t p = fold * FOLD_PARTS; p < (fold + 1) * FOLD_PARTS; p++)
         if (p - part + (p < part ? statistics->parts : 0) >= statistics->hidden_parts)
             add_part(statistics, column, entry, p, -1, &tally);
@@ -164,13 +174,14 @@ void bpn_row_statistics(const BpnStatistics *statistics, int64_t row, const doub
          column < statistics->columns + statistics->column_count;
          column++, first += statistics->means + 1) {
         int32_t entry = entry_of(column, raw);
-        Tally tally = tally_without(statistics, column, entry, part, statistics->hidden_parts);
+        Tally tally;
 
+        tally_without(statistics, column, entry, part, statistics->hidden_parts, &tally);
         for (int32_t fold = 0; fold < folds; fold++) {
             if (fold == part / FOLD_PARTS)
                 held_out_slots(statistics, column, entry, part, slots);
             else
-                training_slots(statistics, column, entry, part, fold, tally, slots);
+                training_slots(statistics, column, entry, part, fold, &tally, slots);
             for (int32_t s = 0; s <= statistics->means; s++)
                 bpn_set_real(values, fp64, fold * statistics->slot_count + first + s, slots[s]);
         }
@@ -298,8 +309,9 @@ static int find_trend(const BpnStatistics *statistics, const BpnCountedColumn *c
 
         for (int32_t key = s * column->key_count / stretches;
              key < (s + 1) * column->key_count / stretches; key++) {
-            Tally tally = tally_without_fold(statistics, column, key, fold);
+            Tally tally;
 
+            tally_without_fold(statistics, column, key, fold, &tally);
             point.weight += tally.weight;
             point.place += tally.weight * key;
             point.target += tally.targets[mean];
@@ -435,9 +447,10 @@ bool bpn_fill_slots(const BpnStatistics *statistics, const BpnCountedColumn *col
             return false;
     }
     for (int32_t entry = 0; entry < entry_count(column); entry++) {
-        Tally tally = tally_without_fold(statistics, column, entry, NO_FOLD);
+        Tally tally;
         double slots[BPN_MOST_MEANS + 1];
 
+        tally_without_fold(statistics, column, entry, NO_FOLD, &tally);
         tally_slots(statistics, column, entry, NO_FOLD, &tally, slots);
         for (int32_t s = 0; s <= statistics->means; s++)
             column->slots[s].entries[entry] = (float)slots[s];

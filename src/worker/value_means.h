@@ -4,7 +4,7 @@
 
 #include "worker/holdout.h"
 
-#define BPN_MOST_MEANS 16
+#define BPN_MOST_MEANS 64
 #define BPN_FEW_MEANS 4 /* with more, a column takes many slots, and must earn them */
 #define BPN_MOST_COUNTED_COLUMNS 32
 #define BPN_MOST_PAIRS 28 /* of those columns, which are counted as further ones */

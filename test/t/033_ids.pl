@@ -36,14 +36,14 @@ cmp_ok(abs($validation->{mse} / $new->{mse} - 1), '<', 0.15, '  and validation i
 
 query($node, q{
 	CREATE TABLE orders AS
-	SELECT i, id, (abs(hashint4(id)) + (random() < 0.2)::int) % 7 AS y
+	SELECT i, id, (abs(hashint4(id)) + (random() < 0.2)::int) % 20 AS y
 	FROM (SELECT i, (random() * 4000)::int AS id FROM generate_series(1, 40000) i) r});
 for my $id ('id', "'c' || id AS id")
 {
 	my @queries = map { "SELECT $id, 'class ' || y AS y FROM orders WHERE i $_ 35000" } '<=', '>';
 
-	($validation, $new) = train(@queries);
-	cmp_ok($new->{accuracy}, '>', 0.74, "seven classes are learned from $id, where 0.8 is the most");
+	($validation, $new) = train(@queries, hidden => [64]);
+	cmp_ok($new->{accuracy}, '>', 0.74, "twenty classes are learned from $id, where 0.8 is the most");
 	cmp_ok(abs($validation->{log_loss} / $new->{log_loss} - 1), '<', 0.15, '  and validation is honest');
 	is(query($node, sprintf "SELECT bool_or(drifted) FROM bpn_drift('m', %s)", literal($queries[1])), 'f', '  and new rows have not drifted');
 }
