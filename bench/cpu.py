@@ -20,6 +20,8 @@ from workloads import TABULAR
 
 WORKLOAD = replace(TABULAR, name="tabular_cpu", rows=65_536, epochs=1)
 RUNS = 3
+THREADS = (1, 2, 4, 8, 16)
+MEMBERS = 4
 
 
 def use_threads(threads: int | None) -> None:
@@ -48,8 +50,8 @@ def time_products(threads: int) -> float:
         return (time.perf_counter() - started) / WORKLOAD.steps
 
 
-def time_bpn() -> float:
-    options = WORKLOAD.options(device="cpu")
+def time_bpn(members: int = 1) -> float:
+    options = WORKLOAD.options(device="cpu", ensemble=members)
     summary = train("bench", f"TABLE {WORKLOAD.name}", options, task="classification")
     return float(summary["timings"]["train"] / summary["steps"])
 
@@ -58,17 +60,20 @@ def compare_steps() -> None:
     WORKLOAD.load()
     trainer = Trainer(WORKLOAD, "eager", "cpu")
     rows = []
-    for threads in (n for n in (1, 2, 4, 8) if n <= len(os.sched_getaffinity(0))):
+    for threads in (n for n in THREADS if n <= len(os.sched_getaffinity(0))):
         use_threads(threads)
         torch.set_num_threads(threads)
         ours = median(time_bpn() for _ in range(RUNS))
         theirs = median(trainer.train().seconds for _ in range(RUNS))
         products = median(time_products(threads) for _ in range(RUNS))
         times = (f"{seconds * 1e6:,.0f} µs" for seconds in (ours, theirs, products))
-        rows.append([threads, *times, f"{theirs / ours:.2f}×", f"{ours / products:.2f}×"])
+        ratios = (f"{ratio:.2f}×" for ratio in (theirs / ours, ours / products))
+        ensemble = median(time_bpn(MEMBERS) for _ in range(RUNS))
+        rows.append([threads, *times, *ratios, f"{ensemble * 1e6:,.0f} µs"])
     print_table(
         "A tabular step on the CPU: " + sql("SELECT name FROM bpn_devices() WHERE device = 'cpu'"),
-        ["Threads", "bpn", "PyTorch", "Products alone", "Speed-up", "Over the products"],
+        ["Threads", "bpn", "PyTorch", "Products alone", "Speed-up", "Over the products"]
+        + [f"bpn, {MEMBERS} networks"],
         rows,
     )
 
