@@ -10,18 +10,22 @@
 
 #include "shared_tile.cuh"
 
-constexpr int WARPS = 8;
-constexpr int THREADS = WARPS * WARP;
 constexpr int GROUP_TILES = 4;
 constexpr int GROUP_ROWS = GROUP_TILES * TILE;
-constexpr int ROW_LANES = THREADS / GROUP_ROWS; /* share a row's loss */
 /* A warp makes one tile of units for this many tiles of rows, which share its loads of weights. */
 constexpr int SHARE_TILES = 2;
 constexpr int SHARES = GROUP_TILES / SHARE_TILES;
 
-/* The tiles of the gradient that a warp can hold, with two blocks on a multiprocessor or one. */
-constexpr int FEW_TILES = 4;
-constexpr int MOST_TILES = 22;
+/* A block's warps, and the tiles of the gradient that each can hold. */
+template <int WARP_COUNT, int HELD_TILES, int BLOCKS> struct BlockShape {
+    static constexpr int WARPS = WARP_COUNT;
+    static constexpr int HELD = HELD_TILES;
+    static constexpr int TILES = WARPS * HELD;
+    static constexpr int RESIDENT = BLOCKS; /* on a multiprocessor */
+};
+
+typedef BlockShape<8, 4, 2> SmallBlock;
+typedef BlockShape<16, 11, 1> LargeBlock;
 
 /* With fewer rows, loading the weights and storing the gradient is most of a block's work. */
 static const int64_t LEAST_BATCH = 2048;
@@ -48,6 +52,11 @@ static __device__ __forceinline__ int warp()
     return threadIdx.x / WARP;
 }
 
+static __device__ __forceinline__ int warps()
+{
+    return blockDim.x / WARP;
+}
+
 static __device__ __forceinline__ float *floats_at(int tile)
 {
     return (float *)(chip + tile);
@@ -71,7 +80,7 @@ static __device__ __forceinline__ void for_biases(const NarrowPass &pass, const 
                                                   Visit visit)
 {
     for (int l = 0; l < update.layer_count; l++)
-        for (int unit = threadIdx.x; unit < update.layers[l].unit_tiles * TILE; unit += THREADS)
+        for (int unit = threadIdx.x; unit < update.layers[l].unit_tiles * TILE; unit += blockDim.x)
             visit(pass.layers[l].biases * TILE + unit, update.layers[l].biases + unit);
 }
 
@@ -81,7 +90,8 @@ static __device__ __forceinline__ void place_tiles(const NarrowPass &pass, const
         const TiledLayer &layer = update.layers[l];
         const ChipLayer &on_chip = pass.layers[l];
 
-        for (int tile = threadIdx.x; tile < layer.unit_tiles * layer.input_tiles; tile += THREADS)
+        for (int tile = threadIdx.x; tile < layer.unit_tiles * layer.input_tiles;
+             tile += blockDim.x)
             tile_places(pass)[on_chip.weights + tile] = {
                 on_chip.deltas + tile / layer.input_tiles * GROUP_TILES,
                 on_chip.inputs + tile % layer.input_tiles * GROUP_TILES,
@@ -90,20 +100,28 @@ static __device__ __forceinline__ void place_tiles(const NarrowPass &pass, const
 }
 
 /* Brings in the weights, and clears the deltas of the output's padding. */
+template <typename Shape>
 static __device__ __forceinline__ void set_up(const NarrowPass &pass, const UpdatePass &update,
                                               Part part)
 {
     const Fragment *rounded = update.rounded + blockIdx.y * update.rounded_stride * WARP + lane();
     int last = update.layer_count - 1;
+    Fragment weights[Shape::HELD];
 
+#pragma unroll
+    for (int held = 0; held < Shape::HELD; held++)
+        if (int tile = held * Shape::WARPS + warp(); tile < pass.weight_tiles)
+            weights[held] = __ldcg(rounded + tile_places(pass)[tile].rounded * WARP);
     for_biases(pass, update, [&](int number, int at) {
-        floats_at(pass.biases)[number] = update.weights[blockIdx.y * update.parameter_stride + at];
+        floats_at(pass.biases)[number] =
+            __ldcg(update.weights + blockIdx.y * update.parameter_stride + at);
         floats_at(pass.bias_sums)[number] = part.first ? 0 : block_gradient(pass, update)[at];
     });
-#pragma unroll 4
-    for (int tile = warp(); tile < pass.weight_tiles; tile += WARPS)
-        chip[tile].store(as_right(__ldg(rounded + tile_places(pass)[tile].rounded * WARP)));
-    for (int tile = warp(); tile < update.layers[last].unit_tiles * GROUP_TILES; tile += WARPS)
+#pragma unroll
+    for (int held = 0; held < Shape::HELD; held++)
+        if (int tile = held * Shape::WARPS + warp(); tile < pass.weight_tiles)
+            chip[tile].store(as_right(weights[held]));
+    for (int tile = warp(); tile < update.layers[last].unit_tiles * GROUP_TILES; tile += warps())
         chip[pass.layers[last].deltas + tile].store(Fragment());
 }
 
@@ -115,7 +133,7 @@ static __device__ __forceinline__ void load_inputs(const NarrowPass &pass, int i
                              (blockIdx.y * pass.max_rows + first_row) / TILE * input_tiles * WARP;
 
 #pragma unroll 2
-    for (int i = warp(); i < input_tiles * GROUP_TILES; i += WARPS) {
+    for (int i = warp(); i < input_tiles * GROUP_TILES; i += warps()) {
         int r = i % GROUP_TILES;
 
         chip[pass.layers[0].inputs + i].store(
@@ -158,7 +176,7 @@ static __device__ __forceinline__ void go_forward(const NarrowPass &pass, const 
     const ChipLayer &on_chip = pass.layers[l];
 
 #pragma unroll 1
-    for (int item = warp(); item < layer.unit_tiles * SHARES; item += WARPS) {
+    for (int item = warp(); item < layer.unit_tiles * SHARES; item += warps()) {
         int tile = item / SHARES;
         int first = item % SHARES * SHARE_TILES;
         const SharedTile *weights = chip + on_chip.weights + tile * layer.input_tiles;
@@ -187,6 +205,7 @@ static __device__ __forceinline__ void go_forward(const NarrowPass &pass, const 
 }
 
 /* From the logits to the output's deltas. Returns the loss of the lane's row. */
+template <int ROW_LANES>
 static __device__ __forceinline__ float measure_loss(const NarrowPass &pass, int output_deltas,
                                                      const float *tails, int first_row)
 {
@@ -216,7 +235,7 @@ static __device__ __forceinline__ void go_back(const NarrowPass &pass, const Upd
     const ChipLayer &on_chip = pass.layers[l];
 
 #pragma unroll 1
-    for (int item = warp(); item < layer.input_tiles * SHARES; item += WARPS) {
+    for (int item = warp(); item < layer.input_tiles * SHARES; item += warps()) {
         int tile = item / SHARES;
         int first = item % SHARES * SHARE_TILES;
         float sums[SHARE_TILES][LANE_VALUES] = {};
@@ -245,14 +264,14 @@ static __device__ __forceinline__ void go_back(const NarrowPass &pass, const Upd
 }
 
 /* Calls visit(gradient, place) for each of the warp's tiles. */
-template <int HELD, typename Visit>
+template <typename Shape, typename Visit>
 static __device__ __forceinline__ void for_held(const NarrowPass &pass,
-                                                float (&gradients)[HELD][LANE_VALUES], Visit visit)
+                                                float (*gradients)[LANE_VALUES], Visit visit)
 {
 #pragma unroll
-    for (int held = 0; held < HELD; held++)
-        if (held * WARPS + warp() < pass.weight_tiles)
-            visit(gradients[held], tile_places(pass)[held * WARPS + warp()]);
+    for (int held = 0; held < Shape::HELD; held++)
+        if (int tile = held * Shape::WARPS + warp(); tile < pass.weight_tiles)
+            visit(gradients[held], tile_places(pass)[tile]);
 }
 
 static __device__ __forceinline__ void add_gradient(float *gradient, TilePlace place)
@@ -267,7 +286,7 @@ static __device__ __forceinline__ void add_gradient(float *gradient, TilePlace p
 static __device__ __forceinline__ void add_bias_gradients(const NarrowPass &pass)
 {
 #pragma unroll 1
-    for (int tile = warp(); tile < pass.unit_tiles; tile += WARPS) {
+    for (int tile = warp(); tile < pass.unit_tiles; tile += warps()) {
         float sums[4] = {};
 
 #pragma unroll
@@ -283,18 +302,19 @@ static __device__ __forceinline__ void add_bias_gradients(const NarrowPass &pass
 
 /*
  * The grid is (blocks, members), and the blocks take a member's groups of rows in turn. Within a
- * layer the warps divide the tiles of results, and a barrier follows. Each warp holds every eighth
- * tile of the gradient. The parts of a batch add to the same gradients.
+ * layer the warps divide the tiles of results, and a barrier follows. The warps hold the tiles of
+ * the gradient in turn. The parts of a batch add to the same gradients.
  *
  * The result repeats because one warp makes the whole of each sum, over its block's groups in
  * order. Each row of a block has a loss accumulator of its own.
  */
-template <int HELD>
-static __global__ void __launch_bounds__(THREADS, HELD == FEW_TILES ? 2 : 1)
+template <typename Shape>
+static __global__ void __launch_bounds__(Shape::WARPS *WARP, Shape::RESIDENT)
     sum_on_chip(const __grid_constant__ NarrowPass pass, const __grid_constant__ UpdatePass update,
                 Staged<float, bf16> staged, Part part)
 {
-    float gradients[HELD][LANE_VALUES] = {};
+    const int ROW_LANES = Shape::WARPS * WARP / GROUP_ROWS; /* share a row's loss */
+    float gradients[Shape::HELD][LANE_VALUES] = {};
     int last = update.layer_count - 1;
     double loss = 0;
 
@@ -302,11 +322,13 @@ static __global__ void __launch_bounds__(THREADS, HELD == FEW_TILES ? 2 : 1)
         batch = staged.batch[blockIdx.y];
     place_tiles(pass, update);
     __syncthreads();
+    await_previous_kernel();
+    admit_next_kernel();
     if (batch.rows == 0)
         return;
-    set_up(pass, update, part);
+    set_up<Shape>(pass, update, part);
     if (!part.first)
-        for_held(pass, gradients, [&](float *gradient, TilePlace place) {
+        for_held<Shape>(pass, gradients, [&](float *gradient, TilePlace place) {
             load_fp32_tile(gradient, block_gradient(pass, update) + place.parameter, lane());
         });
     for (int first = blockIdx.x * GROUP_ROWS; first < batch.rows; first += gridDim.x * GROUP_ROWS) {
@@ -316,25 +338,27 @@ static __global__ void __launch_bounds__(THREADS, HELD == FEW_TILES ? 2 : 1)
             go_forward(pass, update, l, first);
             __syncthreads();
         }
-        loss += measure_loss(pass, pass.layers[last].deltas, staged.tails, first);
+        loss += measure_loss<ROW_LANES>(pass, pass.layers[last].deltas, staged.tails, first);
         __syncthreads();
         for (int l = last; l > 0; l--) {
             go_back(pass, update, l);
             __syncthreads();
         }
-        for_held(pass, gradients, add_gradient);
+        for_held<Shape>(pass, gradients, add_gradient);
         add_bias_gradients(pass);
         __syncthreads();
     }
-    for_held(pass, gradients, [&](float *gradient, TilePlace place) {
+    for_held<Shape>(pass, gradients, [&](float *gradient, TilePlace place) {
         store_fp32_tile(block_gradient(pass, update) + place.parameter, gradient, lane());
     });
     for_biases(pass, update, [&](int number, int at) {
         block_gradient(pass, update)[at] = floats_at(pass.bias_sums)[number];
     });
+    /* Atomic only so that nothing waits for the old value: no other thread adds to this one. */
     if (threadIdx.x % ROW_LANES == 0)
-        pass.losses[blockIdx.y * pass.max_rows + blockIdx.x * GROUP_ROWS +
-                    threadIdx.x / ROW_LANES] += loss;
+        atomicAdd(pass.losses + blockIdx.y * pass.max_rows + blockIdx.x * GROUP_ROWS +
+                      threadIdx.x / ROW_LANES,
+                  loss);
 }
 
 static void lay_out_chip(NarrowPass *pass, const UpdatePass *update)
@@ -364,7 +388,7 @@ static void lay_out_chip(NarrowPass *pass, const UpdatePass *update)
 
 static bool is_small(const NarrowPass *pass)
 {
-    return pass->weight_tiles <= FEW_TILES * WARPS;
+    return pass->weight_tiles <= SmallBlock::TILES;
 }
 
 void shape_narrow_kernel(Fused *fused, const BpnPlan *plan, const Gpu *gpu)
@@ -376,21 +400,22 @@ void shape_narrow_kernel(Fused *fused, const BpnPlan *plan, const Gpu *gpu)
             return;
     lay_out_chip(pass, &fused->update);
     if (plan->batch_size < LEAST_BATCH || plan->bags.tokens > 0 ||
-        pass->weight_tiles > MOST_TILES * WARPS || pass->shared_bytes > dynamic_shared_limit(gpu))
+        pass->weight_tiles > LargeBlock::TILES || pass->shared_bytes > dynamic_shared_limit(gpu))
         return;
     pass->output = describe_output(plan);
     pass->max_rows = (int32_t)round_up(part_rows(plan->batch_size, MAX_ROWS), GROUP_ROWS);
 
     /* As few blocks as keep the longest one's share, since each adds a gradient to be summed. */
     int64_t groups = pass->max_rows / GROUP_ROWS;
-    int64_t room = gpu->multiprocessors * (is_small(pass) ? 2 : 1) / plan->member_count;
+    int64_t resident = is_small(pass) ? SmallBlock::RESIDENT : LargeBlock::RESIDENT;
+    int64_t room = gpu->multiprocessors * resident / plan->member_count;
 
     pass->blocks = (int32_t)ceil_div(groups, ceil_div(groups, greatest(room, 1)));
 }
 
 static auto narrow_kernel(const NarrowPass *pass)
 {
-    return is_small(pass) ? sum_on_chip<FEW_TILES> : sum_on_chip<MOST_TILES>;
+    return is_small(pass) ? sum_on_chip<SmallBlock> : sum_on_chip<LargeBlock>;
 }
 
 bool prepare_narrow_kernel(BpnSession *session)
@@ -401,8 +426,12 @@ bool prepare_narrow_kernel(BpnSession *session)
 bool launch_narrow_kernel(BpnSession *session, int batch, Part part)
 {
     const NarrowPass *pass = &session->fused->narrow;
+    Launch shape = {dim3(pass->blocks, session->plan->member_count),
+                    (is_small(pass) ? SmallBlock::WARPS : LargeBlock::WARPS) * WARP,
+                    pass->shared_bytes};
 
-    return launch(session, narrow_kernel(pass),
-                  {dim3(pass->blocks, session->plan->member_count), THREADS, pass->shared_bytes},
-                  *pass, session->fused->update, staged_batch<float, bf16>(session, batch), part);
+    /* It reads the stage before it waits, so the first must not overtake the gather. */
+    shape.overlaps = batch > 0;
+    return launch(session, narrow_kernel(pass), shape, *pass, session->fused->update,
+                  staged_batch<float, bf16>(session, batch), part);
 }

@@ -15,7 +15,7 @@ constexpr int SUMS = LANE_VALUES + 1;
  * because each warp adds every 16th gradient in order, and the first adds the warps' sums in order.
  */
 template <BpnOptimizer OPTIMIZER>
-static __global__ void __launch_bounds__(WARPS *WARP)
+static __global__ void __launch_bounds__(WARPS *WARP, 2)
     update_from_blocks(const __grid_constant__ NarrowPass pass,
                        const __grid_constant__ UpdatePass update, const Batch<float> *batches)
 {
@@ -34,8 +34,11 @@ static __global__ void __launch_bounds__(WARPS *WARP)
     bool owns_bias = input_tile == 0 && lane < TILE;
     uint32_t tile_at = layer.weights + tile * TILE_VALUES;
     uint32_t bias_at = layer.biases + unit_tile * TILE + lane;
+    uint32_t member = blockIdx.y * update.parameter_stride;
     float sums[SUMS] = {};
 
+    await_previous_kernel();
+    admit_next_kernel();
     if (batch.rows == 0)
         return;
 #pragma unroll 4
@@ -45,7 +48,7 @@ static __global__ void __launch_bounds__(WARPS *WARP)
         float values[SUMS];
 
         load_fp32_tile(values, gradient + tile_at, lane);
-        values[LANE_VALUES] = owns_bias ? gradient[bias_at] : 0;
+        values[LANE_VALUES] = owns_bias ? __ldcg(gradient + bias_at) : 0;
 #pragma unroll
         for (int i = 0; i < SUMS; i++)
             sums[i] += values[i];
@@ -53,13 +56,18 @@ static __global__ void __launch_bounds__(WARPS *WARP)
 #pragma unroll
     for (int i = 0; i < SUMS; i++)
         of_warp[threadIdx.y][i][lane] = sums[i];
+
+    State<LANE_VALUES> state = {};
+    State<1> bias = {};
+
+    /* These arrive while the other warps finish. */
+    if (threadIdx.y == 0)
+        state = load_tile<OPTIMIZER>(update, member + tile_at);
+    if (threadIdx.y == 0 && owns_bias)
+        bias = load_bias<OPTIMIZER>(update, member + bias_at);
     __syncthreads();
     if (threadIdx.y > 0)
         return;
-
-    uint32_t member = blockIdx.y * update.parameter_stride;
-    State<LANE_VALUES> state = load_tile<OPTIMIZER>(update, member + tile_at);
-
     for (int warp = 1; warp < WARPS; warp++)
 #pragma unroll
         for (int i = 0; i < SUMS; i++)
@@ -69,8 +77,8 @@ static __global__ void __launch_bounds__(WARPS *WARP)
                   input_tile, state.values);
     store_tile<OPTIMIZER>(update, member + tile_at, state);
     if (owns_bias)
-        update_bias<OPTIMIZER>(update, member + bias_at, {true, true}, batch.rule,
-                               load_bias<OPTIMIZER>(update, member + bias_at), sums[LANE_VALUES]);
+        update_bias<OPTIMIZER>(update, member + bias_at, {true, true}, batch.rule, bias,
+                               sums[LANE_VALUES]);
 }
 
 static auto update_kernel(BpnOptimizer optimizer)
@@ -89,9 +97,10 @@ static auto update_kernel(BpnOptimizer optimizer)
 bool launch_narrow_update(BpnSession *session, int batch)
 {
     const Fused *fused = session->fused;
+    Launch shape = {dim3(fused->narrow.weight_tiles, session->plan->member_count),
+                    dim3(WARP, WARPS)};
 
-    return launch(
-        session, update_kernel(fused->update.optimizer),
-        {dim3(fused->narrow.weight_tiles, session->plan->member_count), dim3(WARP, WARPS)},
-        fused->narrow, fused->update, staged_batch<float, bf16>(session, batch).batch);
+    shape.overlaps = true;
+    return launch(session, update_kernel(fused->update.optimizer), shape, fused->narrow,
+                  fused->update, staged_batch<float, bf16>(session, batch).batch);
 }

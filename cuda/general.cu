@@ -26,7 +26,7 @@ struct GeneralLayer {
     Product backward; /* to the deltas of the layer's inputs */
     Product gradient;
     void *values; /* activations; for the output layer W x, as reals */
-    void *slopes;
+    void *slopes; /* null for a ReLU, whose values show them */
 };
 
 struct General {
@@ -43,6 +43,11 @@ struct General {
 static int last_layer(const BpnSession *session)
 {
     return session->plan->network.layer_count - 1;
+}
+
+static bool is_relu(const BpnSession *session, int l)
+{
+    return session->plan->network.layers[l].activation == BPN_RELU;
 }
 
 /* Of one row of a layer's values, for all members. */
@@ -109,7 +114,7 @@ static bool lay_out(BpnSession *session)
     for (int l = 0; l <= last_layer(session); l++) {
         int64_t bytes = stage->training_rows * value_bytes(session, l);
 
-        if (l < last_layer(session))
+        if (l < last_layer(session) && !is_relu(session, l))
             reserve(session, &general->layers[l].slopes, bytes);
         widest[l % 2] = greatest(widest[l % 2], bytes);
         columns = greatest(columns, session->parameters.layers[l].units);
@@ -172,8 +177,7 @@ static bool is_plain_relu(const BpnSession *session, int l)
     for (int m = 0; m < plan->member_count; m++)
         if (plan->members[m].dropout > 0)
             return false;
-    return session->precision == BPN_BF16 && plan->network.layers[l].activation == BPN_RELU &&
-           !takes_tokens(session, l);
+    return session->precision == BPN_BF16 && is_relu(session, l) && !takes_tokens(session, l);
 }
 
 /* cuBLAS can apply ReLU's slopes too, but those kernels are slower than a pass of our own. */
@@ -306,10 +310,12 @@ static bool forward_to_loss(BpnSession *session, Staged<real, Operand> staged, b
     General *general = session->general;
     int l = last_layer(session);
     LayerShape shape = layer_shape(session, l, training);
+    int lanes = 1 << least(ceil_log2(shape.layer.units), 5);
 
     return forward(session, staged, training) &&
-           launch(session, measure_loss<real, Operand>, spread(session, (int64_t)shape.rows * WARP),
-                  shape, describe_output(session->plan), staged, session->parameters.weights,
+           launch(session, measure_loss<real, Operand>,
+                  spread(session, (int64_t)shape.rows * lanes), shape, lanes,
+                  describe_output(session->plan), staged, session->parameters.weights,
                   general->layers[l].values, training ? general->deltas[l % 2] : NULL,
                   training ? session->training_losses : session->validation_losses);
 }
@@ -326,19 +332,19 @@ static ColumnSums<real> column_sums(const BpnSession *session, int64_t offset, i
 
 /* Completes a layer's deltas, and makes its biases' gradient. */
 template <typename real, typename Operand>
-static bool apply_slopes(BpnSession *session, int l, bool accumulate)
+static bool apply_slopes(BpnSession *session, const Batch<real> *batches, int l, bool accumulate)
 {
     General *general = session->general;
     GeneralLayer *layer = &general->layers[l];
     LayerShape shape = layer_shape(session, l, true);
-    bool signs = layer->forward.applies_relu;
+    bool signs = is_relu(session, l);
     Slopes<Operand> slopes = {(const Operand *)(signs ? layer->values : layer->slopes), signs};
     ColumnSums<real> sums =
         column_sums<real>(session, shape.place.biases, shape.place.units, accumulate);
     Launch grid = strips(session, shape.place.units, DELTA_STRIP<Operand>);
 
-    return launch(session, finish_deltas<real, Operand>, grid, shape, general->deltas[l % 2],
-                  slopes, sums);
+    return launch(session, finish_deltas<real, Operand>, grid, shape, batches,
+                  general->deltas[l % 2], slopes, sums);
 }
 
 /* From a layer's deltas, which still lack their slopes, to its gradients and its inputs' deltas. */
@@ -352,7 +358,7 @@ static bool backward(BpnSession *session, Staged<real, Operand> staged, int l, b
     void *deltas = general->deltas[l % 2];
     void *input_deltas = l > 0 ? general->deltas[(l - 1) % 2] : NULL;
 
-    if (!apply_slopes<real, Operand>(session, l, accumulate))
+    if (!apply_slopes<real, Operand>(session, staged.batch, l, accumulate))
         return false;
     if (takes_tokens(session, l) &&
         !launch(session, keep_token_deltas<real, Operand>,

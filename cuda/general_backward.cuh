@@ -81,11 +81,13 @@ template <typename Operand> constexpr int DELTA_STRIP = 128 / sizeof(Operand);
 /* What a layer's deltas have yet to be multiplied by. */
 template <typename Operand> struct Slopes {
     const Operand *values; /* null for the output layer */
-    bool signs;            /* they are a ReLU's activations, whose signs give its slopes */
+    bool signs; /* they are a ReLU's activations, which are 0 where dropped or inactive */
 
-    template <typename real> __device__ real apply(real delta, Operand value) const
+    template <typename real>
+    __device__ real apply(real delta, Operand value, Operand dropout_scale) const
     {
-        return delta * (signs ? bpn_slope<real>(BPN_RELU, 0, (real)value) : (real)value);
+        return delta * (signs ? bpn_slope<real>(BPN_RELU, 0, (real)value) * (real)dropout_scale
+                              : (real)value);
     }
 };
 
@@ -96,7 +98,8 @@ template <typename Operand> struct Slopes {
  */
 template <typename real, typename Operand>
 static __global__ void __launch_bounds__(THREADS, 3)
-    finish_deltas(LayerShape shape, Operand *deltas, Slopes<Operand> slopes, ColumnSums<real> out)
+    finish_deltas(LayerShape shape, const Batch<real> *batches, Operand *deltas,
+                  Slopes<Operand> slopes, ColumnSums<real> out)
 {
     typedef Vector<Operand> Values;
     const int ACROSS = DELTA_STRIP<Operand> / Values::SIZE;
@@ -105,6 +108,7 @@ static __global__ void __launch_bounds__(THREADS, 3)
     int column = blockIdx.x * DELTA_STRIP<Operand> + threadIdx.x % ACROSS * Values::SIZE;
     int chunk = gridDim.z - 1 - blockIdx.z; /* the rows written last may still be in L2 */
     int end = column < shape.place.units ? min(shape.rows, (chunk + 1) * CHUNK_ROWS) : 0;
+    Operand dropout_scale = (Operand)batches[blockIdx.y].dropout_scale;
     real sums[Values::SIZE] = {};
 
     for (int first = chunk * CHUNK_ROWS + threadIdx.x / ACROSS; first < end;
@@ -130,7 +134,7 @@ static __global__ void __launch_bounds__(THREADS, 3)
             for (int i = 0; i < Values::SIZE; i++) {
                 real value = (real)delta.at[i];
 
-                value = slopes.values ? slopes.apply(value, slope.at[i]) : value;
+                value = slopes.values ? slopes.apply(value, slope.at[i], dropout_scale) : value;
                 delta.at[i] = (Operand)value;
                 sums[i] += value;
             }

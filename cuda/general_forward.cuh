@@ -94,27 +94,23 @@ static __global__ void activate(LayerShape shape, const Batch<real> *batches,
 }
 
 /*
- * Makes each row's loss and output deltas from W x; without `deltas` it validates. A warp takes a
- * row, and a lane every 32nd unit. The result repeats because lanes are added in a fixed order, and
- * each row adds to a loss accumulator of its own.
+ * Makes each row's loss and output deltas from W x; without `deltas` it validates. A group of
+ * `lanes` takes a row. The result repeats because lanes are added in a fixed order, and each row
+ * adds to a loss accumulator of its own.
  */
 template <typename real, typename Operand>
-static __global__ void measure_loss(LayerShape shape, OutputLayer output,
+static __global__ void measure_loss(LayerShape shape, int lanes, OutputLayer output,
                                     Staged<real, Operand> staged, const real *parameters,
                                     const real *logits, Operand *deltas, double *losses)
 {
     const Batch<real> &batch = staged.batch[blockIdx.y];
-    int row = (int)(first_item() / WARP);
-    int lane = threadIdx.x % WARP;
-
-    if (row >= shape.rows)
-        return;
-
+    int row = (int)((uint32_t)first_item() / lanes);
+    int lane = threadIdx.x & (lanes - 1);
     bool present = row < batch.rows;
     int64_t at = shape.unit_row(row);
     int64_t member_row = (int64_t)blockIdx.y * shape.rows;
     real loss = row_loss(
-        output, WARP, present, staged.tails + (member_row + row) * output.tail.width,
+        output, lanes, present, staged.tails + (member_row + row) * output.tail.width,
         batch.gradient_scale,
         [&](int unit) { return logits[at + unit] + parameters[shape.biases() + unit]; },
         [&](int unit, real gradient) {
@@ -122,9 +118,10 @@ static __global__ void measure_loss(LayerShape shape, OutputLayer output,
                 deltas[at + unit] = (Operand)gradient;
         });
 
-    loss = group_sum(loss, WARP);
-    if (deltas)
-        for (int unit = (present ? output.units : 0) + lane; unit < shape.place.units; unit += WARP)
+    loss = group_sum(loss, lanes);
+    if (deltas && row < shape.rows)
+        for (int unit = (present ? output.units : 0) + lane; unit < shape.place.units;
+             unit += lanes)
             deltas[at + unit] = (Operand)0.0f;
     if (present && lane == 0)
         losses[member_row + accumulator_index(batch, row, shape.rows, deltas != NULL)] += loss;

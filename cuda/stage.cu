@@ -295,6 +295,14 @@ void reserve_stage(BpnSession *session)
         reserve(session, &stage->places, session->plan->member_count * rows * sizeof(uint32_t));
 }
 
+/* A block lasts as long as its busiest thread, so wide inputs are divided into equal rounds. */
+static int gather_threads(int inputs)
+{
+    if (inputs <= 128)
+        return inputs <= 32 ? 64 : 128;
+    return (int)round_up(ceil_div(inputs, ceil_div(inputs, 256)), WARP);
+}
+
 /* Completes `gather` with what all purposes share, and runs it. */
 static bool run_gather(BpnSession *session, Gather gather, int batches)
 {
@@ -318,7 +326,7 @@ static bool run_gather(BpnSession *session, Gather gather, int batches)
     gather.tiled = session->parameters.arrangement == IN_TILES;
 
     dim3 grid(ceil_div(gather.max_rows, TILE) + 1, plan->member_count, batches);
-    int threads = gather.padded_inputs <= 32 ? 64 : gather.padded_inputs <= 128 ? 128 : 256;
+    int threads = gather_threads(gather.padded_inputs);
 
     return with_types(session, [&](auto real, auto operand) {
         return launch(session, gather_batches<decltype(real), decltype(operand)>, {grid, threads},
