@@ -329,7 +329,8 @@ static bool transfer(GpuHandles *handles, int turn, void *to, const void *from, 
            cuda_ok(cudaEventRecord(handles->transferred[turn], handles->stream), error);
 }
 
-bool upload(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnError *error)
+bool upload_from(GpuHandles *handles, void *to, ByteSource *source, void *context, size_t bytes,
+                 BpnError *error)
 {
     for (size_t done = 0; done < bytes; done += TRANSFER_BYTES) {
         int turn = handles->turn ^= 1;
@@ -337,11 +338,26 @@ bool upload(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnEr
 
         if (!wait_for(handles->transferred[turn], error))
             return false;
-        memcpy(buffer, (const char *)from + done, piece_bytes(bytes, done));
+        source(context, buffer, piece_bytes(bytes, done));
         if (!transfer(handles, turn, (char *)to + done, buffer, piece_bytes(bytes, done), error))
             return false;
     }
     return true;
+}
+
+static void copy_next(void *context, char *buffer, size_t bytes)
+{
+    const char **next = (const char **)context;
+
+    memcpy(buffer, *next, bytes);
+    *next += bytes;
+}
+
+bool upload(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnError *error)
+{
+    const char *next = (const char *)from;
+
+    return upload_from(handles, to, copy_next, &next, bytes, error);
 }
 
 bool download(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnError *error)

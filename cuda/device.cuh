@@ -50,6 +50,10 @@ bool wait_for(cudaEvent_t event, BpnError *error);
 bool drain(GpuHandles *handles, BpnError *error);
 /* Returns once `from` has been read, which may be before the device has it. */
 bool upload(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnError *error);
+/* The same for bytes that lie apart. `source` puts the next of them in a buffer. */
+typedef void ByteSource(void *context, char *buffer, size_t bytes);
+bool upload_from(GpuHandles *handles, void *to, ByteSource *source, void *context, size_t bytes,
+                 BpnError *error);
 /* Returns once `to` is filled. */
 bool download(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnError *error);
 

@@ -78,7 +78,7 @@ typedef struct Character {
     int32_t bytes; /* with any unseen ones before it; 0 at the end of the text */
 } Character;
 
-static Character first_character(BpnText text)
+static Character decode_character(BpnText text)
 {
     Character first = {.class = UNSEEN};
 
@@ -94,6 +94,13 @@ static Character first_character(BpnText text)
         first.class = classify(first.code);
     }
     return first;
+}
+
+static inline Character first_character(BpnText text)
+{
+    return text.length > 0 && within(text.bytes[0], 'a', 'z')
+               ? (Character){text.bytes[0], LETTER, 1}
+               : decode_character(text);
 }
 
 static void skip(BpnText *text, int32_t bytes)

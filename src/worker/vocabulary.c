@@ -24,6 +24,7 @@
 #define MOST_BUCKET_BITS 20
 #define MOST_ROWS 262144
 #define MOST_OCCURRENCES 20000000
+#define QUEUED_TOKENS 32
 
 /* A target is brought down to so many numbers, each of about the size 1. */
 #define SIGNALS 4
@@ -51,6 +52,10 @@ typedef struct Tally {
     int64_t occurrences;
     int32_t row_count; /* so far */
     int32_t texts;     /* of those, the ones with a token */
+
+    /* The table is larger than a cache, so tokens wait here while their buckets are fetched. */
+    uint64_t queue[QUEUED_TOKENS];
+    int32_t queued;
 
     /* The row at hand, against those before it. */
     float signals[SIGNALS];
@@ -127,15 +132,18 @@ static bool is_full(const Tally *tally)
     return tally->used >= tally->bucket_count / 4 * 3;
 }
 
-static void count_token(void *context, uint64_t key)
+static Entry *bucket_at(const Tally *tally, uint64_t at)
 {
-    Tally *tally = context;
+    return &tally->buckets[at & (uint64_t)(tally->bucket_count - 1)];
+}
+
+static void count_token(Tally *tally, uint64_t key)
+{
     uint64_t at = key / BPN_TOKEN_KINDS;
     Entry *entry;
 
     tally->occurrences++;
-    while ((entry = &tally->buckets[at++ & (uint64_t)(tally->bucket_count - 1)])->rows > 0 &&
-           entry->key != key)
+    while ((entry = bucket_at(tally, at++))->rows > 0 && entry->key != key)
         continue;
     if (entry->rows > 0 ? entry->last_row == tally->row_count : is_full(tally))
         return;
@@ -148,6 +156,23 @@ static void count_token(void *context, uint64_t key)
         tally->agreement += tally->signals[s] * entry->sums[s] / ((float)entry->rows + 10);
         entry->sums[s] += tally->signals[s];
     }
+}
+
+static void count_queue(Tally *tally)
+{
+    for (int32_t t = 0; t < tally->queued; t++)
+        count_token(tally, tally->queue[t]);
+    tally->queued = 0;
+}
+
+static void queue_token(void *context, uint64_t key)
+{
+    Tally *tally = context;
+
+    if (tally->queued == QUEUED_TOKENS)
+        count_queue(tally);
+    __builtin_prefetch(bucket_at(tally, key / BPN_TOKEN_KINDS));
+    tally->queue[tally->queued++] = key;
 }
 
 /* Whether an earlier row had the same text as the one just read, but for a few false alarms. */
@@ -180,8 +205,9 @@ static bool count_row(Tally *tally, char *buffer)
     if (tally->met && was_met(tally))
         memset(tally->signals, 0, sizeof tally->signals);
     if (!bpn_read_text(place, buffer, &text) ||
-        !bpn_tokenize(tally->bag.kind, text, count_token, tally))
+        !bpn_tokenize(tally->bag.kind, text, queue_token, tally))
         return bpn_text_failed(rows->job);
+    count_queue(tally);
     tally->agreement /= sqrt(tally->row_tokens + 1);
     tally->evidence += tally->agreement;
     tally->variance += tally->agreement * tally->agreement;
