@@ -153,7 +153,7 @@ void bpn_pool_destroy(BpnPool *pool)
     free(pool);
 }
 
-void bpn_pool_run(BpnPool *pool, int items, BpnPoolWork *work, void *context)
+void bpn_pool_start(BpnPool *pool, int items, BpnPoolWork *work, void *context)
 {
     if (!pool || pool->size == 1 || items <= 1) {
         for (int t = 0; t < items; t++)
@@ -181,6 +181,18 @@ void bpn_pool_run(BpnPool *pool, int items, BpnPoolWork *work, void *context)
     /* Or a thread could fall asleep unseen, before its share has reached it. */
     atomic_thread_fence(memory_order_seq_cst);
     wake_sleepers(pool);
+}
+
+void bpn_pool_finish(BpnPool *pool)
+{
+    if (!pool || all_finished(pool, 0))
+        return;
     run_items(pool, 0);
     wait_until(pool, 0, all_finished);
+}
+
+void bpn_pool_run(BpnPool *pool, int items, BpnPoolWork *work, void *context)
+{
+    bpn_pool_start(pool, items, work, context);
+    bpn_pool_finish(pool);
 }

@@ -17,5 +17,8 @@ void bpn_pool_destroy(BpnPool *pool);
 
 /* Returns when all items are done. With no pool, the caller runs them all. */
 void bpn_pool_run(BpnPool *pool, int items, BpnPoolWork *work, void *context);
+/* The same in two halves. In between, the caller may do anything else but use the pool. */
+void bpn_pool_start(BpnPool *pool, int items, BpnPoolWork *work, void *context);
+void bpn_pool_finish(BpnPool *pool);
 
 #endif

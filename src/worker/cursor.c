@@ -48,11 +48,12 @@ bool bpn_open_cursor(const BpnRows *rows, BpnPreparation preparation, int64_t mo
     cursor->group_chunks = BPN_NEW(arena, int64_t, cursor->group_size);
     cursor->group_starts = BPN_NEW(arena, int64_t, cursor->group_size);
     cursor->prepared = bpn_allocate(arena, capacity, row_bytes(cursor));
+    cursor->lent = bpn_allocate(arena, capacity, row_bytes(cursor));
     cursor->targets = BPN_NEW(arena, double, capacity * rows->target_values);
     cursor->weights = BPN_NEW(arena, double, capacity);
     cursor->texts = BPN_NEW(arena, BpnTextPlace, capacity * bags);
-    return (cursor->group_chunks && cursor->group_starts && cursor->prepared && cursor->targets &&
-            cursor->weights && cursor->texts) ||
+    return (cursor->group_chunks && cursor->group_starts && cursor->prepared && cursor->lent &&
+            cursor->targets && cursor->weights && cursor->texts) ||
            bpn_out_of_memory(&rows->job->error);
 }
 
@@ -156,7 +157,12 @@ static void prepare_chunk(void *context, int item, int thread)
     }
 }
 
-static bool refill(BpnCursor *cursor)
+static bool needs_refill(const BpnCursor *cursor)
+{
+    return cursor->taken == cursor->buffered && cursor->next_chunk < cursor->chunk_count;
+}
+
+static void start_refill(BpnCursor *cursor)
 {
     int chunks = (int)BPN_MIN(cursor->group_size, cursor->chunk_count - cursor->next_chunk);
 
@@ -172,15 +178,33 @@ static bool refill(BpnCursor *cursor)
              row++)
             cursor->buffered += bpn_selects(cursor->selection, row);
     }
-    bpn_pool_run(cursor->rows->job->pool, chunks, prepare_chunk, cursor);
+    bpn_pool_start(cursor->rows->job->pool, chunks, prepare_chunk, cursor);
+}
+
+void bpn_start_reading_ahead(BpnCursor *cursor)
+{
+    void *given = cursor->prepared;
+
+    if (!needs_refill(cursor))
+        return;
+    cursor->prepared = cursor->lent;
+    cursor->lent = given;
+    start_refill(cursor);
+}
+
+bool bpn_finish_reading_ahead(BpnCursor *cursor)
+{
+    bpn_pool_finish(cursor->rows->job->pool);
     return bpn_check_rows(cursor->rows);
 }
 
 bool bpn_next_rows(BpnCursor *cursor, int64_t most, BpnPreparedRows *next)
 {
-    while (cursor->taken == cursor->buffered && cursor->next_chunk < cursor->chunk_count)
-        if (!refill(cursor))
+    while (needs_refill(cursor)) {
+        start_refill(cursor);
+        if (!bpn_finish_reading_ahead(cursor))
             return false;
+    }
     next->count = BPN_MIN(most, cursor->buffered - cursor->taken);
     next->rows = (char *)cursor->prepared + cursor->taken * row_bytes(cursor);
     next->targets = cursor->targets + cursor->taken * cursor->rows->target_values;

@@ -34,6 +34,7 @@ typedef struct BpnCursor {
     int64_t *group_chunks;
     int64_t *group_starts; /* of each chunk's rows in the buffers */
     void *prepared;
+    void *lent; /* the rows last given, while the next are prepared */
     double *targets;
     double *weights;
     BpnTextPlace *texts;
@@ -58,5 +59,11 @@ bool bpn_open_cursor(const BpnRows *rows, BpnPreparation preparation, int64_t mo
 void bpn_rewind_cursor(BpnCursor *cursor, BpnSelection selection, const uint64_t *shuffle_key);
 /* Gives up to `most` rows, valid until the next call. */
 bool bpn_next_rows(BpnCursor *cursor, int64_t most, BpnPreparedRows *next);
+/*
+ * Lets the job's other threads prepare the next rows between these two calls. Of what was last
+ * given, only `rows` stays valid, and the job's pool is not free.
+ */
+void bpn_start_reading_ahead(BpnCursor *cursor);
+bool bpn_finish_reading_ahead(BpnCursor *cursor);
 
 #endif

@@ -55,6 +55,15 @@ static bool load_bags(BpnFeed *feed, int64_t first, BpnPreparedRows rows)
             feed->engine->write_bags(feed->session, first, rows.count, feed->filler.rows));
 }
 
+static bool load_rows(BpnFeed *feed, BpnCursor *cursor, int64_t first, BpnPreparedRows rows)
+{
+    bpn_start_reading_ahead(cursor);
+
+    bool written = feed->engine->write_rows(feed->session, first, rows.count, rows.rows);
+
+    return bpn_finish_reading_ahead(cursor) && written;
+}
+
 /* Moves the cursor's next `count` rows into the block, from `first` on. */
 static bool load(BpnFeed *feed, BpnCursor *cursor, int64_t first, int64_t count)
 {
@@ -62,8 +71,7 @@ static bool load(BpnFeed *feed, BpnCursor *cursor, int64_t first, int64_t count)
 
     for (int64_t done = 0; done < count; done += next.count)
         if (!bpn_next_rows(cursor, BPN_MIN(count - done, feed->filler.capacity), &next) ||
-            !feed->engine->write_rows(feed->session, first + done, next.count, next.rows) ||
-            !load_bags(feed, first + done, next))
+            !load_bags(feed, first + done, next) || !load_rows(feed, cursor, first + done, next))
             return false;
     return true;
 }

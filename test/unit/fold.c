@@ -13,6 +13,8 @@ static const struct {
 } cases[] = {
     {"the empty text stays empty", "", ""},
     {"case goes, and spaces stay", " Gold ", " gold "},
+    {"of ASCII, only the capitals change", "\t09@AZ[`az{\x7f", "\t09@az[`az{\x7f"},
+    {"and so it is beside other characters", "\t09@AZ[`az{\x7f\u00c9", "\t09@az[`az{\x7f\u00e9"},
     {"an accent joins its letter", "CAFE\u0301", "caf\u00e9"},
     {"a sharp s is two letters", "Stra\u00dfe", "strasse"},
     {"both small sigmas are one", "\u03a3\u03c2", "\u03c3\u03c3"},

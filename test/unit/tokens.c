@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/fold.h"
 #include "model/infer.h"
 #include "model/random.h"
 
@@ -209,27 +208,8 @@ static void test_sums(bool fp64)
     bpn_arena_free(&arena);
 }
 
-/* Plain ASCII is folded without utf8proc, and one other character after it brings that back. */
-static void test_folding(void)
-{
-    char text[] = {[127] = (char)0xc3, (char)0xa9};
-
-    for (int c = 1; c < 128; c++)
-        text[c - 1] = (char)c;
-
-    char *alone = bpn_fold(text, 127);
-    char *mixed = bpn_fold(text, sizeof text);
-
-    check(alone && mixed && strlen(alone) == 127 && strlen(mixed) == sizeof text &&
-              memcmp(alone, mixed, 127) == 0 && memcmp(alone, text, 127) != 0,
-          "ASCII folds the same alone as among other characters");
-    free(alone);
-    free(mixed);
-}
-
 int main(void)
 {
-    test_folding();
     test_keys();
     test_cutting();
     test_table();
