@@ -9,7 +9,8 @@ from database import gpu_name, print_table, sql, train
 from workloads import TABULAR, TINY, Workload
 
 ROWS = 262_144
-STEPS = 1024  # at least, so that the first few, which no graph replays, count for little
+# Enough that the first steps, which no graph replays, count for little.
+LEAST_STEPS, MOST_STEPS, VISITED_ROWS = 1024, 8192, 1 << 25
 RUNS = 3
 BATCHES = [256, 1024, 2048, 4096, 16_384, 65_536]
 MEMBERS = [1, 8, 64]
@@ -21,8 +22,9 @@ WORKLOADS = [
 
 
 def step_micros(workload: Workload, batch: int, members: int = 1) -> float:
+    steps = min(max(VISITED_ROWS // batch, LEAST_STEPS), MOST_STEPS)
     options = workload.options(
-        device="cuda", batch_size=batch, epochs=-(-STEPS * batch // ROWS), ensemble=members
+        device="cuda", batch_size=batch, epochs=-(-steps * batch // ROWS), ensemble=members
     )
     task = "classification" if workload.classifies else "regression"
     runs = [train("bench", f"TABLE {workload.name}", options, task=task) for _ in range(RUNS)]

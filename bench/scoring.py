@@ -72,12 +72,12 @@ def score_statements() -> None:
     call = f"bpn_predict('{DEFAULT}', w)"
     results = []
 
-    def measure(name: str, query: str, base: float | None = None, target: str = "") -> float:
+    def measure(name: str, query: str, base: float | None = None) -> float:
         if "bpn_" in query:
             check_batched(SERIAL, query, device)
         tidy = "VACUUM scoring.updated" if query.startswith("UPDATE") else ""
         taken = seconds(SERIAL, query, between=tidy)
-        results.append((name, f"{taken:.3f}", f"{taken / (base or taken):.2f}", target))
+        results.append((name, f"{taken:.3f}", f"{taken / (base or taken):.2f}"))
         return taken
 
     def total(expression: str) -> str:
@@ -88,16 +88,16 @@ def score_statements() -> None:
 
     plain = measure("sum(x1 + ... + x54)", total(" + ".join(COLUMNS)))
     arguments = f"bpn_predict('{DEFAULT}', {FEATURES})"
-    measure("a sum of predictions, of 54 arguments", total(arguments), plain, "1.2")
-    summed = measure("a sum of predictions, of the whole row", total(call), plain, "1.2")
+    measure("a sum of predictions, of 54 arguments", total(arguments), plain)
+    summed = measure("a sum of predictions, of the whole row", total(call), plain)
     where = f"SELECT count(*) FROM scoring.whole w WHERE {call} > 3"
-    measure("WHERE a prediction, beside that sum", where, summed, "1.3")
+    measure("WHERE a prediction, beside that sum", where, summed)
     plain = measure(f"UPDATE of {UPDATED_ROWS:,} rows", update("x1"))
-    measure("the same with a prediction", update(call), plain, "1.6")
+    measure("the same with a prediction", update(call), plain)
     rows = int(sql("SELECT count(*) FROM scoring.whole"))
     print_table(
         f"Over {rows:,} rows on {device}, with the model that no options give: {describe(DEFAULT)}",
-        ("Statement", "Seconds", "Ratio", "Target with a GPU"),
+        ("Statement", "Seconds", "Ratio"),
         results,
     )
 
@@ -118,11 +118,11 @@ def score_on_two_threads() -> None:
         check_batched(settings, query, "cpu")
         batched = seconds(settings, query, 1) / SAMPLE_ROWS * 1e6
         single = seconds(ROW_BY_ROW, query, 1) / SAMPLE_ROWS * 1e6
-        results.append((name, f"{batched:.2f}", f"{single:.2f}", f"{single / batched:.2f}", "2"))
+        results.append((name, f"{batched:.2f}", f"{single:.2f}", f"{single / batched:.2f}"))
     set_cpu_threads("DEFAULT")
     print_table(
         "Batched on two CPU threads",
-        ("Model", "µs a row", "Row by row, µs", "Speed-up", "Target"),
+        ("Model", "µs a row", "Row by row, µs", "Speed-up"),
         results,
     )
 
@@ -178,21 +178,20 @@ def score_one_row() -> None:
     query = f"SELECT sum(bpn_predict('{MODEL}', {FEATURES})) FROM scoring.sample"
     ours = seconds(ROW_BY_ROW, query) / SAMPLE_ROWS
     results = [
-        ("bpn_predict, with its share of the scan", ours, ""),
-        ("ONNX Runtime, run", seconds_a_call(lambda: session.run([output], feed)), "1.5"),
-        ("ONNX Runtime, bound", seconds_a_call(lambda: session.run_with_iobinding(binding)), "1.5"),
+        ("bpn_predict, with its share of the scan", ours),
+        ("ONNX Runtime, run", seconds_a_call(lambda: session.run([output], feed))),
+        ("ONNX Runtime, bound", seconds_a_call(lambda: session.run_with_iobinding(binding))),
     ]
     print_table(
         f"One row on one thread, beside ONNX Runtime {onnxruntime.__version__} called from Python",
-        ("Call", "µs", "Times bpn's", "Target"),
-        [(name, f"{t * 1e6:.2f}", f"{t / ours:.2f}", target) for name, t, target in results],
+        ("Call", "µs", "Times bpn's"),
+        [(name, f"{t * 1e6:.2f}", f"{t / ours:.2f}") for name, t in results],
     )
 
 
 def score_adult() -> None:
     if not (adult := public_sets().get("adult")):
         return
-    targets = {"fast": "15", "thorough": "100"}
     results = []
 
     adult.load()
@@ -200,10 +199,8 @@ def score_adult() -> None:
     for effort in efforts():
         train("adult", adult.query(test=False), {"effort": effort})
         taken = seconds(ROW_BY_ROW, "SELECT count(bpn_classify('adult', a)) FROM adult a")
-        results.append((effort, describe("adult"), f"{taken / rows * 1e6:.2f}", targets[effort]))
-    print_table(
-        "One row of Adult, with its share of the scan", ("Effort", "Model", "µs", "Target"), results
-    )
+        results.append((effort, describe("adult"), f"{taken / rows * 1e6:.2f}"))
+    print_table("One row of Adult, with its share of the scan", ("Effort", "Model", "µs"), results)
 
 
 def pgbench(expression: str, clients: int) -> tuple[str, str]:
