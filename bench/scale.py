@@ -67,7 +67,8 @@ def backend_gauge() -> Gauge:
 
     def read() -> int | None:
         nonlocal pid
-        pid = pid or sql(f"SELECT pid FROM pg_stat_activity WHERE application_name = '{SESSION}'")
+        pid = pid or sql(f"""SELECT pid FROM pg_stat_activity
+            WHERE application_name = '{SESSION}' AND backend_type = 'client backend'""")
         return memory_of(pid, "RssAnon") if pid else None
 
     return read

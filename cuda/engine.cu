@@ -185,14 +185,14 @@ static bool write_list(BpnSession *session, int member, const uint32_t *list, in
                 count * sizeof *list);
 }
 
-static bool capture(BpnSession *session, int batches, cudaGraphExec_t *executable)
+static bool capture(BpnSession *session, int batches, Part part, cudaGraphExec_t *executable)
 {
     cudaStream_t stream = session->handles->stream;
     cudaGraph_t graph = NULL;
 
     if (!cuda_ok(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), session->error))
         return false;
-    bool ok = session->path->train(session, batches, {true, true});
+    bool ok = session->path->train(session, batches, part);
     cudaError_t ended = cudaStreamEndCapture(stream, &graph);
 
     ok = ok && cuda_ok(ended, session->error) &&
@@ -202,17 +202,25 @@ static bool capture(BpnSession *session, int batches, cudaGraphExec_t *executabl
     return ok && cuda_ok(destroyed, session->error);
 }
 
+/* A batch's first, middle and last parts come before the runs of whole steps. */
+static int replay_number(int batches, Part part)
+{
+    if (part.first && part.last)
+        return PART_KINDS + batches - 1;
+    return part.first ? 0 : part.last ? 2 : 1;
+}
+
 /* A graph holds the very launches that would be made directly, so the choice changes no result. */
-static bool take_staged_steps(BpnSession *session, int batches)
+static bool take_staged_steps(BpnSession *session, int batches, Part part)
 {
     if (!session->path->replayed)
-        return session->path->train(session, batches, {true, true});
+        return session->path->train(session, batches, part);
 
-    Replay *replay = &session->replays[batches];
+    Replay *replay = &session->replays[replay_number(batches, part)];
 
     if (!replay->graph && replay->uses++ < USES_BEFORE_CAPTURE)
-        return session->path->train(session, batches, {true, true});
-    return (replay->graph || capture(session, batches, &replay->graph)) &&
+        return session->path->train(session, batches, part);
+    return (replay->graph || capture(session, batches, part, &replay->graph)) &&
            cuda_ok(cudaGraphLaunch(replay->graph, session->handles->stream), session->error);
 }
 
@@ -223,7 +231,7 @@ static bool take_step_in_parts(BpnSession *session, const BpnSteps *steps, int64
 
     for (int64_t position = first; position < end; position += rows)
         if (!stage_training(session, steps, position, 1) ||
-            !session->path->train(session, 1, {position == first, position + rows >= end}))
+            !take_staged_steps(session, 1, {position == first, position + rows >= end}))
             return false;
     return true;
 }
@@ -258,7 +266,7 @@ static bool train(BpnSession *session, const BpnSteps *steps)
                   (batch_size > session->stage.training_rows
                        ? take_step_in_parts(session, steps, position, next)
                        : stage_training(session, steps, position, batches) &&
-                             take_staged_steps(session, batches));
+                             take_staged_steps(session, batches, {true, true}));
 
         step += batches;
         if (!ok || (gates_learn && bpn_gates_move_after(step - 1) &&

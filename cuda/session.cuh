@@ -139,6 +139,8 @@ struct Part {
     bool last;
 };
 
+constexpr int PART_KINDS = 3; /* of a batch that does not fit */
+
 struct Path {
     const char *name;
     Arrangement arrangement;
@@ -195,7 +197,7 @@ struct BpnSession {
     struct Online *online;
     struct OneRow *one_row;
 
-    Replay replays[MAX_REPLAYED_STEPS + 1]; /* by number of steps */
+    Replay replays[PART_KINDS + MAX_REPLAYED_STEPS]; /* see replay_number */
     int64_t paces;
     Buffer buffers[MAX_BUFFERS];
     int buffer_count;

@@ -11,7 +11,8 @@
 
 #define PART_BYTES (16 << 20) /* of one member's activations */
 #define MAX_PART_ROWS 1024
-#define TILE_WEIGHTS 16384
+#define TILE_WEIGHTS 8192
+#define LARGE_ENSEMBLE 4
 /* Multiply-adds below which sharing a step among threads costs more than it saves. */
 #define SMALL_STEP 500000
 
@@ -37,12 +38,25 @@ static bool warm_up(int gpu, BpnError *error)
     return bpn_start_blas(error);
 }
 
+/*
+ * OpenBLAS rounds differently as a product is cut differently, so tiles and pieces never depend on
+ * the number of threads. Each tile packs the layer's whole input again, and each piece all the
+ * weights. They are therefore only small enough to give about eight of each to a step.
+ */
 static int32_t tile_units(const BpnPlan *plan, const BpnLayer *layer)
 {
-    /* Each tile packs the layer's whole input again, so use few when members give the items. */
-    int64_t weights = TILE_WEIGHTS * (plan->member_count >= 4 ? 8 : 1);
+    bool ensemble = plan->member_count >= LARGE_ENSEMBLE;
+    int64_t weights = ensemble ? 4 * TILE_WEIGHTS : TILE_WEIGHTS;
+    int64_t least = ensemble || layer->units > 256 ? 64 : 32;
 
-    return (int32_t)bpn_divide_up(BPN_MAX(weights / bpn_fan_in(layer), 64), 16) * 16;
+    return (int32_t)bpn_divide_up(BPN_MAX(weights / bpn_fan_in(layer), least), 16) * 16;
+}
+
+static int32_t piece_rows(const BpnPlan *plan)
+{
+    if (plan->member_count >= LARGE_ENSEMBLE)
+        return 128;
+    return plan->batch_size * plan->member_count <= 256 ? 32 : 64;
 }
 
 static void divide_work(BpnSession *session)
@@ -63,8 +77,7 @@ static void divide_work(BpnSession *session)
 
     session->part_rows = (int32_t)bpn_clamp(BPN_MIN(wanted, affordable), 1,
                                             BPN_MIN(MAX_PART_ROWS, plan->row_capacity));
-    /* Likewise each piece packs all the weights again. */
-    session->piece_rows = plan->member_count >= 4 ? 256 : 64;
+    session->piece_rows = piece_rows(plan);
 }
 
 /* Takes memory from the session's arena, or only counts it. */
@@ -221,8 +234,27 @@ static void list_columns(BpnSession *session)
     }
 }
 
+/* The threads that each member can have to itself. */
+static int team_size(const BpnPlan *plan)
+{
+    return BPN_MAX(plan->threads / plan->member_count, 1);
+}
+
+static bool create_pools(BpnSession *session)
+{
+    const BpnPlan *plan = session->plan;
+
+    for (int m = 0; plan->member_count > 1 && team_size(plan) > 1 && m < plan->member_count; m++)
+        if (!(session->members[m].team = bpn_pool_create(team_size(plan))))
+            return false;
+    session->pool = bpn_pool_create(BPN_MAX(plan->threads, 1));
+    return session->pool != NULL;
+}
+
 static void close_session(BpnSession *session)
 {
+    for (int m = 0; m < session->plan->member_count; m++)
+        bpn_pool_destroy(session->members[m].team);
     bpn_pool_destroy(session->pool);
     bpn_arena_free(&session->arena);
     free(session);
@@ -243,9 +275,8 @@ static BpnSession *open_session(const BpnPlan *plan, BpnError *error)
 
     session->plan = plan;
     session->error = error;
-    session->pool = bpn_pool_create(BPN_MAX(plan->threads, 1));
     take_memory(&allocator, session);
-    if (allocator.failed || !session->pool) {
+    if (allocator.failed || !create_pools(session)) {
         close_session(session);
         bpn_out_of_memory(error);
         return NULL;
@@ -358,6 +389,25 @@ static void run_steps(CpuPart part, BpnPool *pool)
     }
 }
 
+static bool has_small_steps(const BpnSession *session)
+{
+    const BpnPlan *plan = session->plan;
+
+    return plan->batch_size * session->offsets[plan->network.layer_count] < SMALL_STEP;
+}
+
+/*
+ * Threads that keep to one member wait for no other, and find its weights in their caches. That is
+ * worth leaving some of the threads idle.
+ */
+static bool members_go_apart(const BpnSession *session, int active)
+{
+    const BpnPlan *plan = session->plan;
+
+    return has_small_steps(session) || active % BPN_MAX(plan->threads, 1) == 0 ||
+           (active > 1 && active <= plan->threads && 2 * active * team_size(plan) > plan->threads);
+}
+
 static void run_steps_of_member(void *context, int item, int thread)
 {
     CpuPart part = *(CpuPart *)context;
@@ -365,7 +415,8 @@ static void run_steps_of_member(void *context, int item, int thread)
     (void)thread;
     part.members += item;
     part.member_count = 1;
-    run_steps(part, NULL);
+    run_steps(part,
+              has_small_steps(part.session) ? NULL : part.session->members[*part.members].team);
 }
 
 static CpuPart start_part(BpnSession *session, CpuMode mode, uint64_t active, int *members)
@@ -383,11 +434,9 @@ static bool train(BpnSession *session, const BpnSteps *steps)
     const BpnPlan *plan = session->plan;
     int members[BPN_MAX_MEMBERS];
     CpuPart part = start_part(session, CPU_TRAIN, steps->active, members);
-    bool small = plan->batch_size * session->offsets[plan->network.layer_count] < SMALL_STEP;
 
     part.steps = steps;
-    /* A thread that keeps to one member needs no barriers, and finds the weights in its cache. */
-    if (small || part.member_count % BPN_MAX(plan->threads, 1) == 0)
+    if (members_go_apart(session, part.member_count))
         bpn_pool_run(session->pool, part.member_count, run_steps_of_member, &part);
     else
         run_steps(part, session->pool);

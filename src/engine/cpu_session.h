@@ -65,6 +65,7 @@ typedef struct CpuMember {
     void *slopes[BPN_MAX_LAYERS];     /* [part_rows][units]; a ReLU needs none */
     double *piece_losses;
     CpuBags bags;
+    BpnPool *team; /* NULL unless there are threads for each member to have several */
 
     BpnLossSums sums;
     BpnLossSums checkpoint_sums[2];
