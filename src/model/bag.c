@@ -12,6 +12,7 @@
 
 #define LEAST_WEIGHT 1e-6F
 #define MOST_WEIGHT 1e6F
+#define QUEUED_KEYS 64
 
 static bool index_bag(BpnBag *bag, BpnArena *arena)
 {
@@ -57,21 +58,45 @@ typedef struct Filling {
     uint16_t *places; /* of each token among `tokens`, plus 1 */
     BpnToken *tokens; /* with counts as their values */
     int32_t count;
+    int32_t queued;
+    uint64_t queue[QUEUED_KEYS];
 } Filling;
 
-static void count_token(void *context, uint64_t key)
+static void count_token(Filling *filling, int32_t token)
 {
-    Filling *filling = context;
-    int32_t token = bpn_find_token(filling->bag, key);
-
-    if (token < 0)
-        return;
     if (filling->places[token] > 0) {
         filling->tokens[filling->places[token] - 1].value++;
     } else if (filling->count < BPN_MAX_BAG_TOKENS) {
         filling->tokens[filling->count++] = (BpnToken){token, 1};
         filling->places[token] = (uint16_t)filling->count;
     }
+}
+
+/* No branch here asks whether a key is known, which is a toss-up, so the look-ups overlap. */
+static void count_queue(Filling *filling)
+{
+    const BpnBag bag = *filling->bag;
+    int32_t found[QUEUED_KEYS];
+    int32_t count = 0;
+
+    for (int32_t q = 0; q < filling->queued; q++) {
+        int32_t token = found[count] = bpn_nearest_token(&bag, filling->queue[q]);
+
+        count += bag.keys[token] == filling->queue[q];
+    }
+    for (int32_t f = 0; f < count; f++)
+        count_token(filling, found[f]);
+    filling->queued = 0;
+}
+
+static void queue_key(void *context, uint64_t key)
+{
+    Filling *filling = context;
+
+    __builtin_prefetch(filling->bag->starts + (key >> filling->bag->shift));
+    filling->queue[filling->queued++] = key;
+    if (filling->queued == QUEUED_KEYS)
+        count_queue(filling);
 }
 
 static void weigh_words(const BpnBag *bag, BpnToken *tokens, int32_t count)
@@ -104,9 +129,10 @@ static void weigh_tags(const BpnBag *bag, BpnToken *tokens, int32_t count)
 bool bpn_fill_bag(const BpnBag *bag, BpnText text, uint16_t *scratch, BpnToken *tokens,
                   int32_t *count)
 {
-    Filling filling = {bag, scratch, tokens + *count, 0};
-    bool read = bpn_tokenize(bag->kind, text, count_token, &filling);
+    Filling filling = {.bag = bag, .places = scratch, .tokens = tokens + *count};
+    bool read = bpn_tokenize(bag->kind, text, queue_key, &filling);
 
+    count_queue(&filling);
     switch (bag->kind) {
     case BPN_BAG_OF_WORDS:
         weigh_words(bag, filling.tokens, filling.count);

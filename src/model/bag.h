@@ -70,15 +70,26 @@ static inline bool bpn_has_language(const BpnBags *bags)
     return false;
 }
 
+/* The place of the first key that is no less, or else the last place. */
+static inline int32_t bpn_nearest_token(const BpnBag *bag, uint64_t key)
+{
+    int32_t last = bag->token_count - 1;
+    int32_t t = BPN_MIN(bag->starts[key >> bag->shift], last);
+
+    /* Two steps nearly always get there, and these take no branch. */
+    t += (bag->keys[t] < key) & (t < last);
+    t += (bag->keys[t] < key) & (t < last);
+    while (bag->keys[t] < key && t < last)
+        t++;
+    return t;
+}
+
 /* The token's place in this bag, or -1. */
 static inline int32_t bpn_find_token(const BpnBag *bag, uint64_t key)
 {
-    const int32_t *start = bag->starts + (key >> bag->shift);
+    int32_t t = bpn_nearest_token(bag, key);
 
-    for (int32_t t = start[0]; t < start[1]; t++)
-        if (bag->keys[t] == key)
-            return t;
-    return -1;
+    return bag->keys[t] == key ? t : -1;
 }
 
 /*

@@ -338,7 +338,8 @@ static void test_bag_session(Suite *suite, BpnPrecision precision, const char *n
     Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
 
     test_repeatability(suite, problem, outcome, name);
-    /* These share out a step's work, keep to a member each, and do both. */
+    /* The first outcome's two threads shared each step. These keep to members, alone or in teams.
+     */
     for (problem->plan.threads = 1; problem->plan.threads <= 7; problem->plan.threads += 2)
         same &= repeats(suite->engine, problem, (Manner){0}, outcome);
     check(same, "%s: the same bits with any number of threads", name);

@@ -329,6 +329,7 @@ static void test_batches_in_parts(Suite *suite)
     test_recipe(suite, recipe, FUSED);
     if (suite->quick)
         return;
+    recipe.passes = 2; /* so that a graph replays each kind of part */
     recipe.batch_size = 40000;
     recipe.training_rows = 60001;
     recipe.validation_rows = 9000;
