@@ -40,6 +40,7 @@ SELECT bpn_predict('m', 1, 2);
 -- If there is no other feature, a misspelt name would give every row one answer, so there is a notice.
 SELECT bpn_train('lone', 'SELECT seen, i * 0.5 AS y FROM written', options => :'untrained') IS NOT NULL;
 SELECT count(bpn_predict('lone', r)), count(bpn_predict('lone', to_jsonb(r))), count(bpn_predict('lone', '{}')) FROM (SELECT seen AS sen FROM written) r;
+SELECT count(bpn_predict('lone', r)), count(bpn_predict('lone', to_jsonb(r))) FROM (SELECT seen AS "Seen" FROM written) r;
 
 -- The few other values are categories, and belong to their column in every report.
 CREATE TABLE sizes AS
@@ -92,6 +93,8 @@ SELECT c.* FROM (VALUES
     ($$to_char(day, 'Mon FMDD, YYYY')$$, 'day'), ($$CASE WHEN amount > 0 THEN to_char(day, 'DD-MON-YYYY') ELSE 'NA' END$$, 'CASE WHEN amount > 0 THEN day END'),
     ($$to_char(day + time '15:04', 'FMDD FMMonth YYYY HH12:MI PM')$$, $$day + time '15:04'$$), ($$day || ' 15:04:00 UTC'$$, $$day + time '15:04'$$),
     ($$translate(to_char(amount + 1000, 'FM9,990.00'), ',.', U&'\202F,') || U&'\00A0€'$$, 'amount + 1000'),
+    ($$to_char(abs(amount - 900), CASE WHEN amount < 900 THEN 'FM"($"9,990.00")"' ELSE 'FM"$"9,990.00' END)$$, 'amount - 900'),
+    ($$to_char(amount - 900, 'FM9,990.00MI')$$, 'amount - 900'), ($$translate(to_char(amount - 900, 'FM9990.00'), '-.', U&'\2212,')$$, 'amount - 900'),
     ($$to_char(day + time '15:04', 'YYYY/MM/DD HH24:MI')$$, $$day + time '15:04'$$)) v(spelling, value), try_cast(spelling, value) c;
 RESET client_min_messages;
 SELECT read_as($$'$' || i % 7 || ',234.50'$$), read_as($$i % 7 || ',9'$$), read_as($$'03/0' || 1 + i % 7 || '/2024'$$);

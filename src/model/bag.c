@@ -76,7 +76,7 @@ static void count_token(Filling *filling, int32_t token)
 static void count_queue(Filling *filling)
 {
     const BpnBag bag = *filling->bag;
-    int32_t found[QUEUED_KEYS];
+    int32_t found[QUEUED_KEYS] = {0};
     int32_t count = 0;
 
     for (int32_t q = 0; q < filling->queued; q++) {

@@ -10,10 +10,38 @@
 
 #include "model/random.h"
 #include "worker/familiarity.h"
+#include "worker/spread.h"
 
 #define PREDICTED_ROWS 2048
 #define COMMON_ROWS 20
 #define MOST_COUNT_BYTES (16 << 20)
+
+/* The slot that looks a number up as a code, or NULL. */
+static const BpnSlot *slot_of_codes(const BpnEncoder *encoder, const BpnSketch *sketch)
+{
+    for (const BpnSlot *slot = encoder->slots;
+         sketch->labels < 0 && slot < encoder->slots + encoder->slot_count; slot++)
+        if (slot->value == sketch->position && slot->transform == BPN_LOOKED_UP)
+            return slot;
+    return NULL;
+}
+
+static bool is_new_code(const BpnSlot *codes, double value)
+{
+    return codes && bpn_find_entry(codes->keys, codes->key_count, value) == codes->key_count;
+}
+
+/* As for categories, a code that came once stands for those that are yet to come. */
+static double share_of_new_codes(const BpnSlot *codes, const BpnValueStats *stats)
+{
+    double rows = 0;
+
+    for (int32_t i = 0, length; i < stats->sample_count; i += length) {
+        length = bpn_run_length(stats, i);
+        rows += length == 1 || is_new_code(codes, stats->sample[i]) ? length : 0;
+    }
+    return rows / BPN_MAX(stats->sample_count, 1);
+}
 
 static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const BpnEncoder *encoder,
                          const BpnField *field, int32_t first, BpnProfile *profile)
@@ -32,6 +60,12 @@ static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const Bpn
         if (!bpn_draw_sketch(sketch, stats->sample, stats->sample_count,
                              1 - stats->count / (double)rows->table->rows, &rows->job->arena))
             return bpn_out_of_memory(&rows->job->error);
+
+        const BpnSlot *codes = slot_of_codes(encoder, sketch);
+
+        if (codes)
+            sketch->unseen =
+                share_of_new_codes(codes, stats) * stats->count / (double)rows->table->rows;
     }
     return true;
 }
@@ -241,7 +275,8 @@ bool bpn_profile_rows(const BpnRows *rows, const BpnSurvey *survey, const BpnSta
 
 typedef struct Census {
     const BpnProfile *profile;
-    BpnBinCounts *counts; /* [piece][sketch] */
+    BpnBinCounts *counts;  /* [piece][sketch] */
+    const BpnSlot **codes; /* for each feature's sketch */
 } Census;
 
 static void count_features(void *context, int piece, int64_t row, const double *raw)
@@ -251,8 +286,12 @@ static void count_features(void *context, int piece, int64_t row, const double *
     BpnBinCounts *counts = census->counts + (int64_t)piece * profile->count;
 
     (void)row;
-    for (int32_t s = 0; s < profile->feature_count; s++)
-        bpn_count_in_bins(&profile->sketches[s], raw[profile->sketches[s].position], &counts[s]);
+    for (int32_t s = 0; s < profile->feature_count; s++) {
+        double value = raw[profile->sketches[s].position];
+
+        bpn_count_in_bins(&profile->sketches[s], value, &counts[s]);
+        counts[s].unseen += is_new_code(census->codes[s], value);
+    }
 }
 
 static bool count_prediction(void *context, BpnScoredRow row)
@@ -316,11 +355,15 @@ bool bpn_find_drift(BpnScorer *scorer, BpnCursor *cursor, const BpnProfile *prof
     BpnJob *job = scorer->job;
     int64_t pieces = bpn_clamp(
         MOST_COUNT_BYTES / ((profile->count + 1) * (int64_t)sizeof(BpnBinCounts)), 1, job->threads);
-    Census census = {profile, BPN_JOB_NEW(job, BpnBinCounts, pieces * profile->count)};
+    Census census = {profile, BPN_JOB_NEW(job, BpnBinCounts, pieces * profile->count),
+                     BPN_JOB_NEW(job, const BpnSlot *, profile->feature_count)};
 
     result->drifts = BPN_JOB_NEW(job, BpnDrift, profile->count);
-    if (!census.counts || !result->drifts ||
-        !bpn_visit_rows(cursor->rows, (int)pieces, count_features, &census))
+    if (!census.counts || !census.codes || !result->drifts)
+        return false;
+    for (int32_t s = 0; s < profile->feature_count; s++)
+        census.codes[s] = slot_of_codes(&scorer->predictor->encoder, &profile->sketches[s]);
+    if (!bpn_visit_rows(cursor->rows, (int)pieces, count_features, &census))
         return false;
     if (profile->count > profile->feature_count &&
         !bpn_score_cursor(scorer, cursor, count_prediction, &census))

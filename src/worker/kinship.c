@@ -6,7 +6,7 @@
  * them too, and what is learned of one row rightly serves the next. So the share of rows that
  * repeat an earlier one is compared with the share that would by chance, if each column kept its
  * values and were shuffled. That is judged on the hashes below some bound: a sample of groups, each
- * with all its rows.
+ * with all its rows. Each class is judged too, since oversampling repeats only a rare one.
  */
 #include "worker/kinship.h"
 
@@ -23,24 +23,34 @@
 /* A row's key is the hash of its group, and below that a few bits of its targets'. */
 #define TARGET_BITS 16
 
-#define LEAST_REPEATS 0.05 /* of the rows */
+#define LEAST_REPEATS 0.05       /* of the rows */
+#define LEAST_CLASS_REPEATS 0.25 /* of a class's rows */
+#define FEW_REPEATS 4
 #define BEYOND_CHANCE 4
 
 /* Features that come this often are a value of their own, unless they are plainly copies. */
 #define OFTEN 16
 #define COMMON_SHARE 0.02
+#define FEW_COMMON 3
 #define DISSENT 0.05 /* of the repeats, with other targets than the first */
 
 typedef struct Group {
     uint64_t key; /* of its first row */
     uint32_t rows;
     uint16_t number;
+    bool has_dissent;
 } Group;
+
+typedef struct Repeats {
+    int32_t rows;
+    int32_t repeats;
+} Repeats;
 
 typedef struct Kinship {
     const BpnRows *rows;
     uint64_t *keys;
-    Group *buckets; /* open addressing */
+    Group *buckets;      /* open addressing */
+    Repeats *of_targets; /* by their bits in a key */
     int32_t count;
 } Kinship;
 
@@ -132,6 +142,7 @@ static Group *count_row(Kinship *kinship, uint64_t key)
         group->key = key;
         group->number = (uint16_t)kinship->count++;
     }
+    group->has_dissent |= group->key != key;
     return group;
 }
 
@@ -160,6 +171,17 @@ static double chance_of_equality(const BpnRows *rows, const BpnSurvey *survey)
     return chance;
 }
 
+/* The greatest share of repeats in any class that has many of them, or 0. */
+static double repeats_in_a_class(const Repeats *of_targets)
+{
+    double greatest = 0;
+
+    for (const Repeats *of = of_targets; of < of_targets + (1 << TARGET_BITS); of++)
+        if (of->repeats > FEW_REPEATS && of->repeats > LEAST_CLASS_REPEATS * of->rows)
+            greatest = fmax(greatest, (double)of->repeats / of->rows);
+    return greatest;
+}
+
 static bool has_copies(Kinship *kinship, const BpnSurvey *survey)
 {
     int64_t all_rows = kinship->rows->table->rows;
@@ -172,17 +194,26 @@ static bool has_copies(Kinship *kinship, const BpnSurvey *survey)
         uint64_t key = kinship->keys[row];
         const Group *group = key >> TARGET_BITS <= bound ? count_row(kinship, key) : NULL;
 
-        rows += group != NULL;
-        dissenting += group && group->key != key;
+        if (!group)
+            continue;
+
+        Repeats *of_target = &kinship->of_targets[key % (1 << TARGET_BITS)];
+
+        rows++;
+        dissenting += group->key != key;
+        of_target->rows++;
+        of_target->repeats += group->rows > 1 && group->key == key;
     }
 
     double groups = kinship->count;
     double repeats = rows - groups;
+    double share = repeats > LEAST_REPEATS * rows ? repeats / rows
+                   : survey->classes              ? repeats_in_a_class(kinship->of_targets)
+                                                  : 0;
 
-    if (repeats <= LEAST_REPEATS * rows ||
-        (rows >= OFTEN * groups && dissenting > DISSENT * repeats))
+    if (rows >= OFTEN * groups && dissenting > DISSENT * repeats)
         return false;
-    return repeats / rows >
+    return share >
            BEYOND_CHANCE * groups * (double)thinning * chance_of_equality(kinship->rows, survey);
 }
 
@@ -206,16 +237,24 @@ static bool number_rows(Kinship *kinship, uint16_t **group_of_row)
     return true;
 }
 
-/* New rows will have the commonest features too, such as all NULL, so those rows go separate ways.
+/*
+ * New rows will have the commonest features too, such as all NULL, so those rows go separate ways.
+ * But if many such groups each have a single target, they are what oversampling leaves.
  */
 static void scatter_common_rows(const Kinship *kinship, uint16_t *group_of_row)
 {
     int64_t rows = kinship->rows->table->rows;
     double common = fmax(COMMON_SHARE * (double)rows, OFTEN);
+    int unanimous = 0;
 
-    for (int64_t row = 0; row < rows; row++)
-        if (find_group(kinship, kinship->keys[row])->rows >= common)
+    for (const Group *group = kinship->buckets; group < kinship->buckets + BUCKETS; group++)
+        unanimous += group->rows >= common && !group->has_dissent;
+    for (int64_t row = 0; row < rows; row++) {
+        const Group *group = find_group(kinship, kinship->keys[row]);
+
+        if (group->rows >= common && (group->has_dissent || unanimous <= FEW_COMMON))
             group_of_row[row] = (uint16_t)bpn_random(0, (uint64_t)row);
+    }
 }
 
 static bool group_by_column(Kinship *kinship, uint16_t **group_of_row)
@@ -250,10 +289,12 @@ bool bpn_find_groups(const BpnRows *rows, const BpnSurvey *survey, const BpnOpti
 
     BpnArena scratch = {0};
     Kinship kinship = {rows, BPN_NEW(&scratch, uint64_t, rows->table->rows),
-                       BPN_NEW(&scratch, Group, BUCKETS), 0};
-    bool found = !kinship.keys || !kinship.buckets ? bpn_out_of_memory(&rows->job->error)
-                 : by_column                       ? group_by_column(&kinship, group_of_row)
-                                                   : group_copies(&kinship, survey, group_of_row);
+                       BPN_NEW(&scratch, Group, BUCKETS),
+                       BPN_NEW(&scratch, Repeats, 1 << TARGET_BITS), 0};
+    bool found = !kinship.keys || !kinship.buckets || !kinship.of_targets
+                     ? bpn_out_of_memory(&rows->job->error)
+                 : by_column ? group_by_column(&kinship, group_of_row)
+                             : group_copies(&kinship, survey, group_of_row);
 
     bpn_arena_free(&scratch);
     return found;

@@ -57,6 +57,15 @@ for my $case (
 	like(flagged('m', later(@$case[ 0, 1 ])), qr/^$case->[2]$/, $case->[3]);
 }
 
+query($node, q{
+	CREATE VIEW codes AS SELECT g, amount, zip, amount / 40 + hashint4(zip) % 1000 / 500.0 AS y
+	FROM t, LATERAL (SELECT 10000 + abs(hashint4(g)) % 200 * 37 AS zip) z;
+	SELECT bpn_train('codes', 'SELECT amount, zip, y FROM codes WHERE g <= 4000', options => '{"epochs": 3, "effort": "fast"}')});
+is(query($node, q{SELECT string_agg(round(unseen::numeric, 2) || ' ' || drifted, ', ' ORDER BY shift)
+		FROM unnest('{0, 18}'::int[]) shift, bpn_drift('codes', format('SELECT amount, zip + %s AS zip FROM codes WHERE g > 4000', shift))
+		WHERE feature = 'zip'}),
+	'0.00 false, 1.00 true', 'new codes among integers, though they are spread as the old ones were');
+
 query($node, qq{SELECT bpn_train('flags', 'SELECT amount, g = 9 AS seldom, g <> 9 AS mostly, y FROM t', options => '{$small}')});
 like(flagged('flags', "'SELECT amount, true AS seldom, false AS mostly FROM t'"), qr/^seldom mostly/, 'a flag that was set in one row, now in all');
 is(flagged('flags', "'SELECT amount, g < 4 AS seldom, g > 3 AS mostly FROM t'"), '', '  but not in three');

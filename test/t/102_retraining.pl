@@ -78,6 +78,14 @@ query($node, training('eager', 'a, b, left_us', threshold => 0.25));
 is(messages($node, training('eager', 'a, b, left_us')),
 	'WARNING:  the new version of model "eager" has no threshold, but the active one had 0.25', 'a threshold is not lost in silence');
 
+my $mail = q{a, CASE WHEN left_us THEN 'spam' ELSE 'ham' END AS kind};
+
+query($node, training('turned', $mail, threshold => 0.25, positive_class => 'spam'));
+is(messages($node, training('turned', $mail, threshold => 0.3, positive_class => 'spam')), '', 'another threshold for the same class is no surprise');
+is(messages($node, training('turned', $mail, threshold => 0.3, positive_class => 'ham')),
+	q{WARNING:  the threshold of the new version of model "turned" is for class "ham", but the active one's was for "spam"},
+	'but one for the other class is');
+
 my $again = 'SELECT bpn_train($$warm$$, $$SELECT a, b, left_us FROM t$$, activate => false, options => %s)';
 
 like(messages($node, sprintf $again, literal({ warm_start => 'eager', epochs => 1 })), qr/^NOTICE:  the validation figures are too good if/,

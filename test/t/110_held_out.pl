@@ -83,6 +83,13 @@ my $copies = 'SELECT a, b, c, d, y FROM people, generate_series(1, 4) WHERE id <
 is_honest(train($copies), 'SELECT * FROM people WHERE id > 1000', 'copies');
 is_honest(train('SELECT a, b, c, d, y FROM people, generate_series(1, 1 + 5 * (id % 3)) WHERE id <= 1000', epochs => 10),
 	'SELECT * FROM people WHERE id > 1000', 'copies in unequal numbers');
+for my $times (2, 4, 60)
+{
+	my $oversampled = "SELECT a, b, c, d, id % 67 = 0 AS y FROM people, generate_series(1, $times) n WHERE id <= 1000 AND (id % 67 = 0 OR n = 1)";
+
+	cmp_ok(train($oversampled, class_weight => 'balanced', epochs => 100, patience => 0, learning_rate => 0.02)->{validation}{roc_auc},
+		'<', 0.9, "a rare class that is noise, with $times copies of each row, is not validated as known");
+}
 is(train('SELECT i % 5 AS a, i % 7 AS b, (i % 5 + i % 7) % 2 = 0 AS y FROM generate_series(1, 3500) i')->{validation}{accuracy},
 	1, 'features of few values are split by row');
 is(train($copies, encoding => 'standard', validation => 0.00125, ensemble => 1)->{validation}{rows} % 4,

@@ -168,6 +168,8 @@ static void map_columns(BpnFeatures *features, const BpnLoadedModel *loaded, Tup
                           "A row is matched by its columns' names, and ROW(...) has none. "
                           "Pass a row of a table or subquery, or the values in order."),
                       "the row has no column \"%s\", which the model needs", name);
+        if (position < 0 && loaded->model.features[f].used)
+            bpn_advise_on_capitals(&features->row, &loaded->features[f], column_names(columns));
         map_source(features, loaded, f, position,
                    position < 0 ? InvalidOid : TupleDescAttr(columns, position)->atttypid);
         any |= position >= 0;

@@ -80,6 +80,8 @@ void bpn_read_object(BpnRawRow *row, const BpnLoadedModel *loaded, Jsonb *jsonb)
                       bpn_hint_at_spelling(loaded, feature->name, bpn_json_keys(object),
                                            "If the value is missing, give it as null."),
                       "the object has no key \"%s\", which the model needs", feature->name);
+        if (!value && column->used && !row->advised)
+            bpn_advise_on_capitals(row, feature, bpn_json_keys(object));
         if (value && value->type == jbvBinary && column->categorical &&
             bpn_type_traits[column->type].has_parts)
             check_json_category(feature, value);

@@ -76,6 +76,20 @@ void bpn_advise_on_no_features(BpnRawRow *row, const BpnLoadedModel *loaded)
     row->advised = true;
 }
 
+void bpn_advise_on_capitals(BpnRawRow *row, const BpnLoadedColumn *feature, List *given)
+{
+    ListCell *cell;
+
+    foreach (cell, given)
+        if (!row->advised && pg_strcasecmp(lfirst(cell), feature->name) == 0) {
+            ereport(NOTICE,
+                    errmsg("\"%s\" counts as missing, since it was given as \"%s\"", feature->name,
+                           (char *)lfirst(cell)),
+                    errhint("Names must match exactly, capitals included."));
+            row->advised = true;
+        }
+}
+
 const char *bpn_hint_at_spelling(const BpnLoadedModel *loaded, const char *feature, List *given,
                                  const char *otherwise)
 {

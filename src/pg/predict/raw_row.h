@@ -27,6 +27,8 @@ bool bpn_is_required(const BpnColumn *column);
 
 /* Each may be optional, but without any of them every row gets the same answer. */
 void bpn_advise_on_no_features(BpnRawRow *row, const BpnLoadedModel *loaded);
+/* For a feature that may be absent, and is, though one of the names looks meant for it. */
+void bpn_advise_on_capitals(BpnRawRow *row, const BpnLoadedColumn *feature, List *given);
 
 /* If one of the names that were given looks meant for the feature, a hint that says so. */
 const char *bpn_hint_at_spelling(const BpnLoadedModel *loaded, const char *feature, List *given,

@@ -46,6 +46,7 @@ void bpn_warn_of_changes(const char *name, JsonbValue *active, JsonbValue *added
     List *targets[] = {strings_of(active, "targets"), strings_of(added, "targets")};
     List *features[] = {strings_of(active, "features"), strings_of(added, "features")};
     List *threshold = strings_of(active, "threshold");
+    List *flagged[] = {strings_of(active, "positive_class"), strings_of(added, "positive_class")};
 
     if (!tasks[0] || !tasks[1] || !targets[0] || !targets[1])
         return;
@@ -72,4 +73,11 @@ void bpn_warn_of_changes(const char *name, JsonbValue *active, JsonbValue *added
             errmsg("the new version of model \"%s\" has no threshold, but the active one had %s",
                    name, join(threshold, "")),
             errhint("To go on flagging rows from there, train with the option \"threshold\"."));
+    if (flagged[0] && flagged[1] && !equal(flagged[0], flagged[1]) && equal(targets[0], targets[1]))
+        ereport(WARNING,
+                errmsg("the threshold of the new version of model \"%s\" is for class %s, but the "
+                       "active one's was for %s",
+                       name, join(flagged[1], "\""), join(flagged[0], "\"")),
+                errhint("The rarer class is the positive one unless you name it. Train with the "
+                        "option \"positive_class\"."));
 }

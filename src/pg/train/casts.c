@@ -27,21 +27,33 @@ static const char *text_of(const BpnColumn *column)
     return sql;
 }
 
+/* In parentheses, with a typesetter's minus, or with the minus after a digit. */
+static bool is_oddly_negative(const char *label)
+{
+    return strchr(label, '(') || strstr(label, "−") ||
+           strchr(label + strcspn(label, "0123456789"), '-');
+}
+
 static char *number_advice(const char *text, List *values)
 {
     int commas = 0;
+    bool odd_signs = false;
     ListCell *cell;
 
-    foreach (cell, values)
+    foreach (cell, values) {
         commas += ((BpnCategory *)lfirst(cell))->spelling == BPN_SPELT_LOCAL_COMMA;
+        odd_signs |= is_oddly_negative(((BpnCategory *)lfirst(cell))->label);
+    }
+
     /* Alone, 1,234 counts as thousands, so even a minority of decimal commas decides. */
-    if (10 * commas >= list_length(values))
-        return psprintf("Cast it: replace(substring(regexp_replace(%s, '[^0-9,-]', '', 'g') "
-                        "from '.*[0-9]'), ',', '.')::numeric.",
-                        text);
+    bool has_commas = 10 * commas >= list_length(values);
+    const char *digits =
+        psprintf("substring(regexp_replace(%s, '[^0-9%s%s]', '', 'g') from '.*[0-9]')", text,
+                 has_commas ? "," : ".", odd_signs ? "" : "-");
+
     return psprintf(
-        "Cast it: substring(regexp_replace(%s, '[^0-9.-]', '', 'g') from '.*[0-9]')::numeric.",
-        text);
+        "Cast it: %s::numeric%s.", has_commas ? psprintf("replace(%s, ',', '.')", digits) : digits,
+        odd_signs ? psprintf(" * CASE WHEN %s ~ E'[(\\\\u2212-]' THEN -1 ELSE 1 END", text) : "");
 }
 
 static char *date_advice(const char *text, List *values)

@@ -213,8 +213,11 @@ char *bpn_write_summary(const BpnModel *model, const BpnTrainingRecord *record)
     bpn_json_string(&json, "stop_reason", stop_reasons[winner->stop_reason]);
     bpn_json_number(&json, "seconds", rint(record->seconds * 1e3) / 1e3);
     add_classes(&json, model);
-    if (model->predictor.head.threshold.set)
+    if (model->predictor.head.threshold.set) {
         bpn_json_number(&json, "threshold", model->predictor.head.threshold.probability);
+        bpn_json_string(&json, "positive_class",
+                        bpn_from_utf8(model->targets->labels[model->positive_class]));
+    }
     bpn_add_metrics(&json, "validation", result->validation, model);
     bpn_add_metrics(&json, "baseline", result->baseline, model);
 

@@ -51,7 +51,7 @@ static BpnSpelling read_iso_date(const char *text, double *number)
 /* Passes over spaces, signs and units. */
 static const char *skip_marks(const char *at)
 {
-    static const char *const marks[] = {" ", "-", "+", "%", "$", "€", "£", "¥", "₹"};
+    static const char *const marks[] = {" ", "-", "−", "+", "%", "$", "€", "£", "¥", "₹"};
 
     for (size_t m = 0; m < lengthof(marks);) {
         bool found = strncmp(at, marks[m], strlen(marks[m])) == 0;
@@ -80,8 +80,8 @@ static BpnSpelling local_number(const char *text)
         point = *at;
         at += 1 + strspn(at + 1, DIGITS);
     }
-    /* "5+" is a range, and not a number. */
-    if (is_sign(*at) || *skip_marks(at))
+    /* "5+" is a range, and not a number. Accounts write "5.00-". */
+    if ((is_sign(*at) && !(point && *at == '-')) || *skip_marks(at))
         return BPN_SPELT_WORD;
     return point == ',' || (grouping == '.' && groups > 1) ? BPN_SPELT_LOCAL_COMMA
                                                            : BPN_SPELT_LOCAL_POINT;
@@ -156,6 +156,17 @@ static void use_plain_spaces(char *text)
         }
 }
 
+/* Accounts put a negative amount in them. */
+static char *without_parentheses(char *text)
+{
+    char *opening = strchr(text, '(');
+    char *last = text + strlen(text) - 1;
+
+    if (opening && opening == skip_marks(text) && *last == ')')
+        *opening = *last = ' ';
+    return text;
+}
+
 BpnSpelling bpn_read_spelling(const char *text, int length, double *number)
 {
     char copy[LONGEST_SPELLING + 1];
@@ -179,7 +190,7 @@ BpnSpelling bpn_read_spelling(const char *text, int length, double *number)
     use_plain_spaces(copy);
     if (is_wordy_date(copy))
         return BPN_SPELT_WORDY_DATE;
-    return is_local_date(copy) ? BPN_SPELT_LOCAL_DATE : local_number(copy);
+    return is_local_date(copy) ? BPN_SPELT_LOCAL_DATE : local_number(without_parentheses(copy));
 }
 
 static bool is_text(BpnScalar scalar, const char *word)
