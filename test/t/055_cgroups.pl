@@ -7,8 +7,10 @@ use BpnServer;
 use BpnTest;
 use File::Basename qw(dirname);
 use File::Path qw(make_path remove_tree);
+use List::Util qw(min);
 use PostgreSQL::Test::Utils;
 use Test::More;
+use Time::HiRes qw(usleep);
 
 only_once();
 
@@ -52,10 +54,12 @@ set_cgroups('0::/a/b', 'a/cpu.max' => '20000 50000', 'a/b/cpu.max' => '800000 10
 	'a/memory.max' => 320 << 20, 'a/b/memory.max' => 900 << 20);
 is(query($node, $cpu), '1|320', 'version 2, where a group above has the lower limits');
 
+# Where there is a GPU, bpn_devices() has started its driver, which has threads of its own.
+my $idle = min(map { usleep(50_000); status_of(worker_pid($node), 'Threads') } 1 .. 5);
 my $session = start_endless($node, 'm', ensemble => 4);
 
 wait_for($node, 'SELECT 1 FROM bpn_jobs WHERE epoch > 0');
-ok(wait_until('only the job and the listener run', sub { status_of(worker_pid($node), 'Threads') == 2 }), 'a job takes one thread');
+ok(wait_until('the job adds one thread', sub { status_of(worker_pid($node), 'Threads') <= $idle + 1 }), 'a job takes one thread');
 cancel($node, $session);
 like(sql_error($node, $large), qr/ERROR:  54000: .*lowered to fit the server's cgroup, allows 32 MB/,
 	'and its share of half the memory that shared_buffers leaves');
