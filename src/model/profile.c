@@ -312,8 +312,9 @@ void bpn_code_profile(BpnCodec *codec, BpnProfile *profile, const BpnPredictor *
     int32_t values = predictor->encoder.value_count;
 
     profile->feature_count = bpn_code_int(codec, profile->feature_count, 0, values);
-    profile->count = bpn_code_int(codec, profile->count, profile->feature_count,
-                                  profile->feature_count + 2 * BPN_MOST_SKETCHED);
+    profile->count =
+        bpn_code_int(codec, profile->count, profile->feature_count,
+                     profile->feature_count + BPN_PREDICTION_VIEWS * BPN_MOST_SKETCHED);
     profile->sketches =
         bpn_code_array(codec, profile->sketches, profile->count, sizeof(BpnSketch), code_sketch);
     for (int32_t s = 0; s < profile->count && !codec->failed; s++)

@@ -33,6 +33,9 @@ typedef struct BpnProfile {
 /* Of an array, or of a prediction of many values, at most this many are sketched. */
 #define BPN_MOST_SKETCHED 64
 
+/* A prediction is sketched up to this many times over, from different rows. */
+#define BPN_PREDICTION_VIEWS 3
+
 static inline int32_t bpn_sketched_count(int32_t length)
 {
     return BPN_MIN(length, BPN_MOST_SKETCHED);

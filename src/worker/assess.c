@@ -128,6 +128,7 @@ typedef struct Baseline {
 
 typedef struct Assessment {
     BpnMeter model;
+    BpnPredictionSample *sample;
     int baseline_count;
     Baseline baselines[2]; /* the second guesses with the weights applied */
 } Assessment;
@@ -137,6 +138,8 @@ static bool measure_all(void *context, BpnScoredRow row)
     Assessment *assessment = context;
 
     bpn_measure(&assessment->model, row);
+    if (assessment->sample)
+        bpn_offer_prediction(assessment->sample, row.scores, row.predicted);
     for (int b = 0; b < assessment->baseline_count; b++) {
         const Baseline *baseline = &assessment->baselines[b];
 
@@ -193,16 +196,18 @@ static bool make_guess(const BpnRows *rows, const BpnSurvey *survey, int32_t out
 }
 
 bool bpn_assess(const BpnTrainingRows *rows, const BpnSurvey *survey, const BpnChosenDevice *device,
-                int32_t positive_class, BpnTrainResult *result)
+                int32_t positive_class, BpnPredictionSample *sample, BpnTrainResult *result)
 {
     BpnJob *job = rows->table.job;
     const BpnPredictor *predictor = &result->predictor;
-    Assessment assessment = {.baseline_count = 1 + rows->table.table->weighted};
+    Assessment assessment = {.sample = sample, .baseline_count = 1 + rows->table.table->weighted};
     Baseline *baselines = assessment.baselines;
 
     result->validation = BPN_JOB_NEW(job, BpnMetrics, 1);
     result->baseline = BPN_JOB_NEW(job, BpnMetrics, 1);
     if (!result->validation || !result->baseline ||
+        (sample &&
+         !bpn_start_prediction_sample(job, &predictor->head, held_out_count(rows), sample)) ||
         !start_meter(rows, predictor, positive_class, &job->arena, &assessment.model))
         return false;
     for (int b = 0; b < assessment.baseline_count; b++)

@@ -3,6 +3,7 @@
 #define BPN_ASSESS_H
 
 #include "worker/feed.h"
+#include "worker/prediction_sample.h"
 
 /* Refuses, before training, a threshold or quantiles that there would be no rows to settle on. */
 bool bpn_check_held_out(const BpnTrainingRows *rows, const BpnTrainRequest *request);
@@ -15,8 +16,8 @@ bool bpn_calibrate(const BpnTrainingRows *rows, const BpnChosenDevice *device,
 bool bpn_choose_threshold(const BpnTrainingRows *rows, const BpnChosenDevice *device,
                           int32_t positive_class, BpnGoal goal, BpnTrainResult *result);
 
-/* Sets result->validation and result->baseline. */
+/* Sets result->validation and result->baseline, and fills `sample` unless that is NULL. */
 bool bpn_assess(const BpnTrainingRows *rows, const BpnSurvey *survey, const BpnChosenDevice *device,
-                int32_t positive_class, BpnTrainResult *result);
+                int32_t positive_class, BpnPredictionSample *sample, BpnTrainResult *result);
 
 #endif

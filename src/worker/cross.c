@@ -92,7 +92,7 @@ static bool judge_fold(const Cross *cross, int fold, BpnTraining *training)
                             .validation_count = judged.table->rows};
 
     return bpn_assess(&rows, &training->survey, &training->device, training->request.positive_class,
-                      &training->result);
+                      NULL, &training->result);
 }
 
 /* Gives metrics their own copy of what they point to. */

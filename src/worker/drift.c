@@ -2,9 +2,10 @@
  * The features are sketched from the samples that the survey has sorted already, and the prediction
  * from a small sample of its own, so a profile costs the same for any number of rows.
  *
- * A training row's own target is in the statistics that a model stores, so it is predicted more
- * boldly than a new row is. Such a prediction is sketched twice, with its target and without, and
- * has drifted only as far as it is from the nearer sketch.
+ * A training row is predicted more boldly than a new row is: its own target is in the statistics
+ * that a model stores, and the networks may know it by heart. So the prediction is also sketched
+ * without that target, and from the held-out rows. It has drifted only as far as it is from the
+ * nearest sketch.
  */
 #include "worker/drift.h"
 
@@ -12,7 +13,8 @@
 #include "worker/familiarity.h"
 #include "worker/spread.h"
 
-#define PREDICTED_ROWS 2048
+#define JUDGED_TEXTS 2048
+#define LEAST_HELD_OUT 200 /* a sketch of fewer is so vague that any rows would be near it */
 #define COMMON_ROWS 20
 #define MOST_COUNT_BYTES (16 << 20)
 
@@ -73,7 +75,7 @@ static bool sketch_field(const BpnRows *rows, const BpnSurvey *survey, const Bpn
 typedef struct Labels {
     int32_t count;
     double rows;
-    double values[PREDICTED_ROWS];
+    double values[JUDGED_TEXTS];
 } Labels;
 
 static void keep_label(void *context, double label)
@@ -95,7 +97,7 @@ static bool sketch_bag(const BpnRows *rows, const BpnVocabulary *vocabulary, int
                           .labels = BPN_FAMILIARITIES,
                           .low = NAN,
                           .high = NAN};
-    if (!bpn_judge_familiarity(rows, vocabulary, bag, PREDICTED_ROWS, keep_label, &labels))
+    if (!bpn_judge_familiarity(rows, vocabulary, bag, JUDGED_TEXTS, keep_label, &labels))
         return false;
     bpn_sort_doubles(labels.values, labels.count);
     return bpn_draw_sketch(sketch, labels.values, labels.count, 1 - labels.count / labels.rows,
@@ -103,17 +105,8 @@ static bool sketch_bag(const BpnRows *rows, const BpnVocabulary *vocabulary, int
            bpn_out_of_memory(&rows->job->error);
 }
 
-/* The values that each of the prediction's sketches is drawn from. */
-typedef struct Predictions {
-    BpnSketch *sketches;
-    int32_t sketch_count;
-    int32_t count;
-    double *values; /* [sketch_count][PREDICTED_ROWS] */
-} Predictions;
-
-/* A row whose prediction overflows is left out, since that is no reason to refuse the model. */
 static void keep_prediction(BpnScorer *scorer, int64_t row, const void *slots,
-                            Predictions *predictions)
+                            BpnPredictionSample *sample)
 {
     const BpnPredictor *predictor = scorer->predictor;
     const BpnHead *head = &predictor->head;
@@ -125,12 +118,7 @@ static void keep_prediction(BpnScorer *scorer, int64_t row, const void *slots,
 
     int32_t predicted = bpn_score_outputs(head, scorer->outputs);
 
-    if (!bpn_all_finite(scorer->outputs, head->outputs, sizeof(double)))
-        return;
-    for (int64_t s = 0; s < predictions->sketch_count; s++)
-        predictions->values[s * PREDICTED_ROWS + predictions->count] =
-            bpn_sketched_score(&predictions->sketches[s], scorer->outputs, predicted);
-    predictions->count++;
+    bpn_offer_prediction(sample, scorer->outputs, predicted);
 }
 
 /* Some of the sample's rows, prepared for the scorer. */
@@ -182,7 +170,7 @@ static void prepare_sampled_row(void *context, int item, int thread)
 }
 
 static bool predict_sample(const BpnRows *rows, const BpnStatistics *statistics, BpnScorer *scorer,
-                           int64_t count, Predictions *predictions)
+                           int64_t count, BpnPredictionSample *sample)
 {
     const BpnPredictor *predictor = scorer->predictor;
     BpnJob *job = rows->job;
@@ -206,7 +194,7 @@ static bool predict_sample(const BpnRows *rows, const BpnStatistics *statistics,
                 scorer->network_outputs))
             return false;
         for (int64_t r = 0; r < size; r++)
-            keep_prediction(scorer, r, block.slots + r * block.row_bytes, predictions);
+            keep_prediction(scorer, r, block.slots + r * block.row_bytes, sample);
     }
     return true;
 }
@@ -216,43 +204,27 @@ static bool sketch_prediction(const BpnRows *rows, const BpnStatistics *statisti
                               BpnProfile *profile)
 {
     BpnJob *job = rows->job;
-    int64_t count = BPN_MIN(rows->table->rows, PREDICTED_ROWS);
-    Predictions predictions = {.sketches = profile->sketches + profile->count,
-                               .sketch_count = bpn_prediction_sketches(&predictor->head)};
+    int64_t count = BPN_MIN(rows->table->rows, BPN_SAMPLED_PREDICTIONS);
+    BpnPredictionSample sample;
     BpnScorer scorer;
 
-    predictions.values =
-        BPN_JOB_NEW(job, double, (int64_t)predictions.sketch_count *PREDICTED_ROWS);
-    if (!predictions.values)
+    if (!bpn_start_prediction_sample(job, &predictor->head, count, &sample))
         return false;
-    for (int32_t s = 0; s < predictions.sketch_count; s++)
-        predictions.sketches[s] = bpn_blank_prediction_sketch(&predictor->head, s);
 
     bool predicted = bpn_open_scorer(job, device, predictor, count, &scorer) &&
-                     predict_sample(rows, statistics, &scorer, count, &predictions);
+                     predict_sample(rows, statistics, &scorer, count, &sample);
 
     bpn_close_scorer(&scorer);
-    for (int64_t s = 0; predicted && predictions.count > 0 && s < predictions.sketch_count; s++) {
-        BpnSketch *sketch = &profile->sketches[profile->count++];
-        double *values = predictions.values + s * PREDICTED_ROWS;
-
-        bpn_sort_doubles(values, predictions.count);
-        if (sketch->labels < 0) {
-            sketch->low = values[0];
-            sketch->high = values[predictions.count - 1];
-        }
-        if (!bpn_draw_sketch(sketch, values, predictions.count, 0, &job->arena))
-            return bpn_out_of_memory(&job->error);
-    }
-    return predicted;
+    return predicted && bpn_sketch_predictions(job, &sample, profile);
 }
 
 bool bpn_profile_rows(const BpnRows *rows, const BpnSurvey *survey, const BpnStatistics *statistics,
                       const BpnVocabulary *vocabulary, const BpnChosenDevice *device,
-                      const BpnPredictor *predictor, BpnProfile *profile)
+                      const BpnPredictor *predictor, const BpnPredictionSample *held_out,
+                      BpnProfile *profile)
 {
     const BpnField *fields = rows->table->fields;
-    int32_t most = 2 * bpn_prediction_sketches(&predictor->head);
+    int32_t most = BPN_PREDICTION_VIEWS * bpn_prediction_sketches(&predictor->head);
 
     for (int32_t f = 0; f < rows->table->feature_count; f++)
         most += bpn_sketched_count(fields[f].length);
@@ -270,7 +242,9 @@ bool bpn_profile_rows(const BpnRows *rows, const BpnSurvey *survey, const BpnSta
     }
     profile->feature_count = profile->count;
     return sketch_prediction(rows, NULL, device, predictor, profile) &&
-           (!statistics || sketch_prediction(rows, statistics, device, predictor, profile));
+           (!statistics || sketch_prediction(rows, statistics, device, predictor, profile)) &&
+           (held_out->count < LEAST_HELD_OUT ||
+            bpn_sketch_predictions(rows->job, held_out, profile));
 }
 
 typedef struct Census {

@@ -398,8 +398,9 @@ static bool measure(BpnTraining *training)
     return bpn_calibrate(rows, &training->device, &result->predictor) &&
            bpn_choose_threshold(rows, &training->device, request->positive_class, request->goal,
                                 result) &&
-           (rows->validation_count == 0 || bpn_assess(rows, &training->survey, &training->device,
-                                                      request->positive_class, result));
+           (rows->validation_count == 0 ||
+            bpn_assess(rows, &training->survey, &training->device, request->positive_class,
+                       rows->validation ? NULL : &training->held_out, result));
 }
 
 bool bpn_blame_part(const BpnRows *part, const char *which)

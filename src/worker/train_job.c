@@ -38,7 +38,7 @@ static bool train(BpnTraining *training)
     if (!(by_time ? bpn_train_by_time(training) : bpn_train_model(training)) ||
         !bpn_profile_rows(&rows->table, &training->survey, rows->preparation.statistics,
                           &training->vocabulary, &training->device, &result->predictor,
-                          &result->profile) ||
+                          &training->held_out, &result->profile) ||
         !bpn_find_signs(&rows->table, &training->survey, result))
         return false;
     bpn_record_timing(training, BPN_TIME_VALIDATE);

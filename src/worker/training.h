@@ -3,6 +3,7 @@
 #define BPN_TRAINING_H
 
 #include "worker/feed.h"
+#include "worker/prediction_sample.h"
 #include "worker/view.h"
 #include "worker/vocabulary.h"
 
@@ -39,8 +40,9 @@ typedef struct BpnTraining {
     int ensemble; /* the networks in the model */
     BpnChosenDevice device;
     double deadline;
-    double best_loss; /* of a search so far */
-    BpnArena kept;    /* holds the result's weights and history */
+    double best_loss;             /* of a search so far */
+    BpnPredictionSample held_out; /* empty unless its rows were drawn from the training rows */
+    BpnArena kept;                /* holds the result's weights and history */
     double timed_until;
 } BpnTraining;
 

@@ -66,6 +66,13 @@ is(query($node, q{SELECT string_agg(round(unseen::numeric, 2) || ' ' || drifted,
 		WHERE feature = 'zip'}),
 	'0.00 false, 1.00 true', 'new codes among integers, though they are spread as the old ones were');
 
+query($node, q{
+	CREATE TABLE noisy AS SELECT g, ARRAY(SELECT 'tag ' || floor(random() * 3000) FROM generate_series(g, g + 29)) AS tags,
+		amount, amount / 100 + 3 * random() AS y FROM t;
+	SELECT bpn_train('by_heart', 'SELECT tags, amount, y FROM noisy WHERE g <= 1000',
+		options => '{"hidden": [32], "ensemble": 4, "epochs": 60, "batch_size": 64, "patience": 0, "dropout": 0, "tags": ["tags"]}')});
+is(flagged('by_heart', "'SELECT * FROM noisy WHERE g > 1000'"), '', 'a model that knows its rows by heart raises no alarm on new ones');
+
 query($node, qq{SELECT bpn_train('flags', 'SELECT amount, g = 9 AS seldom, g <> 9 AS mostly, y FROM t', options => '{$small}')});
 like(flagged('flags', "'SELECT amount, true AS seldom, false AS mostly FROM t'"), qr/^seldom mostly/, 'a flag that was set in one row, now in all');
 is(flagged('flags', "'SELECT amount, g < 4 AS seldom, g > 3 AS mostly FROM t'"), '', '  but not in three');
