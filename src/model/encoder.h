@@ -148,6 +148,20 @@ static inline int32_t bpn_find_entry(const double *keys, int32_t count, double v
     return keys[at] == value ? at : count + (isnan(value) ? 1 : 0);
 }
 
+/* The slot that looks a raw value up as a code, or NULL. */
+static inline const BpnSlot *bpn_slot_of_codes(const BpnEncoder *encoder, int32_t value)
+{
+    for (const BpnSlot *slot = encoder->slots; slot < encoder->slots + encoder->slot_count; slot++)
+        if (slot->value == value && slot->transform == BPN_LOOKED_UP)
+            return slot;
+    return NULL;
+}
+
+static inline bool bpn_is_new_code(const BpnSlot *codes, double value)
+{
+    return codes && bpn_find_entry(codes->keys, codes->key_count, value) == codes->key_count;
+}
+
 static inline double bpn_slot_value(const BpnSlot *slot, double value)
 {
     double z = (value - slot->center) * slot->factor;

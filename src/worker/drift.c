@@ -18,19 +18,9 @@
 #define COMMON_ROWS 20
 #define MOST_COUNT_BYTES (16 << 20)
 
-/* The slot that looks a number up as a code, or NULL. */
 static const BpnSlot *slot_of_codes(const BpnEncoder *encoder, const BpnSketch *sketch)
 {
-    for (const BpnSlot *slot = encoder->slots;
-         sketch->labels < 0 && slot < encoder->slots + encoder->slot_count; slot++)
-        if (slot->value == sketch->position && slot->transform == BPN_LOOKED_UP)
-            return slot;
-    return NULL;
-}
-
-static bool is_new_code(const BpnSlot *codes, double value)
-{
-    return codes && bpn_find_entry(codes->keys, codes->key_count, value) == codes->key_count;
+    return sketch->labels < 0 ? bpn_slot_of_codes(encoder, sketch->position) : NULL;
 }
 
 /* As for categories, a code that came once stands for those that are yet to come. */
@@ -40,7 +30,7 @@ static double share_of_new_codes(const BpnSlot *codes, const BpnValueStats *stat
 
     for (int32_t i = 0, length; i < stats->sample_count; i += length) {
         length = bpn_run_length(stats, i);
-        rows += length == 1 || is_new_code(codes, stats->sample[i]) ? length : 0;
+        rows += length == 1 || bpn_is_new_code(codes, stats->sample[i]) ? length : 0;
     }
     return rows / BPN_MAX(stats->sample_count, 1);
 }
@@ -264,7 +254,7 @@ static void count_features(void *context, int piece, int64_t row, const double *
         double value = raw[profile->sketches[s].position];
 
         bpn_count_in_bins(&profile->sketches[s], value, &counts[s]);
-        counts[s].unseen += is_new_code(census->codes[s], value);
+        counts[s].unseen += bpn_is_new_code(census->codes[s], value);
     }
 }
 

@@ -65,6 +65,10 @@ is(query($node, q{SELECT string_agg(round(unseen::numeric, 2) || ' ' || drifted,
 		FROM unnest('{0, 18}'::int[]) shift, bpn_drift('codes', format('SELECT amount, zip + %s AS zip FROM codes WHERE g > 4000', shift))
 		WHERE feature = 'zip'}),
 	'0.00 false, 1.00 true', 'new codes among integers, though they are spread as the old ones were');
+is(messages($node, "SELECT bpn_evaluate('codes', 'SELECT * FROM codes')"), '', 'evaluation is quiet about known codes');
+like(messages($node, "SELECT bpn_evaluate('codes', 'SELECT amount, (zip + 18 * (g % 3 = 0)::int)::$_ AS zip, y FROM codes')"),
+	qr/^NOTICE: +many rows have categories unseen in training: "zip" \(3\d% of the rows\)$/, "and names new ones, given as $_")
+  for qw(smallint bigint);
 
 query($node, q{
 	CREATE TABLE noisy AS SELECT g, ARRAY(SELECT 'tag ' || floor(random() * 3000) FROM generate_series(g, g + 29)) AS tags,

@@ -1,11 +1,14 @@
-/* Counts, from the scan's dictionaries, the rows whose value has no label in the model. */
+/* Counts the scanned rows whose value the model does not know, and says so if they are many. */
 #include "pg/inspect/unseen.h"
 
+#include "model/encoder.h"
+#include "model/random.h"
 #include "pg/names.h"
 #include "pg/store/stored_summary.h"
 
 #define MANY_CLASS_ROWS 0.01
 #define MANY_CATEGORY_ROWS 0.05
+#define SAMPLED_CODES 2000
 
 static int64 unseen_rows(const BpnScanColumn *column)
 {
@@ -48,14 +51,37 @@ static bool is_unusual(const BpnProfile *profile, const BpnColumn *column, doubl
     return true;
 }
 
+/* An integer that the model looks up as a code has no dictionary, so its cells are sampled. */
+static int64 new_codes(const BpnScan *scan, const BpnModel *model, int feature, int64 sampled)
+{
+    const BpnField *field = &scan->columns[feature].field;
+    const BpnSlot *codes =
+        model->features[feature].type == BPN_TYPE_INTEGER && field->cell != BPN_CELL_NONE
+            ? bpn_slot_of_codes(&model->predictor.encoder, model->features[feature].first_value)
+            : NULL;
+    int64 count = 0;
+
+    for (int64 s = 0; codes && s < sampled; s++) {
+        int64 row = bpn_permute(0, (uint32)scan->file.rows, (uint32)s);
+        double cell;
+
+        bpn_read_row_file(&scan->file, row * scan->file.row_bytes + field->offset, (char *)&cell,
+                          bpn_cell_bytes(field->cell));
+        count += bpn_is_new_code(codes, bpn_get_real(&cell, field->cell == BPN_CELL_DOUBLE, 0));
+    }
+    return count;
+}
+
 static void advise_on_categories(const BpnScan *scan, const BpnModel *model)
 {
-    double rows = (double)scan->file.rows;
     BpnProfile profile = {0};
     BpnNames names = {0};
 
     for (int f = 0; f < scan->feature_count; f++) {
-        double unseen = scan->columns[f].dictionary ? (double)unseen_rows(&scan->columns[f]) : 0;
+        bool labelled = scan->columns[f].dictionary != NULL;
+        double rows = (double)(labelled ? scan->file.rows : Min(scan->file.rows, SAMPLED_CODES));
+        double unseen = (double)(labelled ? unseen_rows(&scan->columns[f])
+                                          : new_codes(scan, model, f, (int64)rows));
 
         if (unseen < MANY_CATEGORY_ROWS * rows || model->features[f].bag != BPN_NO_BAG)
             continue;
