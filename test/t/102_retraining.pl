@@ -46,6 +46,9 @@ is(messages($node, training('m', 'a, b, left_us', activate_if_better => 'SELECT 
 	'NOTICE:  scanned', 'the query runs once for both');
 like(sql_error($node, training('m', 'a, c, left_us', epochs => 2000000000, patience => 0, activate_if_better => 'SELECT a, c, left_us FROM t')),
 	qr/42703: the query of "activate_if_better" has no column "b"/, 'a missing column is refused before training');
+query($node, training('optional', 'a, (b + g)::text AS written, left_us'));
+like(messages($node, training('optional', 'a, left_us', activate_if_better => 'SELECT a, left_us FROM t')),
+	qr/\ANOTICE: +the query of "activate_if_better" lacks columns that the model uses: "written"\z/, 'an optional one is named, once');
 
 # The weights favour the rows of one class, and so the model that was trained with them.
 my $weighted = 'SELECT a, CASE WHEN left_us THEN 20 ELSE 1 END AS w, left_us FROM t';

@@ -4,7 +4,6 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
-#include "pg/names.h"
 #include "pg/types/documents.h"
 
 BpnScan *bpn_create_scan(BpnQuery query, int most_columns)
@@ -124,18 +123,6 @@ static BpnScanColumn model_column(const BpnQuery *query, const BpnColumn *known,
     return column;
 }
 
-/* An optional column may be absent, but figures that are measured without it would mislead. */
-static void advise_on_absent_columns(const BpnScan *scan)
-{
-    BpnNames absent = {0};
-
-    for (const BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
-        if (column->column.used && !column->reader.column && !bpn_holds_words(&column->column))
-            bpn_add_name(&absent, column->name, NULL);
-    bpn_notify(&absent, psprintf("%s lacks columns that the model uses", scan->query.role),
-               "They count as missing. Add them to the select list.");
-}
-
 BpnScan *bpn_plan_feature_scan(BpnQuery query, const BpnModel *model)
 {
     query.extra_money_decimals = model->extra_money_decimals;
@@ -148,7 +135,6 @@ BpnScan *bpn_plan_feature_scan(BpnQuery query, const BpnModel *model)
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
         if (column->column.bag != BPN_NO_BAG && column->attribute >= 0)
             column->texts = bpn_keep_texts(scan->texts, 0);
-    advise_on_absent_columns(scan);
     scan->knows_bags = true;
     scan->rejects_missing = model->predictor.encoder.rejects_missing;
     return scan;

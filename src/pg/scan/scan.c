@@ -7,6 +7,7 @@
 #include "executor/tuptable.h"
 #include "utils/memutils.h"
 
+#include "pg/names.h"
 #include "pg/scan/cells.h"
 
 typedef struct Receiver {
@@ -300,10 +301,24 @@ static void finish_scan(BpnScan *scan)
     }
 }
 
+/* An optional column may be absent, but figures that are measured without it would mislead. */
+static bool advise_on_absent_columns(const BpnScan *scan)
+{
+    BpnNames absent = {0};
+
+    for (const BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
+        if (column->column.used && !column->reader.column && !bpn_holds_words(&column->column))
+            bpn_add_name(&absent, column->name, NULL);
+    bpn_notify(&absent, psprintf("%s lacks columns that the model uses", scan->query.role),
+               "They count as missing. Add them to the select list.");
+    return absent.count > 0;
+}
+
 void bpn_run_scan(BpnScan *scan)
 {
     Receiver receiver = start_receiver(scan);
 
+    advise_on_absent_columns(scan);
     bpn_run_query(&scan->query, &receiver.base);
     finish_scan(scan);
 }
@@ -312,6 +327,8 @@ void bpn_run_two_scans(BpnScan *first, BpnScan *second)
 {
     Receiver receivers[] = {start_receiver(first), start_receiver(second)};
 
+    if (!advise_on_absent_columns(first))
+        advise_on_absent_columns(second);
     receivers[0].next = &receivers[1];
     receivers[0].base.share = NULL;
     bpn_run_query(&first->query, &receivers[0].base);
