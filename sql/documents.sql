@@ -2,7 +2,6 @@
 CREATE SCHEMA documents;
 SET search_path = documents, public;
 SET bpn.progress_interval = 0;
-SET bpn.device = cpu; -- an array of strings is tags, which a GPU cannot take
 SET DateStyle = ISO;
 \set quick '{"hidden": [16], "epochs": 30, "learning_rate": 0.02, "ensemble": 1}'
 \set untrained '{"hidden": [], "epochs": 0, "ensemble": 1, "validation": 0}'
@@ -75,6 +74,11 @@ CREATE VIEW nested AS SELECT jsonb_build_object('doc', i % 5, 'age', age) AS doc
 SELECT bpn_train('plain', 'SELECT doc, y FROM t', options => :'quick') IS NOT NULL, bpn_train('nested', 'SELECT doc, y FROM nested', options => :'quick') IS NOT NULL;
 SELECT bool_and(bpn_predict('plain', t) = ALL (ARRAY[bpn_predict('plain', doc), bpn_predict('plain', to_jsonb(t))])) AS same FROM t;
 SELECT bool_and(bpn_predict('nested', n) = ALL (ARRAY[bpn_predict('nested', doc), bpn_predict('nested', to_jsonb(n))])) AS same FROM nested n;
+-- With none of the keys, every document would get one answer, so there is a notice.
+RESET client_min_messages;
+SELECT count(bpn_predict('plain', jsonb_build_object('Age', age))) AS misspelt FROM flat;
+SELECT count(bpn_predict('plain', '{}')) AS empty, count(bpn_predict('plain', '{"age": null, "new": 1}')) AS sparse FROM flat;
+SET client_min_messages = warning;
 
 -- Odd documents, and the limits.
 CREATE FUNCTION paths(expression text, rows int = 40, OUT count int, OUT first text, OUT read_as text, OUT left_out jsonb) AS $$

@@ -95,9 +95,14 @@ SELECT c.* FROM (VALUES
     ($$translate(to_char(amount + 1000, 'FM9,990.00'), ',.', U&'\202F,') || U&'\00A0€'$$, 'amount + 1000'),
     ($$to_char(abs(amount - 900), CASE WHEN amount < 900 THEN 'FM"($"9,990.00")"' ELSE 'FM"$"9,990.00' END)$$, 'amount - 900'),
     ($$to_char(amount - 900, 'FM9,990.00MI')$$, 'amount - 900'), ($$translate(to_char(amount - 900, 'FM9990.00'), '-.', U&'\2212,')$$, 'amount - 900'),
+    ($$to_char(day, 'DD.MM.YY')$$, 'day'), ($$to_char(day, 'MM-DD-YY')$$, 'day'),
     ($$to_char(day + time '15:04', 'YYYY/MM/DD HH24:MI')$$, $$day + time '15:04'$$)) v(spelling, value), try_cast(spelling, value) c;
 RESET client_min_messages;
 SELECT read_as($$'$' || i % 7 || ',234.50'$$), read_as($$i % 7 || ',9'$$), read_as($$'03/0' || 1 + i % 7 || '/2024'$$);
+-- A point is a decimal point, with a notice only where it looks like a separator of thousands.
+SELECT read_as($$translate(to_char(i * 10, 'FM9,990'), ',', '.')$$) AS thousands;
+SELECT substring(replace(x, '.', '') from '-?[0-9]+')::numeric FROM unnest('{950, -1.400, NA}'::text[]) x;
+SELECT read_as($$to_char(1 + i / 100.0, 'FM0.000')$$) AS padded, read_as($$trim_scale(1 + i / 8.0)::text$$) AS trimmed;
 -- So do other types.
 SELECT bpn_train('one', $$SELECT jsonb_build_object('a', i % 30)::text AS doc, ARRAY[i % 30, 1]::text AS list, make_time(8, i % 30, 0)::text AS clock,
                                  '[' || i % 30 || '] says' AS note, y FROM t$$, options => :'untrained') IS NOT NULL;
@@ -125,6 +130,9 @@ SELECT change, round(bpn_predict('plans', '{"plan": "Gold", "flag": "True", "cod
     '{}', '{"plan": "gold"}', '{"plan": "\tGold\u00a0"}', '{"flag": true}', '{"flag": false}', '{"code": 4}', '{"code": 4.0}',
     '{"plan": "Caf\u00e9"}', '{"plan": "CAFE\u0301"}']) change;
 SELECT bpn_evaluate('plans', 'SELECT lower(plan) AS plan, flag, code, y FROM plans') = bpn_evaluate('plans', 'TABLE plans') AS same;
+SELECT bpn_train('flags', $$SELECT (ARRAY['f', 't'])[1 + i % 2] AS dumped, (ARRAY['No', 'Y', 'Yes'])[1 + i % 3] AS asked, i * 0.5 AS y
+                           FROM generate_series(1, 60) i$$, options => :'untrained') IS NOT NULL;
+SELECT x, bpn_activations('flags', 0, jsonb_build_object('dumped', x, 'asked', x)) FROM unnest('{false, true}'::boolean[]) x;
 CREATE VIEW twins AS SELECT (ARRAY['1.1', 'Gold', 'Straße', 'gold'])[1 + i % 4] AS x, i % 4 * 0.5 AS y FROM generate_series(1, 40) i;
 SELECT bpn_train('loose', 'TABLE twins', options => :'untrained') IS NOT NULL,
        bpn_train('exact', 'TABLE twins', options => :'untrained'::jsonb || '{"encoding": "standard"}') IS NOT NULL;

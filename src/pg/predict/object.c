@@ -36,6 +36,16 @@ static int paths_found(const BpnModel *model, JsonbValue *root)
     return found;
 }
 
+/* A key whose value is null shows that the caller knows the names. */
+static bool has_a_known_key(const BpnModel *model, JsonbValue *object)
+{
+    for (const BpnColumn *path = model->features; path < model->features + model->feature_count;
+         path++)
+        if (path->depth == 0 || bpn_json_member(object, bpn_from_utf8(path->keys[0])))
+            return true;
+    return false;
+}
+
 bool bpn_is_lone_document(const BpnModel *model, JsonbValue *given)
 {
     if (model->source_count > 1 || !model->features->in_json)
@@ -63,6 +73,9 @@ void bpn_read_object(BpnRawRow *row, const BpnLoadedModel *loaded, Jsonb *jsonb)
         for (int f = 0; f < loaded->model.feature_count; f++)
             if (loaded->model.features[f].used)
                 bpn_read_path(row, &loaded->features[f], object);
+        if (!row->advised && bpn_json_is_object(object) && bpn_json_length(object) > 0 &&
+            !has_a_known_key(&loaded->model, object))
+            bpn_advise_on_no_features(row, loaded);
         return;
     }
     if (!bpn_json_is_object(object))

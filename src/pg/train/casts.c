@@ -56,6 +56,13 @@ static char *number_advice(const char *text, List *values)
         odd_signs ? psprintf(" * CASE WHEN %s ~ E'[(\\\\u2212-]' THEN -1 ELSE 1 END", text) : "");
 }
 
+char *bpn_thousands_advice(const BpnColumn *column)
+{
+    return psprintf("If the point separates thousands, cast it: "
+                    "substring(replace(%s, '.', '') from '-?[0-9]+')::numeric.",
+                    text_of(column));
+}
+
 static char *date_advice(const char *text, List *values)
 {
     const char *year = "YY";

@@ -8,6 +8,9 @@
  */
 char *bpn_cast_advice(const BpnColumn *column, List *values);
 
+/* For plain decimals such as 1.400. */
+char *bpn_thousands_advice(const BpnColumn *column);
+
 /* The first of a list of categories, cut to fit in a message. */
 char *bpn_shown_value(List *values);
 

@@ -13,6 +13,7 @@
 #include "pg/train/casts.h"
 #include "pg/train/labels.h"
 
+#define DIGITS "0123456789"
 #define FEW_WORDS 8
 #define STRAY_SHARE 0.05 /* of the values may be anything */
 #define CODES_SHARE 0.01 /* of the numbers, if they have leading zeros, make them all codes */
@@ -131,8 +132,45 @@ static BpnType type_of(const BpnTextCensus *census)
                                                : BPN_TYPE_DATE;
 }
 
+/* Whether a decimal could be a whole number of thousands and a rest, as 1.400 could. */
+static bool may_be_thousands(const char *label)
+{
+    const char *digits = label + strspn(label, " +-");
+    size_t whole = strspn(digits, DIGITS);
+
+    return *digits != '0' && whole >= 1 && whole <= 3 && digits[whole] == '.' &&
+           strspn(digits + whole + 1, DIGITS) == 3;
+}
+
+/* A program that writes decimals gives 950 three places too, or leaves the zeros off 1.400. */
+static void advise_on_thousands(const BpnScanColumn *column)
+{
+    const BpnCategory *padded = NULL;
+    const BpnCategory *whole = NULL;
+    ListCell *cell;
+
+    foreach (cell, values_spelt_as(column, BPN_PLAIN_NUMBERS)) {
+        const BpnCategory *value = lfirst(cell);
+        double size = fabs(strtod(value->label, NULL));
+
+        if (value->spelling == BPN_SPELT_DECIMAL ? !may_be_thousands(value->label) : size >= 1000)
+            return;
+        if (value->spelling != BPN_SPELT_DECIMAL)
+            whole = whole || size == 0 ? whole : value;
+        else if (!padded && strchr(value->label, '.')[3] == '0')
+            padded = value;
+    }
+    if (padded && whole)
+        ereport(NOTICE,
+                errmsg("in column \"%s\", \"%s\" is read as %g, beside numbers such as \"%s\"",
+                       column->name, padded->label, strtod(padded->label, NULL), whole->label),
+                errhint("%s", bpn_thousands_advice(&column->column)));
+}
+
 static void convert(Rewrite *rewrite, BpnScanColumn *column)
 {
+    if (column->census->rows[BPN_SPELT_DECIMAL] > 0)
+        advise_on_thousands(column);
     rewrite->by_id[column->census->id] =
         (Conversion){column, column->field, has_more_dates(column->census)};
     column->column.type = type_of(column->census);

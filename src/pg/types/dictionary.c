@@ -67,6 +67,7 @@ static BpnDictionary *loose_dictionary_of(const BpnColumn *column)
 
         add_loose_key(loose, bpn_folded_key(label, (int)strlen(label)), label);
         add_loose_key(loose, bpn_number_key(label, (int)strlen(label)), label);
+        add_loose_key(loose, bpn_boolean_key(label, (int)strlen(label)), label);
         MemoryContextReset(scratch);
     }
     MemoryContextSwitchTo(before);
@@ -113,6 +114,9 @@ BpnCategory *bpn_match_category(const BpnDictionary *dictionary, BpnScalar *scal
     if (!key.bytes)
         key = bpn_folded_key(scalar->text, scalar->length);
     category = key.bytes ? bpn_find_category(dictionary->loose, key) : NULL;
+    if (!category && scalar->json_boolean)
+        category =
+            bpn_find_category(dictionary->loose, bpn_boolean_key(scalar->text, scalar->length));
     if (!category || category->code == AMBIGUOUS)
         return NULL;
 

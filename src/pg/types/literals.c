@@ -236,6 +236,7 @@ BpnScalar bpn_json_scalar(BpnType type, JsonbValue *value, const char *column)
     BpnScalar scalar = bpn_parse_scalar(type, json_spelling(value), column);
 
     scalar.json_number = value->type == jbvNumeric;
+    scalar.json_boolean = value->type == jbvBool;
     return scalar;
 }
 

@@ -2,6 +2,7 @@
 #include "pg/types/loose_keys.h"
 
 #include "mb/pg_wchar.h"
+#include "utils/builtins.h"
 
 #include "model/fold.h"
 #include "pg/types/spelling.h"
@@ -44,4 +45,12 @@ BpnKey bpn_number_key(const char *text, int length)
     /* It ends in a zero byte, as no folded key does. Adding 0 turns -0 into 0. */
     number += 0.0;
     return (BpnKey){memcpy(palloc0(sizeof number + 1), &number, sizeof number), sizeof number + 1};
+}
+
+BpnKey bpn_boolean_key(const char *text, int length)
+{
+    bool truth;
+
+    /* It is shorter than a number's key, and ends in a zero byte too. */
+    return parse_bool_with_len(text, length, &truth) ? (BpnKey){truth ? "t" : "f", 2} : (BpnKey){0};
 }

@@ -10,4 +10,7 @@ BpnKey bpn_folded_key(const char *text, int length);
 /* Of a plain number, so that 4 and 4.0 are equal. It never equals a folded key. */
 BpnKey bpn_number_key(const char *text, int length);
 
+/* Of text that PostgreSQL reads as a boolean, such as t or yes. It equals no key of the others. */
+BpnKey bpn_boolean_key(const char *text, int length);
+
 #endif

@@ -1,11 +1,14 @@
 /* What counts as a plain number or an ISO date is part of the model format, and must not change. */
 #include "pg/types/spelling.h"
 
+#include "datatype/timestamp.h"
+
 #include "pg/types/literals.h"
 
 #define DIGITS "0123456789"
 #define LONGEST_SPELLING 1024
 #define LONGEST_DATE 40
+#define MOST_DAYS 31
 
 static bool is_space(char c)
 {
@@ -87,8 +90,19 @@ static BpnSpelling local_number(const char *text)
                                                            : BPN_SPELT_LOCAL_POINT;
 }
 
-static bool is_local_date(const char *at)
+/* Versions and bank codes look like 02.01.20 too, but seldom start with a day and a month. */
+static bool is_short_date(const char *text, const size_t *widths)
 {
+    long first = strtol(text, NULL, 10);
+    long second = strtol(text + widths[0] + 1, NULL, 10);
+
+    return widths[0] == 2 && widths[1] == 2 && Min(first, second) >= 1 &&
+           Min(first, second) <= MONTHS_PER_YEAR && Max(first, second) <= MOST_DAYS;
+}
+
+static bool is_local_date(const char *text)
+{
+    const char *at = text;
     char separator = at[strspn(at, DIGITS)];
     size_t widths[3];
 
@@ -104,7 +118,8 @@ static bool is_local_date(const char *at)
     /* 0000-00-00 is a placeholder among ISO dates. */
     if (widths[0] == 4)
         return widths[2] <= 2 && separator != '-';
-    return widths[0] <= 2 && (widths[2] == 4 || (widths[2] == 2 && separator == '/'));
+    return widths[0] <= 2 && (widths[2] == 4 || (widths[2] == 2 && (separator == '/' ||
+                                                                    is_short_date(text, widths))));
 }
 
 static bool is_month(const char *word)

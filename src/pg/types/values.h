@@ -21,6 +21,7 @@ typedef struct BpnReader {
 typedef struct BpnScalar {
     bool missing;
     bool json_number; /* the text is that of a number in JSON */
+    bool json_boolean;
     double number[2]; /* the second is what the first lacks of an integer beyond 2^53 */
     const char *text;
     int length;
