@@ -13,11 +13,16 @@
 
 #define AMBIGUOUS PG_UINT32_MAX
 
+static uint32 hash_key(BpnKey key)
+{
+    return hash_bytes((const unsigned char *)key.bytes, key.length);
+}
+
 #define SH_PREFIX categories
 #define SH_ELEMENT_TYPE BpnCategory
 #define SH_KEY_TYPE BpnKey
 #define SH_KEY key
-#define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *)(key).bytes, (key).length)
+#define SH_HASH_KEY(table, key) hash_key(key)
 #define SH_EQUAL(table, a, b)                                                                      \
     ((a).length == (b).length && memcmp((a).bytes, (b).bytes, (a).length) == 0)
 #define SH_STORE_HASH
@@ -27,11 +32,11 @@
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-static void start_table(BpnDictionary *dictionary, MemoryContext parent)
+static void start_table(BpnDictionary *dictionary, MemoryContext parent, int room)
 {
     dictionary->context =
         AllocSetContextCreate(parent, "bpn categories", ALLOCSET_START_SMALL_SIZES);
-    dictionary->table = categories_create(dictionary->context, 16, NULL);
+    dictionary->table = categories_create(dictionary->context, Max(room, 16), NULL);
     dictionary->bytes = 0;
 }
 
@@ -40,7 +45,7 @@ BpnDictionary *bpn_create_dictionary(Size budget)
     BpnDictionary *dictionary = palloc0(sizeof(BpnDictionary));
 
     dictionary->budget = budget;
-    start_table(dictionary, CurrentMemoryContext);
+    start_table(dictionary, CurrentMemoryContext, 0);
     return dictionary;
 }
 
@@ -132,8 +137,8 @@ static BpnCategory *store(BpnDictionary *dictionary, const BpnCategory *contents
     bool found;
 
     memcpy(bytes, contents->key.bytes, contents->key.length);
-    BpnCategory *category =
-        categories_insert(dictionary->table, (BpnKey){bytes, contents->key.length}, &found);
+    BpnCategory *category = categories_insert_hash(
+        dictionary->table, (BpnKey){bytes, contents->key.length}, contents->hash, &found);
 
     category->label = memcpy(bytes + contents->key.length, contents->label, label_size);
     category->code = contents->code;
@@ -151,7 +156,7 @@ static void forget_rare_categories(BpnDictionary *dictionary)
     int count = bpn_dictionary_size(dictionary);
     BpnCategory **categories = bpn_list_categories(dictionary, BPN_BY_FREQUENCY);
 
-    start_table(dictionary, MemoryContextGetParent(old));
+    start_table(dictionary, MemoryContextGetParent(old), count);
     for (int c = 0; c < count && dictionary->bytes < dictionary->budget / 2; c++)
         store(dictionary, categories[c]);
     pfree(categories);
@@ -164,7 +169,7 @@ void bpn_forget_spellings(BpnDictionary *dictionary, int spellings)
     int count = bpn_dictionary_size(dictionary);
     BpnCategory **categories = bpn_list_categories(dictionary, BPN_BY_CODE);
 
-    start_table(dictionary, MemoryContextGetParent(old));
+    start_table(dictionary, MemoryContextGetParent(old), 0);
     for (int c = 0; c < count; c++)
         if (!bpn_spelt_as(categories[c]->spelling, spellings))
             store(dictionary, categories[c]);
@@ -206,30 +211,54 @@ BpnCategory *bpn_add_category(BpnDictionary *dictionary, BpnKey key, const char 
 {
     if (dictionary->budget && dictionary->bytes > dictionary->budget)
         make_room(dictionary);
-    return store(
-        dictionary,
-        &(BpnCategory){.key = key, .code = dictionary->next_code++, .label = (char *)label});
+    return store(dictionary, &(BpnCategory){.key = key,
+                                            .hash = hash_key(key),
+                                            .code = dictionary->next_code++,
+                                            .label = (char *)label});
 }
 
-static int compare_categories(const void *left, const void *right, void *argument)
+static int compare_values(const void *left, const void *right)
 {
     const BpnCategory *a = *(BpnCategory *const *)left;
     const BpnCategory *b = *(BpnCategory *const *)right;
-    BpnCategoryOrder order = *(BpnCategoryOrder *)argument;
 
-    if (order == BPN_BY_FREQUENCY && a->count != b->count)
-        return a->count > b->count ? -1 : 1;
-    if (order != BPN_BY_VALUE)
-        return (a->code > b->code) - (a->code < b->code);
     for (int part = 0; part < 2; part++)
         if (a->order[part] != b->order[part])
             return a->order[part] < b->order[part] ? -1 : 1;
     return strcmp(a->label, b->label);
 }
 
+/* A column of unique values is sorted again and again, so the comparisons follow no pointers. */
+typedef struct Ranked {
+    uint64 rank;
+    BpnCategory *category;
+} Ranked;
+
+#define ST_SORT sort_ranked
+#define ST_ELEMENT_TYPE Ranked
+#define ST_COMPARE(a, b) (((a)->rank > (b)->rank) - ((a)->rank < (b)->rank))
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
 void bpn_sort_categories(BpnCategory **categories, int count, BpnCategoryOrder order)
 {
-    qsort_arg(categories, count, sizeof(BpnCategory *), compare_categories, &order);
+    if (order == BPN_BY_VALUE) {
+        qsort(categories, count, sizeof(BpnCategory *), compare_values);
+        return;
+    }
+
+    Ranked *ranked = palloc(count * sizeof(Ranked));
+
+    for (int c = 0; c < count; c++) {
+        uint32 rows = order == BPN_BY_FREQUENCY ? Min(categories[c]->count, PG_UINT32_MAX) : 0;
+
+        ranked[c] = (Ranked){(uint64)~rows << 32 | categories[c]->code, categories[c]};
+    }
+    sort_ranked(ranked, count);
+    for (int c = 0; c < count; c++)
+        categories[c] = ranked[c].category;
+    pfree(ranked);
 }
 
 BpnCategory **bpn_list_categories(const BpnDictionary *dictionary, BpnCategoryOrder order)
