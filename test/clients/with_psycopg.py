@@ -51,7 +51,10 @@ with psycopg.connect(autocommit=True) as db:
     }
     seen["missing"] = value(db, by_object, "m", "true", Jsonb(ROW | {"spend": None}))
     seen["absent key"] = sqlstate(db, by_object, "m", "true", Jsonb({"spend": 1}))
-    threading.Thread(target=cancel_once_training, args=(db,), daemon=True).start()
+    canceller = threading.Thread(target=cancel_once_training, args=(db,), daemon=True)
+    canceller.start()
     seen["cancel"] = sqlstate(db, train, "m", "TABLE customers", Jsonb(ENDLESS))
+    # Until the request ends the server may signal again, which would cancel the next statement.
+    canceller.join(timeout=60)
     seen["next version"] = value(db, train, "m", "TABLE customers", Jsonb(SMALL))["version"]
     print(json.dumps(seen))
