@@ -17,6 +17,12 @@ typedef enum BpnOnnxType {
 /* The first tensors are the model's features, by their positions. */
 typedef int32_t BpnTensor;
 
+/* What stands for each label of a categorical feature in its input: one of the two is set. */
+typedef struct BpnOnnxLabels {
+    char **strings;
+    double *numbers;
+} BpnOnnxLabels;
+
 typedef struct BpnOnnxGraph {
     BpnCodec codec; /* with no output, it measures */
     const BpnModel *model;

@@ -2,13 +2,7 @@
 #ifndef BPN_ONNX_H
 #define BPN_ONNX_H
 
-#include "model/model.h"
-
-/* What stands for each label of a categorical feature in its input: one of the two is set. */
-typedef struct BpnOnnxLabels {
-    char **strings;
-    double *numbers;
-} BpnOnnxLabels;
+#include "onnx/graph.h"
 
 /* The first feature that a file cannot read as bpn does, or NULL. */
 const BpnColumn *bpn_feature_beyond_onnx(const BpnModel *model);
