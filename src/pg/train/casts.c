@@ -4,6 +4,8 @@
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
+#include "pg/types/literals.h"
+
 #define SHOWN_CHARACTERS 40
 #define MONTHS 12
 
@@ -31,7 +33,7 @@ static const char *text_of(const BpnColumn *column)
 static bool is_oddly_negative(const char *label)
 {
     return strchr(label, '(') || strstr(label, "−") ||
-           strchr(label + strcspn(label, "0123456789"), '-');
+           strchr(label + strcspn(label, BPN_DIGITS), '-');
 }
 
 static char *number_advice(const char *text, List *values)
@@ -83,7 +85,7 @@ static char *date_advice(const char *text, List *values)
         long first = strtol(label, &end, 10);
         long second = strtol(end + 1, &end, 10);
 
-        year = strspn(end + 1, "0123456789") == 4 ? "YYYY" : year;
+        year = strspn(end + 1, BPN_DIGITS) == 4 ? "YYYY" : year;
         year_first |= first > 99;
         day_first |= first > MONTHS;
         month_first |= second > MONTHS;

@@ -12,8 +12,8 @@
 #include "pg/scan/columns.h"
 #include "pg/train/casts.h"
 #include "pg/train/labels.h"
+#include "pg/types/literals.h"
 
-#define DIGITS "0123456789"
 #define FEW_WORDS 8
 #define STRAY_SHARE 0.05 /* of the values may be anything */
 #define CODES_SHARE 0.01 /* of the numbers, if they have leading zeros, make them all codes */
@@ -136,10 +136,10 @@ static BpnType type_of(const BpnTextCensus *census)
 static bool may_be_thousands(const char *label)
 {
     const char *digits = label + strspn(label, " +-");
-    size_t whole = strspn(digits, DIGITS);
+    size_t whole = strspn(digits, BPN_DIGITS);
 
     return *digits != '0' && whole >= 1 && whole <= 3 && digits[whole] == '.' &&
-           strspn(digits + whole + 1, DIGITS) == 3;
+           strspn(digits + whole + 1, BPN_DIGITS) == 3;
 }
 
 /* A program that writes decimals gives 950 three places too, or leaves the zeros off 1.400. */

@@ -54,7 +54,7 @@ static bool take_clock(const char **at, int *whole, double *fraction)
         return false;
     *whole = hour * SECS_PER_HOUR + minute * SECS_PER_MINUTE + second;
     if (**at == '.') {
-        size_t length = 1 + strspn(*at + 1, "0123456789");
+        size_t length = 1 + strspn(*at + 1, BPN_DIGITS);
 
         *fraction = rint(strtod(pnstrdup(*at, length), NULL) * USECS_PER_SEC) / USECS_PER_SEC;
         *at += length;
@@ -131,13 +131,12 @@ bool bpn_looks_like_number(const char *string)
  */
 static bool parse_money(const char *string, double *number)
 {
-    static const char digits[] = "0123456789";
     const char *point = strchr(string, '.');
     const char *comma = strrchr(string, ',');
     char *plain = palloc0(strlen(string) + 1);
 
-    if ((comma && (strspn(comma + 1, digits) != 3 || (point && point < comma))) ||
-        (!comma && point && strchr(string, '$') && strspn(point + 1, digits) == 3))
+    if ((comma && (strspn(comma + 1, BPN_DIGITS) != 3 || (point && point < comma))) ||
+        (!comma && point && strchr(string, '$') && strspn(point + 1, BPN_DIGITS) == 3))
         return false;
     for (char *to = plain; *string; string++)
         if (*string != '$' && *string != ',')

@@ -5,6 +5,8 @@
 #include "pg/json.h"
 #include "pg/types/values.h"
 
+#define BPN_DIGITS "0123456789"
+
 /* `column` names it in errors. The text is in the database's encoding. */
 BpnScalar bpn_parse_scalar(BpnType type, const char *string, const char *column);
 BpnScalar bpn_json_scalar(BpnType type, JsonbValue *value, const char *column);

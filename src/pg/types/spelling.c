@@ -5,7 +5,6 @@
 
 #include "pg/types/literals.h"
 
-#define DIGITS "0123456789"
 #define LONGEST_SPELLING 1024
 #define LONGEST_DATE 40
 #define MOST_DAYS 31
@@ -26,7 +25,7 @@ static BpnSpelling read_plain_number(const char *text, double *number)
     const char *digits = text + is_sign(*text);
     char *end;
 
-    if (text[strspn(text, DIGITS "+-.eE")])
+    if (text[strspn(text, BPN_DIGITS "+-.eE")])
         return BPN_SPELT_WORD;
 
     double value = strtod(text, &end);
@@ -34,7 +33,7 @@ static BpnSpelling read_plain_number(const char *text, double *number)
     if (*end || !isfinite(value))
         return BPN_SPELT_WORD;
     *number = value;
-    if (digits[strspn(digits, DIGITS)])
+    if (digits[strspn(digits, BPN_DIGITS)])
         return BPN_SPELT_DECIMAL;
     return (digits[0] == '0' && digits[1]) || fabs(value) >= BPN_LARGEST_EXACT ? BPN_SPELT_CODE
                                                                                : BPN_SPELT_INTEGER;
@@ -44,7 +43,7 @@ static BpnSpelling read_iso_date(const char *text, double *number)
 {
     const char *clock = strchr(text, ':');
 
-    if (strspn(text, DIGITS) != 4 || !bpn_parse_time(BPN_TYPE_TIMESTAMPTZ, text, number))
+    if (strspn(text, BPN_DIGITS) != 4 || !bpn_parse_time(BPN_TYPE_TIMESTAMPTZ, text, number))
         return BPN_SPELT_WORD;
     return !clock                  ? BPN_SPELT_DATE
            : strpbrk(clock, "Z+-") ? BPN_SPELT_TIMESTAMPTZ
@@ -68,7 +67,7 @@ static const char *skip_marks(const char *at)
 static BpnSpelling local_number(const char *text)
 {
     const char *at = skip_marks(text);
-    size_t whole = strspn(at, DIGITS);
+    size_t whole = strspn(at, BPN_DIGITS);
     char grouping = at[whole];
     int groups = 0;
     char point = '\0';
@@ -76,12 +75,13 @@ static BpnSpelling local_number(const char *text)
     if (whole == 0)
         return BPN_SPELT_WORD;
     for (at += whole; whole <= 3 && *at && *at == grouping && strchr(",. '", grouping) &&
-                      strspn(at + 1, DIGITS) == 3;
+                      strspn(at + 1, BPN_DIGITS) == 3;
          at += 4)
         groups++;
-    if ((*at == '.' || *at == ',') && (groups == 0 || *at != grouping) && strspn(at + 1, DIGITS)) {
+    if ((*at == '.' || *at == ',') && (groups == 0 || *at != grouping) &&
+        strspn(at + 1, BPN_DIGITS)) {
         point = *at;
-        at += 1 + strspn(at + 1, DIGITS);
+        at += 1 + strspn(at + 1, BPN_DIGITS);
     }
     /* "5+" is a range, and not a number. Accounts write "5.00-". */
     if ((is_sign(*at) && !(point && *at == '-')) || *skip_marks(at))
@@ -103,13 +103,13 @@ static bool is_short_date(const char *text, const size_t *widths)
 static bool is_local_date(const char *text)
 {
     const char *at = text;
-    char separator = at[strspn(at, DIGITS)];
+    char separator = at[strspn(at, BPN_DIGITS)];
     size_t widths[3];
 
     if (separator != '/' && separator != '.' && separator != '-')
         return false;
     for (int part = 0; part < 3; part++) {
-        at += widths[part] = strspn(at, DIGITS);
+        at += widths[part] = strspn(at, BPN_DIGITS);
         if (widths[part] == 0 || (part < 2 && *at++ != separator))
             return false;
     }
@@ -154,7 +154,8 @@ static bool is_wordy_date(const char *text)
     if (sscanf(text, "%*2[0-9]%*1[ -]%9[A-Za-z]%*1[ -]%4[0-9]%n", month, year, &end) < 2 &&
         sscanf(text, "%9[A-Za-z]%*1[ ]%*2[0-9]%*2[, ]%4[0-9]%n", month, year, &end) < 2)
         return false;
-    return is_month(month) && strlen(year) == 4 && !text[end + strspn(text + end, DIGITS " :.APM")];
+    return is_month(month) && strlen(year) == 4 &&
+           !text[end + strspn(text + end, BPN_DIGITS " :.APM")];
 }
 
 /* Spreadsheets put the no-break ones between thousands, and before a unit. */
@@ -200,7 +201,7 @@ BpnSpelling bpn_read_spelling(const char *text, int length, double *number)
 
     if (spelling == BPN_SPELT_WORD)
         spelling = read_iso_date(copy, number);
-    if (spelling != BPN_SPELT_WORD || !strpbrk(copy, DIGITS))
+    if (spelling != BPN_SPELT_WORD || !strpbrk(copy, BPN_DIGITS))
         return spelling;
     use_plain_spaces(copy);
     if (is_wordy_date(copy))
