@@ -195,8 +195,7 @@ static bool prepare(BpnSession *session)
     RowPass *validation = &fused->validation;
 
     update->weights = (float *)session->parameters.weights;
-    update->first_moments = (float *)session->parameters.first_moments;
-    update->second_moments = (float *)session->parameters.second_moments;
+    update->moments = (float *)session->parameters.first_moments;
     update->saved = training->saved;
 
     training->parameters = update->weights;

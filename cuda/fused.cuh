@@ -102,8 +102,7 @@ struct UpdatePass {
     int32_t layer_count;
     BpnOptimizer optimizer;
     float *weights;
-    float *first_moments;
-    float *second_moments;
+    float *moments; /* see moments.cuh */
     float *partial; /* the gradient over a batch's parts so far */
     Fragment *rounded;
     const Fragment *saved;

@@ -62,9 +62,9 @@ static __global__ void __launch_bounds__(WARPS *WARP, 2)
 
     /* These arrive while the other warps finish. */
     if (threadIdx.y == 0)
-        state = load_tile<OPTIMIZER>(update, member + tile_at);
+        state = load_tile(update, member + tile_at);
     if (threadIdx.y == 0 && owns_bias)
-        bias = load_bias<OPTIMIZER>(update, member + bias_at);
+        bias = load_bias(update, member + bias_at);
     __syncthreads();
     if (threadIdx.y > 0)
         return;
@@ -72,12 +72,12 @@ static __global__ void __launch_bounds__(WARPS *WARP, 2)
 #pragma unroll
         for (int i = 0; i < SUMS; i++)
             sums[i] += of_warp[warp][i][lane];
-    apply<OPTIMIZER>(batch.rule, false, &state, sums);
+    apply<OPTIMIZER>(batch, false, &state, sums);
     store_rounded(update.rounded + blockIdx.y * update.rounded_stride * WARP, layer, unit_tile,
                   input_tile, state.values);
-    store_tile<OPTIMIZER>(update, member + tile_at, state);
+    store_tile(update, member + tile_at, state);
     if (owns_bias)
-        update_bias<OPTIMIZER>(update, member + bias_at, {true, true}, batch.rule, bias,
+        update_bias<OPTIMIZER>(update, member + bias_at, {true, true}, batch, bias,
                                sums[LANE_VALUES]);
 }
 

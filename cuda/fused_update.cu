@@ -104,9 +104,9 @@ static __global__ void __launch_bounds__(2 * UNITS * UNITS * WARP, 3)
     if (threadIdx.y + threadIdx.z == 0 && lane < (int)(sizeof batch / sizeof(uint4)))
         copy_async((uint4 *)&batch + lane, (const uint4 *)&staged.batch[blockIdx.y] + lane);
     if (owns_tile)
-        tile = load_tile<OPTIMIZER>(pass, tile_at);
+        tile = load_tile(pass, tile_at);
     if (owns_bias)
-        bias = load_bias<OPTIMIZER>(pass, bias_at);
+        bias = load_bias(pass, bias_at);
 
     Fragment *deltas = shared + threadIdx.z * SPAN * WARP + lane;
     Fragment *inputs = shared + (UNITS + threadIdx.y) * SPAN * WARP + lane;
@@ -147,13 +147,13 @@ static __global__ void __launch_bounds__(2 * UNITS * UNITS * WARP, 3)
     if (!owns_tile || batch.rows == 0)
         return;
     if (complete_tile(pass, tile_at, part, gradients)) {
-        apply<OPTIMIZER>(batch.rule, false, &tile, gradients);
+        apply<OPTIMIZER>(batch, false, &tile, gradients);
         store_rounded(pass.rounded + blockIdx.y * pass.rounded_stride * WARP, layer, unit_tile,
                       input_tile, tile.values);
-        store_tile<OPTIMIZER>(pass, tile_at, tile);
+        store_tile(pass, tile_at, tile);
     }
     if (owns_bias)
-        update_bias<OPTIMIZER>(pass, bias_at, part, batch.rule, bias,
+        update_bias<OPTIMIZER>(pass, bias_at, part, batch, bias,
                                lane % 2 ? bias_sums[2] : bias_sums[0]);
 }
 

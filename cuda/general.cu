@@ -376,12 +376,13 @@ static bool backward(BpnSession *session, Staged<real, Operand> staged, int l, b
                                   operands(session, shape.place.weights), input_deltas));
 }
 
-template <typename real> static bool update(BpnSession *session, const Batch<real> *batches)
+template <typename real, typename Operand>
+static bool update(BpnSession *session, Staged<real, Operand> staged)
 {
     const Parameters *parameters = &session->parameters;
     Update<real> update = {};
 
-    update.batches = batches;
+    update.batches = staged.batch;
     update.gradients = (const real *)session->general->gradients;
     update.weights = (real *)parameters->weights;
     update.first_moments = (real *)parameters->first_moments;
@@ -396,7 +397,7 @@ template <typename real> static bool update(BpnSession *session, const Batch<rea
         update.ends[l] =
             l < last_layer(session) ? parameters->layers[l + 1].weights : parameters->size;
     }
-    return launch(session, update_parameters<real>,
+    return launch(session, update_parameters<real, Operand>,
                   spread(session, parameters->size / Vector<real>::SIZE), update);
 }
 
@@ -412,7 +413,7 @@ static bool train(BpnSession *session, int batches, Part part)
             for (int l = last_layer(session); l >= 0; l--)
                 if (!backward(session, staged, l, !part.first))
                     return false;
-            if (part.last && !(update(session, staged.batch) && update_tokens(session, batch)))
+            if (part.last && !(update(session, staged) && update_tokens(session, batch)))
                 return false;
         }
         return true;

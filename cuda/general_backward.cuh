@@ -3,6 +3,7 @@
 #define BPN_GENERAL_BACKWARD_CUH
 
 #include "general_forward.cuh"
+#include "moments.cuh"
 
 /*
  * Kernels that sum over rows give a block a strip of columns and a chunk of rows. Their grid is
@@ -177,7 +178,7 @@ template <typename real> struct Update {
     const real *gradients;
     real *weights;
     real *first_moments;
-    real *second_moments; /* null for SGD */
+    real *second_moments; /* null for SGD, and in bf16 */
     bf16 *rounded;        /* null unless products are in bf16 */
     double *losses;
     int64_t size;
@@ -191,9 +192,10 @@ template <typename real> struct Update {
  * Applies the optimiser. A thread takes one Vector of a member's parameters, of any layer. The
  * result repeats because each parameter depends only on its own gradient and moments.
  */
-template <typename real>
+template <typename real, typename Operand>
 static __global__ void update_parameters(const __grid_constant__ Update<real> update)
 {
+    constexpr bool IN_BF16 = sizeof(Operand) == sizeof(bf16);
     typedef Vector<real> Values;
     int64_t offset = first_item() * Values::SIZE;
     int64_t at = blockIdx.y * update.size + offset;
@@ -215,8 +217,14 @@ static __global__ void update_parameters(const __grid_constant__ Update<real> up
         layer++;
 #pragma unroll
     for (int i = 0; i < Values::SIZE; i++) {
-        weight.at[i] = bpn_update(update.optimizer, batch.rule, offset >= update.biases[layer],
-                                  weight.at[i], gradient.at[i], &first.at[i], &second.at[i]);
+        bool is_bias = offset >= update.biases[layer];
+
+        if constexpr (IN_BF16)
+            weight.at[i] = update_in_bf16(update.optimizer, batch, is_bias, weight.at[i],
+                                          gradient.at[i], &first.at[i]);
+        else
+            weight.at[i] = bpn_update(update.optimizer, batch.rule, is_bias, weight.at[i],
+                                      gradient.at[i], &first.at[i], &second.at[i]);
         rounded.at[i] = (bf16)(float)weight.at[i];
         finite &= isfinite(weight.at[i]);
     }
@@ -224,7 +232,7 @@ static __global__ void update_parameters(const __grid_constant__ Update<real> up
     *(Values *)(update.first_moments + at) = first;
     if (update.second_moments)
         *(Values *)(update.second_moments + at) = second;
-    if (update.rounded)
+    if (IN_BF16)
         *(decltype(rounded) *)(update.rounded + at) = rounded;
     /* cuBLAS's ReLU may turn NaN into 0, and so hide a divergence from the loss. */
     if (!finite)

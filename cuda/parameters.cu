@@ -55,7 +55,7 @@ void reserve_parameters(BpnSession *session)
     reserve(session, &parameters->weights, bytes, true);
     reserve(session, &parameters->flat, flat_bytes(session));
     reserve(session, &parameters->first_moments, bytes, true);
-    if (has_second_moment(plan->optimizer))
+    if (has_second_moment(plan->optimizer) && session->precision != BPN_BF16)
         reserve(session, &parameters->second_moments, bytes, true);
     reserve(session, &parameters->checkpoints[0], bytes);
     reserve(session, &parameters->checkpoints[1], bytes);

@@ -72,7 +72,7 @@ struct Parameters {
     /* Each is real[member][size]. */
     void *weights;
     void *first_moments;
-    void *second_moments;
+    void *second_moments; /* null for SGD, and in bf16: see moments.cuh */
     void *checkpoints[2];
     void *kept;
     void *flat; /* one member in engine.h's order, on its way in or out */

@@ -4,12 +4,12 @@
 #define BPN_TILE_UPDATE_CUH
 
 #include "fused.cuh"
+#include "moments.cuh"
 
 /* A lane's share of some parameters and of their moments. */
 template <int COUNT> struct State {
     float values[COUNT];
-    float first[COUNT];
-    float second[COUNT];
+    float moments[COUNT];
 };
 
 static __device__ __forceinline__ void store_rounded(Fragment *rounded, const TiledLayer &layer,
@@ -26,48 +26,40 @@ static __device__ __forceinline__ void store_rounded(Fragment *rounded, const Ti
 }
 
 template <BpnOptimizer OPTIMIZER, int COUNT>
-static __device__ __forceinline__ void apply(const float *rule, bool is_bias, State<COUNT> *state,
-                                             const float *gradients)
+static __device__ __forceinline__ void apply(const Batch<float> &batch, bool is_bias,
+                                             State<COUNT> *state, const float *gradients)
 {
 #pragma unroll
     for (int i = 0; i < COUNT; i++)
-        state->values[i] = bpn_update(OPTIMIZER, rule, is_bias, state->values[i], gradients[i],
-                                      &state->first[i], &state->second[i]);
+        state->values[i] = update_in_bf16(OPTIMIZER, batch, is_bias, state->values[i], gradients[i],
+                                          &state->moments[i]);
 }
 
-template <BpnOptimizer OPTIMIZER>
 static __device__ __forceinline__ State<LANE_VALUES> load_tile(const UpdatePass &pass, uint32_t at)
 {
     State<LANE_VALUES> tile = {};
 
     load_fp32_tile(tile.values, pass.weights + at, threadIdx.x);
-    load_fp32_tile(tile.first, pass.first_moments + at, threadIdx.x);
-    if (has_second_moment(OPTIMIZER))
-        load_fp32_tile(tile.second, pass.second_moments + at, threadIdx.x);
+    load_fp32_tile(tile.moments, pass.moments + at, threadIdx.x);
     return tile;
 }
 
-template <BpnOptimizer OPTIMIZER>
 static __device__ __forceinline__ void store_tile(const UpdatePass &pass, uint32_t at,
                                                   const State<LANE_VALUES> &tile)
 {
     store_fp32_tile(pass.weights + at, tile.values, threadIdx.x);
-    store_fp32_tile(pass.first_moments + at, tile.first, threadIdx.x);
-    if (has_second_moment(OPTIMIZER))
-        store_fp32_tile(pass.second_moments + at, tile.second, threadIdx.x);
+    store_fp32_tile(pass.moments + at, tile.moments, threadIdx.x);
 }
 
-template <BpnOptimizer OPTIMIZER>
 static __device__ __forceinline__ State<1> load_bias(const UpdatePass &pass, uint32_t at)
 {
-    return {{__ldcg(pass.weights + at)},
-            {__ldcg(pass.first_moments + at)},
-            {has_second_moment(OPTIMIZER) ? __ldcg(pass.second_moments + at) : 0}};
+    return {{__ldcg(pass.weights + at)}, {__ldcg(pass.moments + at)}};
 }
 
 template <BpnOptimizer OPTIMIZER>
 static __device__ __forceinline__ void update_bias(const UpdatePass &pass, uint32_t at, Part part,
-                                                   const float *rule, State<1> bias, float gradient)
+                                                   const Batch<float> &batch, State<1> bias,
+                                                   float gradient)
 {
     if (!part.first)
         gradient += __ldcg(pass.partial + at);
@@ -75,11 +67,9 @@ static __device__ __forceinline__ void update_bias(const UpdatePass &pass, uint3
         pass.partial[at] = gradient;
         return;
     }
-    apply<OPTIMIZER>(rule, true, &bias, &gradient);
+    apply<OPTIMIZER>(batch, true, &bias, &gradient);
     pass.weights[at] = bias.values[0];
-    pass.first_moments[at] = bias.first[0];
-    if (has_second_moment(OPTIMIZER))
-        pass.second_moments[at] = bias.second[0];
+    pass.moments[at] = bias.moments[0];
 }
 
 #endif

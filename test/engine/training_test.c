@@ -340,6 +340,22 @@ static void test_batches_in_parts(Suite *suite)
     test_recipe(suite, recipe, GENERAL);
 }
 
+/* A step changes these moments by less than the last bit that bf16 has. */
+static void test_slow_moments(Suite *suite, Family family)
+{
+    Recipe recipe = dense_recipe((int[]){32, 32, 2, 0}, BPN_TANH, BPN_BF16, 20, 80000);
+
+    recipe.optimizer = BPN_ADAM;
+    recipe.allow_fused = family == FUSED;
+
+    Problem *problem = new_problem(&recipe, &suite->random);
+
+    problem->members[0].learning_rate = 0.00001;
+    problem->members[0].beta1 = 0.999;
+    problem->members[0].beta2 = 0.99999;
+    test_problem(suite, problem, family, (Manner){0});
+}
+
 /* On the GPU, these keep their weights and gradients on the chip. */
 void test_large_batches(Suite *suite)
 {
@@ -500,6 +516,8 @@ void test_training(Suite *suite)
     test_shaping(suite);
     if (suite->quick)
         return;
+    test_slow_moments(suite, GENERAL);
+    test_slow_moments(suite, FUSED);
     test_extreme_widths(suite);
     test_tanh_error_bound(suite, GENERAL);
     test_tanh_error_bound(suite, ONLINE);
