@@ -13,6 +13,8 @@
 #define MAX_PART_ROWS 1024
 #define TILE_WEIGHTS 8192
 #define LARGE_ENSEMBLE 4
+#define BUSY_THREADS 16 /* that a step is divided for */
+#define LEAST_HALVED_UNITS 256
 /* Multiply-adds below which sharing a step among threads costs more than it saves. */
 #define SMALL_STEP 500000
 
@@ -41,7 +43,7 @@ static bool warm_up(int gpu, BpnError *error)
 /*
  * OpenBLAS rounds differently as a product is cut differently, so tiles and pieces never depend on
  * the number of threads. Each tile packs the layer's whole input again, and each piece all the
- * weights. They are therefore only small enough to give about eight of each to a step.
+ * weights. They are therefore only small enough to give each of BUSY_THREADS some work.
  */
 static int32_t tile_units(const BpnPlan *plan, const BpnLayer *layer)
 {
@@ -54,9 +56,31 @@ static int32_t tile_units(const BpnPlan *plan, const BpnLayer *layer)
 
 static int32_t piece_rows(const BpnPlan *plan)
 {
-    if (plan->member_count >= LARGE_ENSEMBLE)
+    int64_t rows = plan->batch_size * plan->member_count;
+
+    if (plan->member_count >= LARGE_ENSEMBLE && rows / 128 >= BUSY_THREADS)
         return 128;
-    return plan->batch_size * plan->member_count <= 256 ? 32 : 64;
+    return rows <= 256 && plan->member_count < LARGE_ENSEMBLE ? 32 : 64;
+}
+
+/* Halves cost one thread about 3%, where pieces of half the rows would cost it 10% or more. */
+static void halve_layers(BpnSession *session)
+{
+    const BpnPlan *plan = session->plan;
+    int64_t pieces = bpn_divide_up(session->part_rows, session->piece_rows) * plan->member_count;
+
+    session->halves = 1;
+    for (int l = 0; l < plan->network.layer_count; l++) {
+        const BpnLayer *layer = &plan->network.layers[l];
+        /* Windows, tokens and the loss each need a whole row. */
+        bool halved = 2 * pieces <= BUSY_THREADS && layer->units >= LEAST_HALVED_UNITS &&
+                      !layer->window && (l > 0 || plan->bags.tokens == 0) &&
+                      l < plan->network.layer_count - 1;
+
+        session->middles[l] = halved ? (int32_t)bpn_divide_up(layer->units, 32) * 16 : layer->units;
+        if (halved)
+            session->halves = 2;
+    }
 }
 
 static void divide_work(BpnSession *session)
@@ -78,6 +102,7 @@ static void divide_work(BpnSession *session)
     session->part_rows = (int32_t)bpn_clamp(BPN_MIN(wanted, affordable), 1,
                                             BPN_MIN(MAX_PART_ROWS, plan->row_capacity));
     session->piece_rows = piece_rows(plan);
+    halve_layers(session);
 }
 
 /* Takes memory from the session's arena, or only counts it. */
@@ -342,6 +367,17 @@ static bool is_cancelled(const BpnPlan *plan)
     return plan->is_cancelled && plan->is_cancelled(plan->job);
 }
 
+static void run_pieces(CpuPart part, int count, BpnPool *pool)
+{
+    const CpuKernels *arithmetic = kernels(part.session);
+
+    if (part.session->halves == 1 || bpn_pool_size(pool) < 2 * count)
+        bpn_pool_run(pool, count, arithmetic->run_piece, &part);
+    else
+        for (part.stage = 0; part.stage < bpn_stage_count(&part); part.stage++)
+            bpn_pool_run(pool, 2 * count, arithmetic->run_half, &part);
+}
+
 /* Runs the rows from part.position on, as one batch, a part at a time. */
 static void run_batch(CpuPart part, BpnPool *pool)
 {
@@ -355,7 +391,7 @@ static void run_batch(CpuPart part, BpnPool *pool)
         part.rows = (int32_t)BPN_MIN(session->part_rows, part.batch_rows - part.rows_before);
         int pieces = (int)bpn_divide_up(part.rows, session->piece_rows);
 
-        bpn_pool_run(pool, part.member_count * pieces, arithmetic->run_piece, &part);
+        run_pieces(part, part.member_count * pieces, pool);
         for (int m = 0; m < part.member_count; m++) {
             CpuMember *member = &session->members[part.members[m]];
             double *sum = part.mode == CPU_TRAIN ? &member->sums.train : &member->sums.validation;

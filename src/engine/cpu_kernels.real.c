@@ -58,6 +58,12 @@ typedef struct Piece {
     const real *sources[MAX_PIECE_ROWS];
 } Piece;
 
+/* Some of a layer's units. */
+typedef struct Span {
+    int32_t first;
+    int32_t count;
+} Span;
+
 static real *rows_of(const Piece *piece, void *matrix, int32_t width)
 {
     return (real *)matrix + piece->first * width;
@@ -79,7 +85,6 @@ static void find_rows(Piece *piece, int member)
             row = bpn_list_entry(part->steps, piece->plan->members[member].seed, row);
         row = piece->places[r] = piece->member->list[row];
         piece->sources[r] = (const real *)part->session->rows + row * piece->plan->row.width;
-        __builtin_prefetch(piece->sources[r]);
     }
 }
 
@@ -144,33 +149,34 @@ BPN_SIMD static void shape_rows(const Piece *piece)
     }
 }
 
-BPN_SHARED void drop_units(real *restrict values, int32_t units, uint32_t row_key, double dropout)
+BPN_SHARED void drop_units(real *restrict values, Span span, uint32_t row_key, double dropout)
 {
     uint32_t threshold = bpn_dropout_threshold(dropout);
     real scale = (real)(1 / (1 - dropout));
 
-    for (int32_t u = 0; u < units; u++)
-        values[u] *= bpn_dropout_keeps(row_key, (uint32_t)u, threshold) ? scale : 0;
+    for (int32_t u = 0; u < span.count; u++)
+        values[u] *= bpn_dropout_keeps(row_key, (uint32_t)(span.first + u), threshold) ? scale : 0;
 }
 
 /* Leaves a hidden layer's a in `values`, and the output layer's z. */
-BPN_SIMD static void forward(const Piece *piece, int l)
+BPN_SIMD static void forward(const Piece *piece, int l, Span span)
 {
     const BpnLayer *layer = &piece->plan->network.layers[l];
-    const real *weights = weights_of(piece, l);
-    const real *restrict bias = weights + bpn_weight_count(layer);
+    const real *weights = weights_of(piece, l) + (int64_t)span.first * layer->inputs;
+    const real *restrict bias = weights_of(piece, l) + bpn_weight_count(layer) + span.first;
     const real *x = rows_of(piece, piece->member->values[l], layer->inputs);
-    int32_t units = layer->units;
-    real *restrict a = rows_of(piece, piece->member->values[l + 1], units);
+    int32_t units = span.count;
+    int32_t stride = layer->units;
+    real *restrict a = rows_of(piece, piece->member->values[l + 1], stride) + span.first;
     bool hidden = l < piece->plan->network.layer_count - 1;
     bool needs_slopes = piece->part->mode == CPU_TRAIN && piece->member->slopes[l];
 
     for (int64_t r = 0; r < piece->rows; r++)
-        memcpy(a + r * units, bias, units * sizeof(real));
+        memcpy(a + r * stride, bias, units * sizeof(real));
     if (!layer->window)
         gemm(BPN_A_BT, piece->rows, units, layer->inputs, x, layer->inputs, weights, layer->inputs,
-             a, units);
-    for (int64_t r = 0; r < piece->rows; r++, a += units) {
+             a, stride);
+    for (int64_t r = 0; r < piece->rows; r++, a += stride) {
         uint32_t row_key = bpn_dropout_row_key(
             piece->dropout_key, l, (uint32_t)(piece->part->rows_before + piece->first + r));
 
@@ -183,7 +189,8 @@ BPN_SIMD static void forward(const Piece *piece, int l)
             BPN_REAL_NAME(bpn_add_bags)
         (piece->part, piece->member, piece->places[r], piece->first + r, a);
         if (needs_slopes) {
-            real *slopes = rows_of(piece, piece->member->slopes[l], units) + r * units;
+            real *slopes =
+                rows_of(piece, piece->member->slopes[l], stride) + r * stride + span.first;
 
             for (int32_t u = 0; u < units; u++) {
                 real z = a[u];
@@ -192,12 +199,12 @@ BPN_SIMD static void forward(const Piece *piece, int l)
                 slopes[u] = bpn_slope(layer->activation, z, a[u]);
             }
             if (piece->dropout > 0)
-                drop_units(slopes, units, row_key, piece->dropout);
+                drop_units(slopes, span, row_key, piece->dropout);
         } else if (hidden) {
             bpn_activate_row(layer->activation, a, units);
         }
         if (hidden && piece->dropout > 0)
-            drop_units(a, units, row_key, piece->dropout);
+            drop_units(a, span, row_key, piece->dropout);
     }
 }
 
@@ -234,39 +241,41 @@ static double measure_loss(const Piece *piece)
     return total;
 }
 
-/* From layer l's deltas to those of the layer before. */
-BPN_SIMD static void backward(const Piece *piece, int l)
+/* From layer l's deltas to those of a span of the layer before. */
+BPN_SIMD static void backward(const Piece *piece, int l, Span span)
 {
     const BpnLayer *layer = &piece->plan->network.layers[l];
-    const real *weights = weights_of(piece, l);
+    const real *weights = weights_of(piece, l) + span.first;
     const real *delta = rows_of(piece, piece->member->deltas[l], layer->units);
-    real *restrict before = rows_of(piece, piece->member->deltas[l - 1], layer->inputs);
-    int64_t count = (int64_t)piece->rows * layer->inputs;
+    real *restrict before =
+        rows_of(piece, piece->member->deltas[l - 1], layer->inputs) + span.first;
 
     /* OpenBLAS clears its output more slowly than memset does. */
-    memset(before, 0, count * sizeof(real));
-    if (layer->window)
+    for (int64_t r = 0; r < piece->rows; r++)
+        memset(before + r * layer->inputs, 0, span.count * sizeof(real));
+    if (layer->window) {
         for (int64_t r = 0; r < piece->rows; r++)
-            for (int32_t i = 0; i < layer->inputs; i++)
+            for (int32_t i = 0; i < span.count; i++)
                 before[r * layer->inputs + i] =
-                    delta[r * layer->units + i / layer->window] * weights[i];
-    else
-        gemm(BPN_A_B, piece->rows, layer->inputs, layer->units, delta, layer->units, weights,
-             layer->inputs, before, layer->inputs);
-
-    if (piece->member->slopes[l - 1]) {
-        const real *slopes = rows_of(piece, piece->member->slopes[l - 1], layer->inputs);
-
-        for (int64_t i = 0; i < count; i++)
-            before[i] *= slopes[i];
+                    delta[r * layer->units + (span.first + i) / layer->window] * weights[i];
     } else {
-        /* A ReLU's output is 0 where it was inactive and where it was dropped. */
-        const real *a = rows_of(piece, piece->member->values[l], layer->inputs);
-        real scale = (real)(1 / (1 - piece->dropout));
-
-        for (int64_t i = 0; i < count; i++)
-            before[i] *= bpn_slope(BPN_RELU, 0, a[i]) * scale;
+        gemm(BPN_A_B, piece->rows, span.count, layer->units, delta, layer->units, weights,
+             layer->inputs, before, layer->inputs);
     }
+
+    /* A ReLU's output is 0 where it was inactive and where it was dropped. */
+    void *slopes = piece->member->slopes[l - 1];
+    const real *kept =
+        rows_of(piece, slopes ? slopes : piece->member->values[l], layer->inputs) + span.first;
+    real scale = (real)(1 / (1 - piece->dropout));
+
+    for (int32_t r = 0; r < piece->rows; r++, before += layer->inputs, kept += layer->inputs)
+        if (slopes)
+            for (int32_t i = 0; i < span.count; i++)
+                before[i] *= kept[i];
+        else
+            for (int32_t i = 0; i < span.count; i++)
+                before[i] *= bpn_slope(BPN_RELU, 0, kept[i]) * scale;
 }
 
 /* Tokens are updated once for the whole batch, whose later parts will reuse the deltas' room. */
@@ -296,36 +305,78 @@ static void follow_member(Piece *piece, const BpnMember *member)
     piece->dropout_key = training ? bpn_dropout_step_key(member->seed, part->step) : 0;
 }
 
-static void run_piece(void *context, int item, int thread)
+static Span half_of(const Piece *piece, int l, int half)
 {
-    const CpuPart *part = context;
+    int32_t middle = piece->part->session->middles[l];
+
+    return half == 0 ? (Span){0, middle}
+                     : (Span){middle, piece->plan->network.layers[l].units - middle};
+}
+
+/* The stages are those that bpn_stage_count lists. What has no halves is done with the first. */
+static void run_stage(const Piece *piece, int stage, int half)
+{
+    int layers = piece->plan->network.layer_count;
+
+    if (stage > 0 && stage < 2 * layers) {
+        int l = stage <= layers ? stage - 1 : 2 * layers - stage - 1;
+        Span span = half_of(piece, l, half);
+
+        if (span.count > 0 && stage <= layers)
+            forward(piece, l, span);
+        else if (span.count > 0)
+            backward(piece, l + 1, span);
+    }
+    if (half > 0)
+        return;
+    if (stage == 0)
+        expand_rows(piece);
+    if (stage == 0 && piece->plan->shaping)
+        shape_rows(piece);
+    if (stage == layers)
+        piece->member->piece_losses[piece->first / piece->part->session->piece_rows] =
+            measure_loss(piece);
+    if (stage == 2 * layers)
+        keep_bag_deltas(piece);
+}
+
+/* Sets each field in turn, since clearing `sources` would cost more than an online step. */
+static void find_piece(Piece *piece, const CpuPart *part, int item)
+{
     BpnSession *session = part->session;
     int pieces = (int)bpn_divide_up(part->rows, session->piece_rows);
     int member = part->members[item / pieces];
-    int layers = session->plan->network.layer_count;
-    bool training = part->mode == CPU_TRAIN;
+
+    piece->part = part;
+    piece->plan = session->plan;
+    piece->member = &session->members[member];
+    piece->first = (int64_t)(item % pieces) * session->piece_rows;
+    piece->rows = (int32_t)BPN_MIN(session->piece_rows, part->rows - piece->first);
+    follow_member(piece, &piece->plan->members[member]);
+    find_rows(piece, member);
+}
+
+static void run_piece(void *context, int item, int thread)
+{
     unsigned mode = flush_denormals();
-    Piece piece; /* no initialiser: clearing `sources` would cost more than an online step */
+    Piece piece;
 
     (void)thread;
-    piece.part = part;
-    piece.plan = session->plan;
-    piece.member = &session->members[member];
-    piece.first = (int64_t)(item % pieces) * session->piece_rows;
-    piece.rows = (int32_t)BPN_MIN(session->piece_rows, part->rows - piece.first);
-    follow_member(&piece, &piece.plan->members[member]);
+    find_piece(&piece, context, item);
+    for (int stage = 0; stage < bpn_stage_count(piece.part); stage++)
+        for (int half = 0; half < piece.part->session->halves; half++)
+            run_stage(&piece, stage, half);
+    restore_denormals(mode);
+}
 
-    find_rows(&piece, member);
-    expand_rows(&piece);
-    if (piece.plan->shaping)
-        shape_rows(&piece);
-    for (int l = 0; l < layers; l++)
-        forward(&piece, l);
-    piece.member->piece_losses[item % pieces] = measure_loss(&piece);
-    for (int l = layers - 1; training && l > 0; l--)
-        backward(&piece, l);
-    if (training && piece.plan->bags.tokens > 0)
-        keep_bag_deltas(&piece);
+static void run_half(void *context, int item, int thread)
+{
+    unsigned mode = flush_denormals();
+    Piece piece;
+
+    (void)thread;
+    find_piece(&piece, context, item / 2);
+    run_stage(&piece, piece.part->stage, item % 2);
     restore_denormals(mode);
 }
 
@@ -458,5 +509,5 @@ static void update_tokens(void *context, int item, int thread)
     restore_denormals(mode);
 }
 
-const CpuKernels BPN_REAL_NAME(bpn_cpu_kernels) = {run_piece, update_tile, move_gates,
-                                                   BPN_REAL_NAME(bpn_sort_tokens), update_tokens};
+const CpuKernels BPN_REAL_NAME(bpn_cpu_kernels) = {
+    run_piece, run_half, update_tile, move_gates, BPN_REAL_NAME(bpn_sort_tokens), update_tokens};

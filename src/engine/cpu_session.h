@@ -6,6 +6,9 @@
  * the part and are updated. Pieces and tiles depend on the plan's shape alone, and each number has
  * one writer, so the results do not depend on the number of threads. With bags, the batch ends with
  * two more phases, which cpu_bags.real.c describes.
+ *
+ * Where pieces are few, wide layers are taken in halves. Two threads can then share a piece, and
+ * wait for each other after every layer. One thread takes the same halves in turn.
  */
 #ifndef BPN_CPU_SESSION_H
 #define BPN_CPU_SESSION_H
@@ -89,6 +92,8 @@ struct BpnSession {
 
     int32_t part_rows;
     int32_t piece_rows;
+    int32_t halves;                  /* 2 if any layer is halved, and else 1 */
+    int32_t middles[BPN_MAX_LAYERS]; /* the units in each layer's first half, or all its units */
     int32_t tile_count;
     CpuTile *tiles;
 
@@ -122,11 +127,22 @@ typedef struct CpuPart {
     int32_t rows;
     int64_t batch_rows;
     int64_t rows_before; /* in this batch */
+    int stage;           /* for run_half */
 } CpuPart;
+
+/* Of a piece: its inputs, each layer forward, all but the first back, and any bags' deltas. */
+static inline int bpn_stage_count(const CpuPart *part)
+{
+    const BpnPlan *plan = part->session->plan;
+    int layers = plan->network.layer_count;
+
+    return part->mode == CPU_TRAIN ? 2 * layers + (plan->bags.tokens > 0) : layers + 1;
+}
 
 /* The arithmetic, in each precision. */
 typedef struct CpuKernels {
-    BpnPoolWork *run_piece; /* the context of both is a CpuPart */
+    BpnPoolWork *run_piece; /* the context of each is a CpuPart */
+    BpnPoolWork *run_half;  /* one stage of one half of a piece */
     BpnPoolWork *update_tile;
     BpnPoolWork *move_gates;  /* an item is a member */
     BpnPoolWork *sort_tokens; /* likewise */

@@ -153,6 +153,11 @@ void bpn_pool_destroy(BpnPool *pool)
     free(pool);
 }
 
+int bpn_pool_size(const BpnPool *pool)
+{
+    return pool ? pool->size : 1;
+}
+
 void bpn_pool_start(BpnPool *pool, int items, BpnPoolWork *work, void *context)
 {
     if (!pool || pool->size == 1 || items <= 1) {

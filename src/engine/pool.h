@@ -14,6 +14,7 @@ typedef void BpnPoolWork(void *context, int item, int thread);
 /* The size counts the caller. Threads start at first use. Returns NULL if memory runs out. */
 BpnPool *bpn_pool_create(int threads);
 void bpn_pool_destroy(BpnPool *pool);
+int bpn_pool_size(const BpnPool *pool);
 
 /* Returns when all items are done. With no pool, the caller runs them all. */
 void bpn_pool_run(BpnPool *pool, int items, BpnPoolWork *work, void *context);

@@ -347,6 +347,30 @@ static void test_bag_session(Suite *suite, BpnPrecision precision, const char *n
     free_problem(problem);
 }
 
+/* On the CPU, 16 threads share each piece of these rows in pairs, and one takes it alone. */
+static void test_halved_layers(Suite *suite, BpnActivation activation, int32_t tokens)
+{
+    Recipe recipe = dense_recipe((int[]){9, 270, 300, 257, 3, 0}, activation, BPN_FP32, 250, 601);
+
+    set_output(&recipe, BPN_SOFTMAX, BPN_CROSS_ENTROPY);
+    shape_fully(&recipe);
+    recipe.tokens = tokens;
+    recipe.token_units = tokens ? 200 : 0;
+    recipe.most_row_tokens = tokens / 2;
+
+    Problem *problem = new_problem(&recipe, &suite->random);
+
+    problem->plan.threads = 1;
+
+    Outcome *outcome = engine_train(suite->engine, problem, (Manner){0});
+
+    problem->plan.threads = 16;
+    check(repeats(suite->engine, problem, (Manner){0}, outcome),
+          "the same bits with 1 thread and 16: %s", describe_recipe(&recipe));
+    free_outcome(outcome);
+    free_problem(problem);
+}
+
 void test_bag_sessions(Suite *suite)
 {
     test_bag_session(suite, BPN_FP32, "bags");
@@ -382,6 +406,10 @@ void test_sessions(Suite *suite)
             test_shaped_sessions(suite, GENERAL, precision);
         test_shaped_sessions(suite, FUSED, BPN_BF16);
         test_shaped_sessions(suite, ONLINE, BPN_FP32);
+    }
+    if (!suite->cuda) {
+        test_halved_layers(suite, BPN_RELU, 0);
+        test_halved_layers(suite, BPN_GELU, 40);
     }
     test_rivals(suite, problems, outcomes);
     /* Sanitizers report every CUDA call that fails, even on purpose. */

@@ -340,6 +340,16 @@ static void test_batches_in_parts(Suite *suite)
     test_recipe(suite, recipe, GENERAL);
 }
 
+/* The CPU takes the two wide layers in halves. Each comes before a layer that it does not halve. */
+static void test_halved_layers(Suite *suite, BpnActivation activation)
+{
+    Recipe recipe = dense_recipe((int[]){9, 270, 30, 257, 3, 0}, activation, BPN_FP64, 30, 70);
+
+    recipe.network.layers[1].window = 9;
+    recipe.dropout = true;
+    test_recipe(suite, recipe, GENERAL);
+}
+
 /* A step changes these moments by less than the last bit that bf16 has. */
 static void test_slow_moments(Suite *suite, Family family)
 {
@@ -518,6 +528,8 @@ void test_training(Suite *suite)
         return;
     test_slow_moments(suite, GENERAL);
     test_slow_moments(suite, FUSED);
+    test_halved_layers(suite, BPN_RELU);
+    test_halved_layers(suite, BPN_GELU);
     test_extreme_widths(suite);
     test_tanh_error_bound(suite, GENERAL);
     test_tanh_error_bound(suite, ONLINE);
