@@ -5,9 +5,10 @@ import csv
 import importlib.util
 import io
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from database import gpu_name, literal, print_table, sql
+from database import CONNECTIONS, gpu_name, literal, print_table, sql
 
 FOLDER = Path(os.environ.get("BPN_DATA", "../shared/data")).parent / "series"
 DAYS = 1095
@@ -72,14 +73,23 @@ def compare() -> None:
         print("\nstatsforecast could not be installed, so AutoETS's errors are from peers.tsv.")
 
 
+def create_many_series(count: int) -> None:
+    def insert(first_day: int) -> None:
+        sql(f"""INSERT INTO many_series
+            SELECT item, date '2022-01-01' + d,
+                   round((10 + item % 90) * (1 + 0.3 * sin(d * 2 * pi() / 7 + item)
+                         + 0.2 * sin(d * 2 * pi() / 365) + 0.4 * random()))
+            FROM generate_series({first_day}, {DAYS}, {CONNECTIONS}) d,
+                 generate_series(1, {count}) item""")
+
+    sql("CREATE UNLOGGED TABLE many_series (item int, day date, units float8)")
+    with ThreadPoolExecutor(CONNECTIONS) as threads:
+        list(threads.map(insert, range(1, CONNECTIONS + 1)))
+    sql("VACUUM ANALYZE many_series")
+
+
 def time_many_series(count: int) -> float:
-    sql(f"""SET client_min_messages = warning; DROP TABLE IF EXISTS many_series;
-        CREATE UNLOGGED TABLE many_series AS
-        SELECT item, date '2022-01-01' + d AS day,
-               round((10 + item % 90) * (1 + 0.3 * sin(d * 2 * pi() / 7 + item)
-                     + 0.2 * sin(d * 2 * pi() / 365) + 0.4 * random())) AS units
-        FROM generate_series(1, {DAYS}) d, generate_series(1, {count}) item;
-        VACUUM ANALYZE many_series""")
+    create_many_series(count)
     rows, seconds = sql("""
         SELECT count(*), extract(epoch FROM clock_timestamp() - statement_timestamp())
         FROM bpn_forecast('TABLE many_series', 28, series => 'item',

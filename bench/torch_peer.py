@@ -1,4 +1,4 @@
-"""The workloads in PyTorch: eager, and compiled with fused Adam and the step in a CUDA graph."""
+"""The workloads in PyTorch: eager, and compiled with the whole step in a CUDA graph."""
 
 import time
 from collections.abc import Callable
@@ -25,7 +25,9 @@ class Result:
 class Trainer:
     """`mode` is "eager", or the precision to compile in: "tf32", "bf16" or "fp64"."""
 
-    def __init__(self, workload: Workload, mode: str, device: str = "cuda") -> None:
+    def __init__(
+        self, workload: Workload, mode: str, device: str = "cuda", compiles_adam: bool = False
+    ) -> None:
         torch.manual_seed(0)
         torch.backends.cuda.matmul.allow_tf32 = mode != "eager"
         self.workload, self.mode, self.device = workload, mode, device
@@ -41,11 +43,18 @@ class Trainer:
         self.start = [p.detach().clone() for p in self.model.parameters()]
         rate, parameters = workload.learning_rate, self.model.parameters()
         fast = mode != "eager" or device == "cpu"
-        self.optimizer: Any = (
-            torch.optim.SGD(parameters, rate, fused=fast or None)
-            if workload.classic
-            else torch.optim.Adam(parameters, rate, fused=fast or None, capturable=mode != "eager")
-        )
+        self.optimizer: Any
+        if workload.classic:
+            self.optimizer = torch.optim.SGD(parameters, rate, fused=fast or None)
+        elif compiles_adam:
+            self.optimizer = torch.optim.Adam(
+                parameters, torch.tensor(rate, device=device), foreach=True, capturable=True
+            )
+            self.optimizer.step = torch.compile(self.optimizer.step)
+        else:
+            self.optimizer = torch.optim.Adam(
+                parameters, rate, fused=fast or None, capturable=mode != "eager"
+            )
 
         self.x = torch.empty((workload.rows, workload.widths[0]), dtype=dtype, device=device)
         self.y = torch.empty(
@@ -160,10 +169,10 @@ def ceilings() -> tuple[float, float, float]:
     )
 
 
-def serve(workload: Workload, mode: str, pipe: Connection) -> None:
+def serve(workload: Workload, mode: str, compiles_adam: bool, pipe: Connection) -> None:
     """Compiles in a process of its own, beside the others, and then runs only when asked."""
     torch.set_num_threads(2)
-    trainer = Trainer(workload, mode)
+    trainer = Trainer(workload, mode, compiles_adam=compiles_adam)
     trainer.train(10)
     actions: dict[str, Callable[[], object]] = {
         "train": lambda: trainer.train(EAGER_STEPS if mode == "eager" else None),

@@ -5,6 +5,7 @@
 import multiprocessing
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +18,25 @@ from workloads import IMAGE, ONLINE, TABULAR, TINY, WIDE, Workload
 WORKLOADS = [TINY, TABULAR, IMAGE, WIDE, ONLINE]
 RUNS = 3
 LIKE_LOSS = 0.15
-ADAM_BYTES = 30  # a weight: gradient, value and moments read; value, moments and bf16 copy written
+ADAM_BYTES = 22  # a weight: gradient, value and moments read; value, moments and bf16 copy written
 
 
 class Peer:
-    def __init__(self, workload: Workload, mode: str) -> None:
+    def __init__(self, workload: Workload, mode: str, compiles_adam: bool = False) -> None:
         context = multiprocessing.get_context("spawn")
-        self.mode = mode
+        self.compiles_adam = compiles_adam
+        self.name = f"{mode}, {'compiled' if compiles_adam else 'fused'} optimiser"
+        # The wide step draws so much power that the card slows down within a second. It rests
+        # about this long between bpn's runs, while the table is read.
+        self.rest = 1 if workload is WIDE else 0
         self.pipe, other_end = context.Pipe()
-        self.process = context.Process(target=serve, args=(workload, mode, other_end), daemon=True)
+        arguments = (workload, mode, compiles_adam, other_end)
+        self.process = context.Process(target=serve, args=arguments, daemon=True)
         self.process.start()
         other_end.close()
 
     def ask(self, action: str) -> Any:
+        time.sleep(self.rest)
         self.pipe.send(action)
         return self.pipe.recv()
 
@@ -40,6 +47,15 @@ class Peer:
     def median(self, action: str) -> Result:
         results: list[Result] = [self.ask(action) for _ in range(RUNS)]
         return sorted(results, key=lambda result: result.seconds)[RUNS // 2]
+
+
+def start_peers(workload: Workload) -> list[Peer]:
+    """The eager one comes first."""
+    if workload.classic:
+        return [Peer(workload, "eager"), Peer(workload, "fp64")]
+    return [Peer(workload, "eager")] + [
+        Peer(workload, mode, compiles) for mode in ("tf32", "bf16") for compiles in (False, True)
+    ]
 
 
 def run_bpn(workload: Workload, fused: bool = True, **changes: object) -> dict[str, Any]:
@@ -67,15 +83,16 @@ def micros(seconds: float) -> str:
     return f"{seconds * 1e6:,.1f} µs"
 
 
-def compare_steps(peers: dict[str, list[Peer]], gpu: str) -> tuple[Peer, bool]:
-    """Returns PyTorch's best for TABULAR, and whether all losses were alike."""
+def compare_steps(peers: dict[str, list[Peer]], gpu: str) -> tuple[list[Peer], bool]:
+    """Returns TABULAR's best peer with each kind of Adam, and whether all losses were alike."""
     flop_rate, byte_rate, launch = peers[TINY.name][0].ask("ceilings")
     rows, bars, best_peers, alike = [], [], {}, True
     for workload in WORKLOADS:
         eager, *compiled = peers[workload.name]
         eager_step = eager.median("train").seconds
-        best, peer = min(((p.median("train"), p) for p in compiled), key=lambda r: r[0].seconds)
-        best_peers[workload.name] = peer
+        ranked = sorted(compiled, key=lambda peer: peer.ask("train").seconds)
+        peer, best = ranked[0], ranked[0].median("train")
+        best_peers[workload.name] = list({p.compiles_adam: p for p in reversed(ranked)}.values())
         work = workload.flops / flop_rate + ADAM_BYTES * workload.weights / byte_rate
         floor = max(work, 2 * launch)
         for run in {r["path"]: r for r in (run_bpn(workload, False), run_bpn(workload))}.values():
@@ -86,7 +103,7 @@ def compare_steps(peers: dict[str, list[Peer]], gpu: str) -> tuple[Peer, bool]:
                     workload.name,
                     run["path"],
                     micros(run["step"]),
-                    f"{micros(best.seconds)} ({peer.mode})",
+                    f"{micros(best.seconds)} ({peer.name})",
                     f"{ratio:.2f}×",
                     micros(eager_step),
                     "" if workload.classic else f"{run['step'] / floor:.1f}×",
@@ -116,7 +133,7 @@ def compare_steps(peers: dict[str, list[Peer]], gpu: str) -> tuple[Peer, bool]:
     return best_peers[TABULAR.name], alike
 
 
-def compare_calls(peer: Peer) -> None:
+def compare_calls(peers: list[Peer]) -> None:
     def row(name: str, run: dict[str, Any], against: str) -> list[str]:
         phases = ", ".join(
             f"{phase} {run['timings'][phase]:.3f}"
@@ -125,16 +142,16 @@ def compare_calls(peer: Peer) -> None:
         return [name, f"{run['wall']:.3f} s", against, phases]
 
     one = run_bpn(TABULAR)
-    outside = peer.median("from_table").seconds
+    outside = {peer.name: peer.median("from_table").seconds for peer in peers}
     eight = run_bpn(TABULAR, ensemble=8)
     single = run_bpn(TABULAR, validation=0.1)
     rates = [0.0002 * 1.5**i for i in range(8)]
     search = run_bpn(TABULAR, validation=0.1, learning_rate=None, search={"learning_rate": rates})
     rows = [
-        row(
-            "1,000,000 rows, 5 epochs",
-            one,
-            f"{outside / one['wall']:.1f}× faster than the export pipeline, {outside:.2f} s",
+        row("1,000,000 rows, 5 epochs", one, ""),
+        *(
+            [f"export, and PyTorch in {name}", f"{taken:.2f} s", f"{taken / one['wall']:.1f}×", ""]
+            for name, taken in outside.items()
         ),
         row(
             "the same, 8 members",
@@ -166,12 +183,7 @@ def main() -> None:
     if not gpu:
         print("Skipped: there is no usable GPU.")
         return
-    peers = {
-        w.name: [
-            Peer(w, mode) for mode in ("eager", *(["fp64"] if w.classic else ["tf32", "bf16"]))
-        ]
-        for w in WORKLOADS
-    }
+    peers = {workload.name: start_peers(workload) for workload in WORKLOADS}
     for workload in WORKLOADS:
         workload.load()
     for group in peers.values():
