@@ -27,7 +27,6 @@ typedef struct Receiver {
     BpnDictionary *series_codes;
     int32 series_capacity;
     StringInfoData key;
-    BpnKey last_key; /* the rows of a series often come together */
     uint32 last_code;
     BpnDictionary **categories; /* of each feature; NULL for a number */
 } Receiver;
@@ -66,7 +65,7 @@ static Jsonb *name_series(const Receiver *receiver, const TupleTableSlot *slot)
     return memcpy(MemoryContextAlloc(receiver->context, VARSIZE(name)), name, VARSIZE(name));
 }
 
-static BpnCategory *add_series(Receiver *receiver, const TupleTableSlot *slot, BpnKey key)
+static uint32 add_series(Receiver *receiver, const TupleTableSlot *slot, BpnKey key)
 {
     BpnForecastRequest *request = &receiver->call->request;
     int32 code = request->series_count++;
@@ -82,8 +81,28 @@ static BpnCategory *add_series(Receiver *receiver, const TupleTableSlot *slot, B
                                               receiver->series_capacity * sizeof(BpnScannedSeries));
     }
     receiver->scan.series[code] =
-        (BpnScannedSeries){.name = name_series(receiver, slot), .code = code};
-    return bpn_add_category(receiver->series_codes, key, "");
+        (BpnScannedSeries){.name = name_series(receiver, slot),
+                           .key = bpn_add_category(receiver->series_codes, key, "")->key,
+                           .code = code};
+    return code;
+}
+
+/* Rows mostly come a series or a time at a time, and a look-up among many series misses the cache.
+ */
+static uint32 find_series(Receiver *receiver, const TupleTableSlot *slot, BpnKey key)
+{
+    uint32 end = Min(receiver->last_code + 2, (uint32)receiver->call->request.series_count);
+
+    for (uint32 code = receiver->last_code; code < end; code++) {
+        BpnKey guess = receiver->scan.series[code].key;
+
+        if (guess.length == key.length && memcmp(guess.bytes, key.bytes, key.length) == 0)
+            return code;
+    }
+
+    const BpnCategory *series = bpn_find_category(receiver->series_codes, key);
+
+    return series ? series->code : add_series(receiver, slot, key);
 }
 
 /* A key is the length and the bytes of each of its values. */
@@ -106,16 +125,7 @@ static uint32 series_of(Receiver *receiver, const TupleTableSlot *slot)
         if (part.length > 0)
             appendBinaryStringInfo(bytes, part.bytes, part.length);
     }
-    if (receiver->last_key.bytes && receiver->last_key.length == bytes->len &&
-        memcmp(receiver->last_key.bytes, bytes->data, bytes->len) == 0)
-        return receiver->last_code;
-
-    BpnKey key = {bytes->data, bytes->len};
-    BpnCategory *series = bpn_find_category(receiver->series_codes, key);
-
-    series = series ? series : add_series(receiver, slot, key);
-    receiver->last_key = series->key;
-    return receiver->last_code = series->code;
+    return receiver->last_code = find_series(receiver, slot, (BpnKey){bytes->data, bytes->len});
 }
 
 static double read_number(const BpnForecastColumn *column, const TupleTableSlot *slot)

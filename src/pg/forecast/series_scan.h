@@ -11,6 +11,7 @@
 
 typedef struct BpnScannedSeries {
     Jsonb *name;
+    BpnKey key;
     int32 code;
     BpnRhythm rhythm;
 } BpnScannedSeries;
