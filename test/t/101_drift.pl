@@ -132,7 +132,7 @@ like(messages($node, "SELECT bpn_evaluate('m', 'SELECT amount, rare, reverse(pla
 
 SKIP:
 {
-	skip 'the public data sets are not here', 1 unless -f "$ENV{BPN_DATA}/sets.tsv" && $device eq 'cpu';
+	skip 'the public data sets are not here', 1 unless -f "$ENV{BPN_DATA}/sets.tsv";
 	for my $line (grep { /\tplain$/ } split /\n/, slurp_file("$ENV{BPN_DATA}/sets.tsv"))
 	{
 		my ($set, $task, $targets) = split /\t/, $line;
