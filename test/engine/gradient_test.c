@@ -2,6 +2,7 @@
  * The reference's gradient and the engine's, against central differences of the loss. Likewise the
  * gates' gradient that model/shaping.h derives from the weights'.
  */
+#include <float.h>
 #include <stdlib.h>
 
 #include "drive.h"
@@ -16,8 +17,13 @@
 /* Of the error's norm over the gradient's, by precision. */
 static const double tolerances[] = {0.05, 0.01, 1e-4, DIFFERENCE_TOLERANCE};
 
+typedef struct Difference {
+    double slope;
+    double blur; /* from the rounding of the two losses, which counts where they are large */
+} Difference;
+
 /* `value` is one of the problem's weights, or one of the gates. */
-static double central_difference(Problem *problem, const double *gates, double *value)
+static Difference central_difference(Problem *problem, const double *gates, double *value)
 {
     double middle = *value;
 
@@ -28,7 +34,14 @@ static double central_difference(Problem *problem, const double *gates, double *
     double below = reference_first_batch(problem, problem->weights, gates, NULL);
 
     *value = middle;
-    return (above - below) / (2 * NUDGE);
+    return (Difference){(above - below) / (2 * NUDGE), 2 * DBL_EPSILON * fabs(above) / NUDGE};
+}
+
+static double squared_error(double slope, Difference difference)
+{
+    double error = fabs(slope - difference.slope) - difference.blur;
+
+    return error < 0 ? 0 : error * error;
 }
 
 /* One step of plain SGD at rate 1 subtracts the gradient itself. */
@@ -70,12 +83,13 @@ static void test_gradient(Suite *suite, Recipe recipe, Family family)
                 bpn_layer_offset(network, l) +
                 (i % 2 ? random_below(&suite->random, bpn_weight_count(layer))
                        : bpn_weight_count(layer) + random_below(&suite->random, layer->units));
-            double difference = central_difference(problem, NULL, &problem->weights[at]);
+            Difference difference = central_difference(problem, NULL, &problem->weights[at]);
 
-            size += difference * difference;
-            reference_error += pow(gradient[at] - difference, 2);
+            size += pow(difference.slope, 2);
+            reference_error += squared_error(gradient[at], difference);
             if (outcome)
-                engine_error += pow(problem->weights[at] - outcome->weights[at] - difference, 2);
+                engine_error +=
+                    squared_error(problem->weights[at] - outcome->weights[at], difference);
         }
     }
     reference_error = sqrt(reference_error / size);
@@ -137,12 +151,12 @@ static void test_bag_gradient(Suite *suite, Family family)
             (samples >= SAMPLES_AN_ARRAY && moved == 0 && gradient[at] == 0))
             continue;
 
-        double difference = central_difference(problem, NULL, &problem->weights[at]);
+        Difference difference = central_difference(problem, NULL, &problem->weights[at]);
 
         samples++;
-        size += difference * difference;
-        reference_error += pow(gradient[at] - difference, 2);
-        engine_error += pow(moved - difference, 2);
+        size += pow(difference.slope, 2);
+        reference_error += squared_error(gradient[at], difference);
+        engine_error += squared_error(moved, difference);
     }
     reference_error = sqrt(reference_error / size);
     engine_error = sqrt(engine_error / size);
@@ -173,11 +187,14 @@ static double gate_error(Problem *problem, double *gates, const double *gradient
         terms[i] = problem->weights[i] * gradient[i];
     for (int32_t c = 0; c < problem->column_count;
          c += 1 + problem->column_count / SAMPLED_COLUMNS) {
-        double difference = central_difference(problem, gates, &gates[c]) * gates[c];
+        Difference difference = central_difference(problem, gates, &gates[c]);
+
+        difference.slope *= gates[c];
 
         /* The terms may cancel, but their errors do not. */
-        size += difference * difference + reference_column_sum(problem, c, terms, terms);
-        error += pow(reference_column_sum(problem, c, problem->weights, gradient) - difference, 2);
+        size += pow(difference.slope, 2) + reference_column_sum(problem, c, terms, terms);
+        error +=
+            squared_error(reference_column_sum(problem, c, problem->weights, gradient), difference);
     }
     free(terms);
     return sqrt(error / size);
