@@ -85,6 +85,7 @@ static void find_rows(Piece *piece, int member)
             row = bpn_list_entry(part->steps, piece->plan->members[member].seed, row);
         row = piece->places[r] = piece->member->list[row];
         piece->sources[r] = (const real *)part->session->rows + row * piece->plan->row.width;
+        __builtin_prefetch(piece->sources[r]);
     }
 }
 
