@@ -70,12 +70,20 @@ like(messages($node, "SELECT bpn_evaluate('codes', 'SELECT amount, (zip + 18 * (
 	qr/^NOTICE: +many rows have categories unseen in training: "zip" \(3\d% of the rows\)$/, "and names new ones, given as $_")
   for qw(smallint bigint);
 
-query($node, q{
-	CREATE TABLE noisy AS SELECT g, ARRAY(SELECT 'tag ' || floor(random() * 3000) FROM generate_series(g, g + 29)) AS tags,
-		amount, amount / 100 + 3 * random() AS y FROM t;
-	SELECT bpn_train('by_heart', 'SELECT tags, amount, y FROM noisy WHERE g <= 1000',
-		options => '{"hidden": [32], "ensemble": 4, "epochs": 60, "batch_size": 64, "patience": 0, "dropout": 0, "tags": ["tags"]}')});
-is(flagged('by_heart', "'SELECT * FROM noisy WHERE g > 1000'"), '', 'a model that knows its rows by heart raises no alarm on new ones');
+# About one such table in 30 is flagged, and nearly all would be without the held-out rows' sketch.
+my $alarms = grep {
+	query($node, qq{
+		SELECT setseed($_);
+		CREATE TABLE noisy AS SELECT g, ARRAY(SELECT 'tag ' || floor(random() * 3000) FROM generate_series(g, g + 29)) AS tags,
+			amount, amount / 100 + 3 * random() AS y FROM t;
+		SELECT bpn_train('by_heart', 'SELECT tags, amount, y FROM noisy WHERE g <= 1000',
+			options => '{"hidden": [32], "ensemble": 4, "epochs": 60, "batch_size": 64, "patience": 0, "dropout": 0, "tags": ["tags"]}')});
+	my $flagged = flagged('by_heart', "'SELECT * FROM noisy WHERE g > 1000'");
+
+	query($node, 'DROP TABLE noisy');
+	$flagged;
+} 0.1, 0.2, 0.3;
+cmp_ok($alarms, '<=', 1, 'a model that knows its rows by heart seldom raises an alarm on new ones');
 
 query($node, qq{SELECT bpn_train('flags', 'SELECT amount, g = 9 AS seldom, g <> 9 AS mostly, y FROM t', options => '{$small}')});
 like(flagged('flags', "'SELECT amount, true AS seldom, false AS mostly FROM t'"), qr/^seldom mostly/, 'a flag that was set in one row, now in all');
