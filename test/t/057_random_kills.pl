@@ -56,11 +56,16 @@ local $PostgreSQL::Test::Utils::timeout_default = $PostgreSQL::Test::Utils::time
 my @sessions = map {
 	start_sql($node, ($_ eq 'quick' ? 'SET ROLE other; ' : '') . "CALL repeat_job('$_', " . literal($jobs{$_}) . ')')
 } sort keys %jobs;
-my $worker = 0;
+my ($worker, $signals) = (0, 0);
+
+sub logged_kills
+{
+	return scalar(() = slurp_file($node->logfile) =~ /bpn_worker ended: .* signal/g);
+}
 
 # Most workers die young, in their start or a job's, and some live for many jobs.
 srand $seed;
-for (1 .. $kills)
+while (logged_kills() < $kills && $signals < 2 * $kills)
 {
 	$worker = wait_until('there is a new worker', sub {
 		my $pid = eval { worker_pid($node) };
@@ -68,6 +73,7 @@ for (1 .. $kills)
 	});
 	sleep 0.6 * rand()**3;
 	kill +(qw(KILL SEGV TERM))[ rand 3 ], $worker;
+	$signals++;
 }
 
 # No job may hang on a worker that is gone.
@@ -86,9 +92,9 @@ is( query($node, "SELECT count(*), max(version), max(version) FILTER (WHERE acti
 is(train_quickly($node), $device, 'the next call works');
 is_deeply([ temporary_files($node) ], [], 'no file of rows is left');
 
-my $log = slurp_file($node->logfile);
-
-cmp_ok(scalar(() = $log =~ /bpn_worker ended: .* signal/g), '==', $kills, 'the log has every kill');
-unlike($log, qr/terminating any other active server processes/, 'the server never restarted');
+# When two sessions start a worker at once, the spare one exits by itself, and a signal may miss it.
+cmp_ok(logged_kills(), '>=', $kills, 'the log has every kill');
+cmp_ok($signals - logged_kills(), '<=', 1 + $kills / 100, '  and hardly any signal missed');
+unlike(slurp_file($node->logfile), qr/terminating any other active server processes/, 'the server never restarted');
 
 done_testing();
