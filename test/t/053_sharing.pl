@@ -93,7 +93,7 @@ my $crowd = 'a1 training, a2 training' . ', large waiting' x 4;
 
 has_jobs($crowd, 'evaluations of a large model wait');
 # They would take 64 MB. On a GPU, the two jobs that have just begun may still take a few.
-cmp_ok(status_of($worker, 'VmRSS'), '<', $resident + 32000, '  and the worker does not hold their models');
+cmp_ok(status_of($worker, 'VmRSS'), '<', $resident + ($device eq 'cuda' ? 32000 : 8000), '  and the worker does not hold their models');
 like(query($node, "EXPLAIN ANALYZE SELECT bpn_predict('medium', a, b) FROM few"),
 	qr/Fallback: bpn_worker is busy/, '  nor that of a prediction that it turns away');
 
