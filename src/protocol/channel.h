@@ -4,7 +4,7 @@
 
 #include "protocol/messages.h"
 
-#define BPN_MAX_FILES 2
+#define BPN_MAX_FILES 4
 
 typedef struct BpnChannel {
     int socket;

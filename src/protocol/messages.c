@@ -165,7 +165,6 @@ static void code_table(BpnCodec *codec, void *structure)
     table->weighted = bpn_code_bool(codec, table->weighted);
     code_key(codec, table, &table->group);
     code_key(codec, table, &table->time);
-    table->texts_start = bpn_code_int64(codec, table->texts_start, 0, INT64_MAX / 2);
     table->fields =
         bpn_code_array(codec, table->fields, bpn_field_count(table), sizeof(BpnField), code_field);
     if (codec->failed)

@@ -29,7 +29,8 @@ typedef enum BpnBagReason {
     BPN_BAG_OF_MANY_VALUES
 } BpnBagReason;
 
-/* Where a value's text lies, among those that follow the rows. A missing one is all 0. */
+/* Where a value's text lies, in a second file that comes after the rows'. A missing one is all 0.
+ */
 typedef struct BpnTextCell {
     int64_t offset;
     int32_t length;
@@ -66,8 +67,6 @@ typedef struct BpnTable {
     /* These say only which rows to hold out. Each is a number, or has no cell. */
     BpnField group; /* a hash of the value, below 2^48 */
     BpnField time;
-
-    int64_t texts_start; /* in the file */
 } BpnTable;
 
 static inline int32_t bpn_cell_bytes(BpnCell cell)

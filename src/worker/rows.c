@@ -79,13 +79,14 @@ bool bpn_open_rows(BpnJob *job, const BpnTable *table, int file, BpnRows *rows)
 {
     int32_t fields = bpn_field_count(table);
 
-    if (file >= job->channel.file_count)
+    if (file + bpn_has_texts(table) >= job->channel.file_count)
         return BPN_FAIL(&job->error, BPN_ERR_SYSTEM, "Raise the server's limit of open files.",
                         "bpn_worker did not receive the file of rows");
     *rows = (BpnRows){
         .job = job,
         .table = table,
         .file = job->channel.files[file],
+        .text_file = job->channel.files[file + bpn_has_texts(table)],
         .feature_values = (int32_t)bpn_field_values(table, 0, table->feature_count),
         .target_values =
             (int32_t)bpn_field_values(table, table->feature_count, table->target_count),

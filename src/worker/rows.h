@@ -13,6 +13,7 @@ typedef struct BpnRows {
     BpnJob *job;
     const BpnTable *table;
     int file;
+    int text_file;
     int32_t feature_values;
     int32_t target_values;
     int32_t raw_width;
@@ -34,7 +35,7 @@ typedef struct BpnRows {
     struct BpnReadBuffer *buffers; /* one for each of the job's threads */
 } BpnRows;
 
-/* Takes the job's file number `file`. */
+/* Takes the job's file number `file`, and the next if the table has texts. */
 bool bpn_open_rows(BpnJob *job, const BpnTable *table, int file, BpnRows *rows);
 
 /* The rows that are in a fold, or with `inside` false all the others. Zeroed, it is every row. */

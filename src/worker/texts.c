@@ -1,4 +1,4 @@
-/* Reads texts from the end of the backend's file of rows, and fills bags from them. */
+/* Reads texts from the backend's file of them, and fills bags from them. */
 #include "worker/texts.h"
 
 #include <errno.h>
@@ -22,8 +22,7 @@ void bpn_place_texts(const BpnRows *rows, int thread, int64_t index, const BpnBa
             value += field++->length;
         if (field->bag != BPN_NO_BAG)
             memcpy(&cell, bpn_row_cells(rows, thread, index) + field->text_offset, sizeof cell);
-        places[b] =
-            (BpnTextPlace){NULL, rows->table->texts_start + cell.offset, cell.length, rows->file};
+        places[b] = (BpnTextPlace){NULL, cell.offset, cell.length, rows->text_file};
     }
 }
 

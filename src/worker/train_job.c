@@ -26,7 +26,8 @@ static bool start(BpnTraining *training)
            (asked->encoding != BPN_ENCODING_AUTO || asked->preset == BPN_PRESET_CLASSIC ||
             bpn_drop_weightless_rows(&training->rows.table)) &&
            (!request->validation ||
-            bpn_open_rows(job, request->validation, 1, training->rows.validation));
+            bpn_open_rows(job, request->validation, 1 + bpn_has_texts(&request->table),
+                          training->rows.validation));
 }
 
 static bool train(BpnTraining *training)

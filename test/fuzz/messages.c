@@ -72,7 +72,9 @@ static int file_of_rows(void)
 static void serve_evaluation(BpnEvaluateRequest *request, const int sockets[2], BpnArena *arena)
 {
     BpnChannel backend = {.socket = sockets[0]};
-    BpnJob job = {.channel = {.socket = sockets[1], .file_count = 1, .files = {file_of_rows()}},
+    BpnJob job = {.channel = {.socket = sockets[1],
+                              .file_count = 2,
+                              .files = {file_of_rows(), file_of_rows()}},
                   .hello = {.kind = BPN_JOB_EVALUATE,
                             .settings = {.device = BPN_DEVICE_CPU,
                                          .cpu_threads = 1,

@@ -39,7 +39,7 @@ BpnCalendar bpn_create_calendar(Oid type, const char *column)
                          .column = column,
                          .codes = moments_create(CurrentMemoryContext, 1024, NULL),
                          .moment_capacity = 1024,
-                         .moments = palloc(1024 * sizeof(BpnMoment))};
+                         .moments = palloc(1024 * sizeof(BpnRhythm))};
 }
 
 __attribute__((noreturn)) static void refuse_far_time(const BpnCalendar *calendar)
@@ -50,27 +50,61 @@ __attribute__((noreturn)) static void refuse_far_time(const BpnCalendar *calenda
               calendar->column);
 }
 
-static BpnMoment take_apart(const BpnCalendar *calendar, int64 time)
+static TimestampTz in_session_zone(Timestamp clock)
 {
-    int64 unit = calendar->type == DATEOID ? USECS_PER_DAY : 1;
-    struct pg_tm tm;
-    fsec_t fraction;
-    int zone;
-
-    if (time > BPN_FARTHEST_POSITION / unit || time < MIN_TIMESTAMP / unit ||
-        timestamp2tm(time * unit, calendar->type == TIMESTAMPTZOID ? &zone : NULL, &tm, &fraction,
-                     NULL, NULL) != 0)
-        refuse_far_time(calendar);
-    return (BpnMoment){.microseconds = time * unit,
-                       .time_of_day = tm.tm_hour * USECS_PER_HOUR + tm.tm_min * USECS_PER_MINUTE +
-                                      tm.tm_sec * USECS_PER_SEC + fraction,
-                       .day = date2j(tm.tm_year, tm.tm_mon, tm.tm_mday) - POSTGRES_EPOCH_JDATE,
-                       .month = (tm.tm_year - 2000) * MONTHS_PER_YEAR + tm.tm_mon - 1,
-                       .day_of_month = tm.tm_mday,
-                       .ends_month = tm.tm_mday == day_tab[isleap(tm.tm_year)][tm.tm_mon - 1]};
+    return DatumGetTimestampTz(
+        DirectFunctionCall1(timestamp_timestamptz, TimestampGetDatum(clock)));
 }
 
-static uint32 code_of(BpnCalendar *calendar, int64 time)
+/* The time of day that was skipped, and reads as this moment; else the moment's own. */
+static int64 skipped_time_of_day(const BpnRhythm *moment, int zone)
+{
+    struct pg_tm tm;
+    fsec_t fraction;
+    int earlier_zone = zone;
+
+    timestamp2tm(moment->microseconds - USECS_PER_DAY, &earlier_zone, &tm, &fraction, NULL, NULL);
+
+    int64 skipped = moment->times_of_day[0] - (earlier_zone - zone) * USECS_PER_SEC;
+
+    return earlier_zone > zone && skipped >= 0 &&
+                   in_session_zone(moment->day * USECS_PER_DAY + skipped) == moment->microseconds
+               ? skipped
+               : moment->times_of_day[0];
+}
+
+static BpnRhythm take_apart(const BpnCalendar *calendar, int64 time)
+{
+    int64 unit = calendar->type == DATEOID ? USECS_PER_DAY : 1;
+    bool zoned = calendar->type == TIMESTAMPTZOID;
+    struct pg_tm tm;
+    fsec_t fraction;
+    int zone = 0;
+
+    if (time > BPN_FARTHEST_POSITION / unit || time < MIN_TIMESTAMP / unit ||
+        timestamp2tm(time * unit, zoned ? &zone : NULL, &tm, &fraction, NULL, NULL) != 0)
+        refuse_far_time(calendar);
+
+    bool ends_month = tm.tm_mday == day_tab[isleap(tm.tm_year)][tm.tm_mon - 1];
+    BpnRhythm moment = {.microseconds = time * unit,
+                        .day = date2j(tm.tm_year, tm.tm_mon, tm.tm_mday) - POSTGRES_EPOCH_JDATE,
+                        .month = (tm.tm_year - 2000) * MONTHS_PER_YEAR + tm.tm_mon - 1,
+                        .times_of_day = {tm.tm_hour * USECS_PER_HOUR +
+                                         tm.tm_min * USECS_PER_MINUTE + tm.tm_sec * USECS_PER_SEC +
+                                         fraction},
+                        .least_day = tm.tm_mday,
+                        .most_day = ends_month ? LONGEST_MONTH : tm.tm_mday};
+
+    moment.times_of_day[1] = zoned ? skipped_time_of_day(&moment, zone) : moment.times_of_day[0];
+    return moment;
+}
+
+int64 bpn_time_of(const BpnCalendar *calendar, Datum time)
+{
+    return calendar->type == DATEOID ? DatumGetDateADT(time) : DatumGetTimestamp(time);
+}
+
+uint32 bpn_time_code(BpnCalendar *calendar, int64 time)
 {
     bool found;
     MomentCode *entry = moments_insert(calendar->codes, time, &found);
@@ -84,24 +118,10 @@ static uint32 code_of(BpnCalendar *calendar, int64 time)
     if (calendar->moment_count == calendar->moment_capacity) {
         calendar->moment_capacity *= 2;
         calendar->moments =
-            repalloc_huge(calendar->moments, calendar->moment_capacity * sizeof(BpnMoment));
+            repalloc_huge(calendar->moments, calendar->moment_capacity * sizeof(BpnRhythm));
     }
     calendar->moments[calendar->moment_count] = take_apart(calendar, time);
     return entry->code = (uint32)calendar->moment_count++;
-}
-
-static TimestampTz in_session_zone(Timestamp clock)
-{
-    return DatumGetTimestampTz(
-        DirectFunctionCall1(timestamp_timestamptz, TimestampGetDatum(clock)));
-}
-
-/* A time of day that daylight saving skips reads as a later one on that day. */
-static bool stands_for(const BpnCalendar *calendar, const BpnMoment *moment, int64 time_of_day)
-{
-    return moment->time_of_day == time_of_day ||
-           (calendar->type == TIMESTAMPTZOID &&
-            in_session_zone(moment->day * USECS_PER_DAY + time_of_day) == moment->microseconds);
 }
 
 static void note_gap(int64 *divisor, int64 gap)
@@ -117,30 +137,36 @@ static void note_gap(int64 *divisor, int64 gap)
     *divisor = gap;
 }
 
-uint32 bpn_note_time(BpnCalendar *calendar, BpnRhythm *rhythm, Datum time)
+static bool stands_for(const BpnRhythm *rhythm, int64 time_of_day)
 {
-    uint32 code = code_of(calendar, calendar->type == DATEOID ? DatumGetDateADT(time)
-                                                              : DatumGetTimestamp(time));
-    const BpnMoment *moment = &calendar->moments[code];
-    int64 *divisors = calendar->divisors;
+    return rhythm->times_of_day[0] == time_of_day || rhythm->times_of_day[1] == time_of_day;
+}
 
-    if (!rhythm->has_begun)
-        *rhythm = (BpnRhythm){true, *moment, moment->time_of_day, 1, LONGEST_MONTH};
-    if (divisors[BPN_DAYS] != NO_DIVISOR && !stands_for(calendar, moment, rhythm->time_of_day)) {
-        if (stands_for(calendar, &rhythm->first, moment->time_of_day))
-            rhythm->time_of_day = moment->time_of_day;
-        else
-            divisors[BPN_DAYS] = divisors[BPN_MONTHS] = NO_DIVISOR;
-    }
-    rhythm->least_day = Max(rhythm->least_day, moment->day_of_month);
-    if (!moment->ends_month)
-        rhythm->most_day = Min(rhythm->most_day, moment->day_of_month);
+void bpn_join_rhythms(BpnCalendar *calendar, BpnRhythm *rhythm, const BpnRhythm *other)
+{
+    int64 *divisors = calendar->divisors;
+    int64 *times = rhythm->times_of_day;
+
+    for (int t = 0; t < 2; t++)
+        times[t] = stands_for(other, times[t]) ? times[t] : times[1 - t];
+    if (!stands_for(other, times[0]))
+        divisors[BPN_DAYS] = divisors[BPN_MONTHS] = NO_DIVISOR;
+    rhythm->least_day = Max(rhythm->least_day, other->least_day);
+    rhythm->most_day = Min(rhythm->most_day, other->most_day);
     if (rhythm->least_day > rhythm->most_day)
         divisors[BPN_MONTHS] = NO_DIVISOR;
-    note_gap(&divisors[BPN_MONTHS], moment->month - rhythm->first.month);
-    note_gap(&divisors[BPN_DAYS], moment->day - rhythm->first.day);
-    note_gap(&divisors[BPN_MICROSECONDS], moment->microseconds - rhythm->first.microseconds);
-    return code;
+    note_gap(&divisors[BPN_MONTHS], other->month - rhythm->month);
+    note_gap(&divisors[BPN_DAYS], other->day - rhythm->day);
+    note_gap(&divisors[BPN_MICROSECONDS], other->microseconds - rhythm->microseconds);
+}
+
+void bpn_add_divisors(BpnCalendar *calendar, const int64 *divisors)
+{
+    for (size_t unit = 0; unit < lengthof(calendar->divisors); unit++)
+        if (divisors[unit] == NO_DIVISOR)
+            calendar->divisors[unit] = NO_DIVISOR;
+        else
+            note_gap(&calendar->divisors[unit], divisors[unit]);
 }
 
 static bool try_step(BpnCalendar *calendar, BpnTimeUnit unit, int64 stride)
@@ -175,7 +201,7 @@ static void take_step(BpnCalendar *calendar, const Interval *step)
                   calendar->column);
 }
 
-static int64 position_of(const BpnMoment *moment, BpnTimeUnit unit)
+static int64 position_of(const BpnRhythm *moment, BpnTimeUnit unit)
 {
     switch (unit) {
     case BPN_MICROSECONDS:
@@ -234,7 +260,7 @@ static int64 column_time(const BpnCalendar *calendar, const BpnRhythm *rhythm, i
     if (day > BPN_FARTHEST_POSITION / USECS_PER_DAY)
         refuse_far_time(calendar);
 
-    Timestamp clock = day * USECS_PER_DAY + rhythm->time_of_day;
+    Timestamp clock = day * USECS_PER_DAY + rhythm->times_of_day[0];
 
     return calendar->type == TIMESTAMPTZOID ? in_session_zone(clock) : clock;
 }

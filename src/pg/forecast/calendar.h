@@ -12,21 +12,14 @@
     "Round the times with date_trunc(), set TimeZone to the zone that they were rounded in, or "   \
     "give the option \"step\"."
 
-/* A time, and how it reads on a clock in the session's time zone. */
-typedef struct BpnMoment {
-    int64 microseconds; /* as its type counts them */
-    int64 time_of_day;
-    int32 day;   /* from the start of 2000 */
-    int32 month; /* likewise */
-    int32 day_of_month;
-    bool ends_month;
-} BpnMoment;
-
-/* What the times of one series have in common. Zeroed, it has seen none. */
+/* What some times have in common on a clock in the session's time zone, and one of them. */
 typedef struct BpnRhythm {
-    bool has_begun;
-    BpnMoment first;
-    int64 time_of_day;
+    int64 microseconds; /* as its type counts them */
+    int32 day;          /* from the start of 2000 */
+    int32 month;        /* likewise */
+
+    /* A time of day that daylight saving skips reads as a later one, which may stand for either. */
+    int64 times_of_day[2];
     int32 least_day; /* of the month: its last day stands for any later one too */
     int32 most_day;
 } BpnRhythm;
@@ -37,7 +30,7 @@ typedef struct BpnCalendar {
     struct moments_hash *codes;
     int32 moment_count;
     int32 moment_capacity;
-    BpnMoment *moments;
+    BpnRhythm *moments; /* of each time alone, by its code */
 
     /* For each unit, what divides all gaps within a series: 0 before the first, -1 if none does. */
     int64 divisors[BPN_MONTHS + 1];
@@ -47,8 +40,13 @@ typedef struct BpnCalendar {
 
 BpnCalendar bpn_create_calendar(Oid type, const char *column);
 
-/* Returns the time's code. */
-uint32 bpn_note_time(BpnCalendar *calendar, BpnRhythm *rhythm, Datum time);
+int64 bpn_time_of(const BpnCalendar *calendar, Datum time);
+uint32 bpn_time_code(BpnCalendar *calendar, int64 time);
+
+/* For times of one series. Neither their order nor their grouping affects the step. */
+void bpn_join_rhythms(BpnCalendar *calendar, BpnRhythm *rhythm, const BpnRhythm *other);
+/* Adds what another calendar has found in other rows. */
+void bpn_add_divisors(BpnCalendar *calendar, const int64 *divisors);
 
 /* `given` is NULL, or has months, days or a time but only one of them. */
 void bpn_settle_step(BpnCalendar *calendar, const Interval *given, BpnForecastRequest *request);

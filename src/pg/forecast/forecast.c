@@ -68,7 +68,7 @@ static Forecast run_forecast(FunctionCallInfo fcinfo, bool backtests)
     forecast.call.request.backtests = backtests;
     forecast.scan = bpn_scan_series(&forecast.call);
 
-    int file = bpn_row_file_descriptor(&forecast.scan.file);
+    int file = bpn_lend_temp_file(forecast.scan.file.file);
 
     bpn_send_request(connection, bpn_code_forecast_request, &forecast.call.request, &file, 1);
     bpn_await_result(connection, bpn_code_forecast_result, &forecast.result);

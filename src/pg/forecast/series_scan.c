@@ -5,28 +5,22 @@
 #include "pg/forecast/series_scan.h"
 
 #include "catalog/pg_type.h"
-#include "executor/tuptable.h"
 #include "nodes/makefuncs.h"
+#include "utils/datum.h"
 #include "utils/fmgroids.h"
-#include "utils/memutils.h"
 
+#include "pg/forecast/series_pass.h"
 #include "pg/json.h"
-#include "pg/types/dictionary.h"
 
-#define LARGEST_VALUE 1e100 /* so that sums of squares stay finite */
 #define MOST_CATEGORIES 100000
 
 typedef struct Receiver {
-    BpnReceiver base;
-    BpnForecastCall *call;
+    BpnSeriesPass pass;
     BpnSeriesScan scan;
     MemoryContext context;
-    MemoryContext row_context;
-    bool has_target;
 
     BpnDictionary *series_codes;
     int32 series_capacity;
-    StringInfoData key;
     uint32 last_code;
     BpnDictionary **categories; /* of each feature; NULL for a number */
 } Receiver;
@@ -44,20 +38,21 @@ static JsonbValue *as_json(Oid type, Datum value)
     return bpn_json_root(DatumGetJsonbP(FunctionCall1(&function, value)));
 }
 
-static Jsonb *name_series(const Receiver *receiver, const TupleTableSlot *slot)
+static Jsonb *name_series(const Receiver *receiver, char *values)
 {
     BpnJson json = {0};
     ListCell *cell;
 
     bpn_json_begin_object(&json, NULL);
-    foreach (cell, receiver->call->keys) {
+    foreach (cell, receiver->pass.call->keys) {
         const BpnForecastColumn *column = lfirst(cell);
+        bool null;
+        Datum value = datumRestore(&values, &null);
 
-        if (slot->tts_isnull[column->attribute])
+        if (null)
             bpn_json_string(&json, column->reader.column, NULL);
         else
-            bpn_json_value(&json, column->reader.column,
-                           as_json(column->reader.base, slot->tts_values[column->attribute]));
+            bpn_json_value(&json, column->reader.column, as_json(column->reader.base, value));
     }
 
     Jsonb *name = bpn_json_finish(&json);
@@ -65,9 +60,9 @@ static Jsonb *name_series(const Receiver *receiver, const TupleTableSlot *slot)
     return memcpy(MemoryContextAlloc(receiver->context, VARSIZE(name)), name, VARSIZE(name));
 }
 
-static uint32 add_series(Receiver *receiver, const TupleTableSlot *slot, BpnKey key)
+static uint32 add_series(Receiver *receiver, BpnTalliedSeries *series)
 {
-    BpnForecastRequest *request = &receiver->call->request;
+    BpnForecastRequest *request = &receiver->pass.call->request;
     int32 code = request->series_count++;
 
     if (code >= BPN_MOST_FORECASTS / request->horizon)
@@ -80,18 +75,19 @@ static uint32 add_series(Receiver *receiver, const TupleTableSlot *slot, BpnKey 
         receiver->scan.series = repalloc_huge(receiver->scan.series,
                                               receiver->series_capacity * sizeof(BpnScannedSeries));
     }
-    receiver->scan.series[code] =
-        (BpnScannedSeries){.name = name_series(receiver, slot),
-                           .key = bpn_add_category(receiver->series_codes, key, "")->key,
-                           .code = code};
+    receiver->scan.series[code] = (BpnScannedSeries){
+        .name = name_series(receiver, bpn_extra_bytes(&series->tallied)),
+        .key = bpn_add_category(receiver->series_codes, bpn_tallied_key(&series->tallied), "")->key,
+        .code = code,
+        .rhythm = series->rhythm};
     return code;
 }
 
-/* Rows mostly come a series or a time at a time, and a look-up among many series misses the cache.
- */
-static uint32 find_series(Receiver *receiver, const TupleTableSlot *slot, BpnKey key)
+/* Rows mostly come a series or a time at a time, and a look-up among many misses the cache. */
+static uint32 find_series(Receiver *receiver, BpnTalliedSeries *series)
 {
-    uint32 end = Min(receiver->last_code + 2, (uint32)receiver->call->request.series_count);
+    BpnKey key = bpn_tallied_key(&series->tallied);
+    uint32 end = Min(receiver->last_code + 2, (uint32)receiver->pass.call->request.series_count);
 
     for (uint32 code = receiver->last_code; code < end; code++) {
         BpnKey guess = receiver->scan.series[code].key;
@@ -100,107 +96,57 @@ static uint32 find_series(Receiver *receiver, const TupleTableSlot *slot, BpnKey
             return code;
     }
 
-    const BpnCategory *series = bpn_find_category(receiver->series_codes, key);
+    const BpnCategory *known =
+        bpn_find_hashed_category(receiver->series_codes, key, series->tallied.hash);
 
-    return series ? series->code : add_series(receiver, slot, key);
+    return known ? known->code : add_series(receiver, series);
 }
 
-/* A key is the length and the bytes of each of its values. */
-static uint32 series_of(Receiver *receiver, const TupleTableSlot *slot)
+static uint32 count_category(const BpnForecastColumn *column, BpnDictionary *categories,
+                             const BpnTallied *value)
 {
-    StringInfo bytes = &receiver->key;
-    ListCell *cell;
-
-    resetStringInfo(bytes);
-    foreach (cell, receiver->call->keys) {
-        const BpnForecastColumn *column = lfirst(cell);
-        BpnKey part = {NULL, -1};
-        BpnScalar scalar;
-
-        if (!slot->tts_isnull[column->attribute]) {
-            scalar = bpn_read_scalar(&column->reader, slot->tts_values[column->attribute]);
-            part = bpn_scalar_key(&scalar, column->reader.type);
-        }
-        appendBinaryStringInfo(bytes, (const char *)&part.length, sizeof part.length);
-        if (part.length > 0)
-            appendBinaryStringInfo(bytes, part.bytes, part.length);
-    }
-    return receiver->last_code = find_series(receiver, slot, (BpnKey){bytes->data, bytes->len});
-}
-
-static double read_number(const BpnForecastColumn *column, const TupleTableSlot *slot)
-{
-    if (slot->tts_isnull[column->attribute])
-        return NAN;
-
-    double number = bpn_read_number(&column->reader, slot->tts_values[column->attribute]);
-
-    if (fabs(number) > LARGEST_VALUE)
-        BPN_ERROR(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "Scale the column, or make the value NULL.",
-                  "column \"%s\" has the value %g, but a forecast's limit is %g",
-                  column->reader.column, number, LARGEST_VALUE);
-    return number;
-}
-
-static double read_category(const BpnForecastColumn *column, const TupleTableSlot *slot,
-                            BpnDictionary *categories)
-{
-    if (slot->tts_isnull[column->attribute])
-        return NAN;
-
-    BpnScalar scalar = bpn_read_scalar(&column->reader, slot->tts_values[column->attribute]);
-    BpnKey key = bpn_scalar_key(&scalar, column->reader.type);
-    BpnCategory *category = bpn_find_category(categories, key);
+    BpnKey key = bpn_tallied_key(value);
+    BpnCategory *category = bpn_find_hashed_category(categories, key, value->hash);
 
     if (!category && bpn_dictionary_size(categories) == MOST_CATEGORIES)
         BPN_ERROR(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
                   "Leave it out, or name it in series => '...' if it tells the series apart.",
                   "feature \"%s\" has more than %d different values", column->reader.column,
                   MOST_CATEGORIES);
-    category =
-        category ? category : bpn_add_category(categories, key, pnstrdup(key.bytes, key.length));
-    category->count++;
+    category = category ? category : bpn_add_category(categories, key, key.bytes);
+    category->count += value->count;
     return category->code;
 }
 
-static bool receive_row(TupleTableSlot *slot, DestReceiver *self)
+static void give_codes(BpnPass *pass, BpnParcel *parcel)
 {
-    Receiver *receiver = (Receiver *)self;
-    const BpnForecastCall *call = receiver->call;
-    BpnSeriesScan *scan = &receiver->scan;
-    MemoryContext before = MemoryContextSwitchTo(receiver->row_context);
-    BpnSeriesRow *row = (BpnSeriesRow *)bpn_next_row(&scan->file);
+    Receiver *receiver = (Receiver *)pass;
+    BpnCalendar *calendar = &receiver->pass.calendar;
+    BpnPackedTally *tally = parcel->tallies;
     ListCell *cell;
 
-    slot_getallattrs(slot);
-    if (slot->tts_isnull[call->time.attribute])
-        BPN_ERROR(ERRCODE_NULL_VALUE_NOT_ALLOWED, "Leave such rows out with WHERE.",
-                  "time column \"%s\" has a NULL", call->time.reader.column);
-    row->series = series_of(receiver, slot);
-    row->time = bpn_note_time(&scan->calendar, &scan->series[row->series].rhythm,
-                              slot->tts_values[call->time.attribute]);
-    row->target = read_number(&call->target, slot);
-    receiver->has_target |= !isnan(row->target);
-    foreach (cell, call->features) {
+    for (BpnTalliedSeries *series = NULL; (series = bpn_next_tallied(tally, series));) {
+        uint32 code = series->tallied.code = receiver->last_code = find_series(receiver, series);
+
+        bpn_join_rhythms(calendar, &receiver->scan.series[code].rhythm, &series->rhythm);
+    }
+    tally = bpn_next_tally(tally);
+    for (BpnTalliedTime *time = NULL; (time = bpn_next_tallied(tally, time));)
+        time->tallied.code = bpn_time_code(calendar, time->time);
+    foreach (cell, receiver->pass.call->features) {
         BpnDictionary *categories = receiver->categories[foreach_current_index(cell)];
 
-        row->features[foreach_current_index(cell)] =
-            categories ? read_category(lfirst(cell), slot, categories)
-                       : read_number(lfirst(cell), slot);
+        if (!categories)
+            continue;
+        tally = bpn_next_tally(tally);
+        for (BpnTallied *value = NULL; (value = bpn_next_tallied(tally, value));)
+            value->code = count_category(lfirst(cell), categories, value);
     }
-    bpn_keep_row(&scan->file);
-    MemoryContextSwitchTo(before);
-    MemoryContextReset(receiver->row_context);
-    return true;
 }
 
 static void check_columns(DestReceiver *self, int operation, TupleDesc columns)
 {
-    bpn_check_query_columns(&((Receiver *)self)->call->query, columns);
-}
-
-static void do_nothing(DestReceiver *self)
-{
+    bpn_check_query_columns(&((Receiver *)self)->pass.call->query, columns);
 }
 
 static int compare_series(const void *a, const void *b)
@@ -242,28 +188,23 @@ BpnSeriesScan bpn_scan_series(BpnForecastCall *call)
 {
     BpnForecastRequest *request = &call->request;
     int32 features = request->feature_count = list_length(call->features);
-    Receiver receiver = {
-        .base.base = {receive_row, check_columns, do_nothing, do_nothing, DestTuplestore},
-        .call = call,
-        .scan = {bpn_create_row_file(),
-                 bpn_create_calendar(call->time.reader.base, call->time.reader.column),
-                 palloc(sizeof(BpnScannedSeries))},
-        .context = CurrentMemoryContext,
-        .row_context =
-            AllocSetContextCreate(CurrentMemoryContext, "bpn row", ALLOCSET_DEFAULT_SIZES),
-        .series_codes = bpn_create_dictionary(0),
-        .series_capacity = 1,
-        .categories = palloc0(features * sizeof(BpnDictionary *))};
+    Receiver receiver = {.scan = {.file = {.file = bpn_create_temp_file()},
+                                  .series = palloc(sizeof(BpnScannedSeries))},
+                         .context = CurrentMemoryContext,
+                         .series_codes = bpn_create_dictionary(0),
+                         .series_capacity = 1,
+                         .categories = palloc0(features * sizeof(BpnDictionary *))};
     ListCell *cell;
 
-    initStringInfo(&receiver.key);
-    receiver.scan.file.row_bytes = (int32)bpn_series_row_bytes(features);
     foreach (cell, call->features)
-        if (!bpn_type_traits[((BpnForecastColumn *)lfirst(cell))->reader.type].read_as_number)
+        if (bpn_is_category(lfirst(cell)))
             receiver.categories[foreach_current_index(cell)] = bpn_create_dictionary(0);
-    bpn_run_query(&call->query, &receiver.base);
-    bpn_flush_rows(&receiver.scan.file);
-    if (!receiver.has_target)
+    bpn_start_series_pass(&receiver.pass, call, &receiver.scan.file, give_codes);
+    receiver.pass.base.receiver.rStartup = check_columns;
+    bpn_run_query(&call->query, &receiver.pass.base);
+    bpn_end_pass(&receiver.pass.base);
+    receiver.scan.calendar = receiver.pass.calendar;
+    if (!receiver.pass.has_target)
         BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Select the past rows of the series.",
                   "the query returns no row with a value of target \"%s\"",
                   call->target.reader.column);

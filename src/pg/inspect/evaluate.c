@@ -84,17 +84,18 @@ BpnEvaluateResult bpn_ask_evaluator(BpnEvaluator *evaluator, BpnEvaluation wante
                                   wanted == BPN_WANT_DRIFT ? bpn_read_profile(evaluator->model)
                                                            : (BpnProfile){0}};
     BpnEvaluateResult result = {0};
-    int file = bpn_row_file_descriptor(&evaluator->scan->file);
+    int files[BPN_MAX_FILES];
+    int file_count = bpn_lend_scan(evaluator->scan, files);
 
     evaluator->connection = NULL;
-    bpn_send_request(connection, bpn_code_evaluate_request, &request, &file, 1);
+    bpn_send_request(connection, bpn_code_evaluate_request, &request, files, file_count);
     bpn_await_result(connection, bpn_code_evaluate_result, &result);
     return result;
 }
 
 void bpn_end_evaluator(BpnEvaluator *evaluator)
 {
-    FileClose(evaluator->scan->file.file);
+    bpn_close_scan(evaluator->scan);
 }
 
 BpnEvaluated bpn_evaluate_query(const char *name, const BpnModel *model, const char *sql,

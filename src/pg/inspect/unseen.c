@@ -65,8 +65,8 @@ static int64 new_codes(const BpnScan *scan, const BpnModel *model, int feature, 
         int64 row = bpn_permute(0, (uint32)scan->file.rows, (uint32)s);
         double cell;
 
-        bpn_read_row_file(&scan->file, row * scan->file.row_bytes + field->offset, (char *)&cell,
-                          bpn_cell_bytes(field->cell));
+        bpn_read_temp_file(scan->file.file, row * scan->file.row_bytes + field->offset, &cell,
+                           bpn_cell_bytes(field->cell));
         count += bpn_is_new_code(codes, bpn_get_real(&cell, field->cell == BPN_CELL_DOUBLE, 0));
     }
     return count;

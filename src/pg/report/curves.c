@@ -64,7 +64,7 @@ static void read_texts(Sample *sample)
         BpnTextCell cell = *(BpnTextCell *)(sample->bytes + column->field.text_offset);
         char *room = sample->texts + (Size)column->column.bag_number * BPN_MAX_TEXT_BYTES;
 
-        bpn_read_row_file(&scan->file, scan->texts_start + cell.offset, room, cell.length);
+        bpn_read_temp_file(scan->kept.file, cell.offset, room, cell.length);
         texts[column->column.bag_number] = (BpnText){room, cell.length};
     }
 }
@@ -78,7 +78,7 @@ static void predict_row(Sample *sample, int number)
     double *value = sample->raw;
 
     CHECK_FOR_INTERRUPTS();
-    bpn_read_row_file(&scan->file, row * size, sample->bytes, size);
+    bpn_read_temp_file(scan->file.file, row * size, sample->bytes, size);
     for (int c = 0; c < scan->feature_count + scan->target_count; c++) {
         value = c == scan->feature_count ? sample->targets : value;
         for (int i = 0; i < scan->columns[c].field.length; i++)

@@ -11,7 +11,6 @@ BpnScan *bpn_create_scan(BpnQuery query, int most_columns)
     BpnScan *scan = palloc0(sizeof(BpnScan));
 
     scan->query = query;
-    scan->texts = bpn_create_text_store();
     scan->columns = palloc0(most_columns * sizeof(BpnScanColumn));
     return scan;
 }
@@ -35,10 +34,19 @@ BpnScanColumn bpn_query_column(const BpnQuery *query, int attribute, bool catego
     return column;
 }
 
-void bpn_start_text_census(BpnScan *scan, BpnScanColumn *column, BpnSpool *spool)
+static BpnKeeper *keeper_of(BpnScan *scan, BpnScanColumn *column)
 {
-    column->census = palloc(sizeof(BpnTextCensus));
-    *column->census = (BpnTextCensus){.spool = spool, .id = scan->census_count++};
+    if (!column->keeper) {
+        column->keeper = bpn_create_keeper(list_length(scan->keepers));
+        scan->keepers = lappend(scan->keepers, column->keeper);
+    }
+    return column->keeper;
+}
+
+void bpn_start_text_census(BpnScan *scan, BpnScanColumn *column)
+{
+    column->census = palloc0(sizeof(BpnTextCensus));
+    keeper_of(scan, column);
 }
 
 void bpn_replace_features(BpnScan *scan, List *features)
@@ -61,7 +69,7 @@ void bpn_read_as_language(BpnScan *scan, BpnScanColumn *column)
                   "column \"%s\" of option \"text\" is of type %s", column->name,
                   format_type_be(column->reader.base));
     column->column.bag = BPN_BAG_OF_WORDS;
-    column->texts = bpn_keep_texts(scan->texts, column->column.in_json);
+    keeper_of(scan, column)->keeps_texts = true;
 }
 
 void bpn_read_as_tags(BpnScan *scan, BpnScanColumn *column)
@@ -76,13 +84,13 @@ void bpn_read_as_tags(BpnScan *scan, BpnScanColumn *column)
     column->column.categorical = true;
     column->column.length = 1;
     column->column.bag = BPN_BAG_OF_TAGS;
-    column->texts = bpn_keep_texts(scan->texts, column->column.in_json);
+    keeper_of(scan, column)->keeps_texts = true;
 }
 
 void bpn_watch_for_language(BpnScan *scan, BpnScanColumn *column)
 {
     if (scan->reads_freely)
-        column->texts = bpn_keep_texts(scan->texts, column->column.in_json);
+        keeper_of(scan, column)->keeps_texts = true;
 }
 
 void bpn_add_weight_column(BpnScan *scan, const char *name)
@@ -134,7 +142,7 @@ BpnScan *bpn_plan_feature_scan(BpnQuery query, const BpnModel *model)
             model_column(&query, &model->features[scan->feature_count], "a feature of the model");
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
         if (column->column.bag != BPN_NO_BAG && column->attribute >= 0)
-            column->texts = bpn_keep_texts(scan->texts, 0);
+            keeper_of(scan, column)->keeps_texts = true;
     scan->knows_bags = true;
     scan->rejects_missing = model->predictor.encoder.rejects_missing;
     return scan;

@@ -11,7 +11,7 @@ BpnScan *bpn_create_scan(BpnQuery query, int most_columns);
 BpnScanColumn bpn_query_column(const BpnQuery *query, int attribute, bool categorical);
 
 /* Has a scan watch for numbers and dates in a text column. */
-void bpn_start_text_census(BpnScan *scan, BpnScanColumn *column, BpnSpool *spool);
+void bpn_start_text_census(BpnScan *scan, BpnScanColumn *column);
 
 /* Takes a list of BpnScanColumn, which may point to the present ones. All the columns move. */
 void bpn_replace_features(BpnScan *scan, List *features);

@@ -1,129 +1,62 @@
 /*
- * The leader's side. A worker reads a piece and writes its plain cells into a buffer. The values
- * whose cells depend on earlier rows, such as categories, go to the leader in a parcel. The leader
- * takes the parcels in the order of their pieces, so its dictionaries grow as in a serial scan. It
- * replies with those cells and the rows' place in the file, and the worker writes them there.
+ * The leader's side. It answers the workers' parcels in the order of their pieces, so codes are
+ * given and rows are numbered as they would be without workers.
  */
-#include "pg/scan/parallel.h"
+#include "pg/scan/parallel_shared.h"
 
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 
-#include "pg/scan/parallel_shared.h"
-
-#define PARCEL_BYTES (1024 * 1024) /* of rows, which stay in a processor's cache */
 #define FIRST_PIECE_BLOCKS 8
 #define MOST_PIECE_BLOCKS 256
 #define LEAST_PIECES 4 /* for each worker */
 
 typedef struct Worker {
     shm_mq_handle *parcels; /* NULL once it has ended */
-    shm_mq_handle *replies;
-    BpnParcel *waiting;
+    shm_mq_handle *answers;
+    dsa_pointer *waiting;
 } Worker;
 
 typedef struct Leader {
-    BpnPieceRun run;
-    BpnReceiver *receiver;
-    BpnRowShare share;
-    bool settled;
-    BpnSharedJob job;
-    BpnSpan *spans;
-
-    BpnUnpacker unpacker;
-    char *cells;
-    BpnReply *reply;
-    Size reply_bytes; /* at most */
+    BpnPass *pass;
+    ParallelContext *context;
+    dsa_area *area;
+    Worker *workers;
 } Leader;
 
-static bool is_unsettled(BpnPieceRun *run)
+/* Its size comes first. */
+static Size *describe_pass(BpnPass *pass)
 {
-    Leader *leader = (Leader *)run;
-    BpnReceiver *receiver = leader->receiver;
+    BpnCodec measure = {0};
 
-    leader->settled = !receiver->share || receiver->share(receiver, &leader->share);
-    return !leader->settled;
+    pass->methods->describe(&measure, pass);
+
+    Size *described = palloc(sizeof(Size) + measure.position);
+
+    *described = measure.position;
+    pass->methods->describe(&(BpnCodec){.output = (uint8 *)(described + 1), .size = *described},
+                            pass);
+    return described;
 }
 
-/* Finds the bytes of a row that are not plain cells, and returns their number. */
-static int32 find_spans(Leader *leader)
+static ParallelContext *create_context(const BpnPieceRun *run)
 {
-    const BpnPlainCells *plain = leader->share.plain;
-    int32 row_bytes = leader->job.row_bytes;
-    bool *is_plain = palloc0(row_bytes);
-    int32 bytes = 0;
-
-    for (const BpnPlainColumn *column = plain->columns; column < plain->columns + plain->count;
-         column++)
-        memset(is_plain + column->offset, true, column->length * bpn_real_size(column->doubles));
-    leader->spans = palloc0((plain->count + 1) * sizeof(BpnSpan));
-    for (int32 at = 0; at < row_bytes; at++) {
-        if (is_plain[at])
-            continue;
-        if (at == 0 || is_plain[at - 1])
-            leader->spans[leader->job.span_count++].offset = at;
-        leader->spans[leader->job.span_count - 1].size++;
-        bytes++;
-    }
-    pfree(is_plain);
-    return bytes;
-}
-
-static void plan_job(Leader *leader, TupleDesc columns)
-{
-    BpnSharedJob *job = &leader->job;
-    BpnRowFile *file = leader->share.file;
-
-    if (file) {
-        bpn_flush_rows(file);
-        strlcpy(job->path, FilePathName(file->file), sizeof job->path);
-        job->row_bytes = file->row_bytes;
-    } else {
-        leader->share.plain = palloc0(bpn_plain_cells_size(0));
-        for (int a = 0; a < columns->natts; a++)
-            leader->share.attributes = lappend_int(leader->share.attributes, a);
-    }
-    job->parcel_rows =
-        Max(PARCEL_BYTES / (job->row_bytes + 8 * list_length(leader->share.attributes) + 8), 1);
-    leader->reply_bytes = sizeof(BpnReply) + (Size)job->parcel_rows * (1 + find_spans(leader));
-    /* With room for two replies, the leader never waits for a worker that is still scanning. */
-    job->worker_bytes =
-        MAXALIGN(sizeof(BpnSharedWorker) + BPN_PARCEL_QUEUE_BYTES + 2 * leader->reply_bytes + 1024);
-    leader->unpacker = bpn_create_unpacker(leader->share.attributes, columns);
-    leader->cells = palloc0(job->row_bytes);
-    leader->reply = palloc0(leader->reply_bytes);
-}
-
-/* A piece should fit one parcel, since its worker must wait for its turn to send a third. */
-static void size_pieces(const Leader *leader, BlockNumber most)
-{
-    BpnPieces *pieces = leader->run.pieces;
-    double rows_per_block = leader->run.plan->planTree->plan_rows / (double)pieces->blocks;
-
-    pieces->piece_blocks =
-        (BlockNumber)Max(Min(0.75 * leader->job.parcel_rows / rows_per_block, most), 1);
-}
-
-static ParallelContext *start_workers(const Leader *leader)
-{
-    const BpnPieceRun *run = &leader->run;
+    int workers = run->pieces->workers;
+    Size *pass = describe_pass(run->pass);
     char *plan = nodeToString(run->plan);
-    char *attributes = nodeToString(leader->share.attributes);
     const struct {
         const void *bytes;
         Size size;
-    } parts[] = {[BPN_SHARED_JOB] = {&leader->job, sizeof leader->job},
+    } parts[] = {[BPN_SHARED_FILES] = {NULL, sizeof(BpnSharedFiles)},
+                 [BPN_SHARED_PASS] = {pass, sizeof(Size) + *pass},
                  [BPN_SHARED_PLAN] = {plan, strlen(plan) + 1},
                  [BPN_SHARED_SQL] = {run->sql, strlen(run->sql) + 1},
                  [BPN_SHARED_PIECES] = {run->pieces, run->pieces->size},
-                 [BPN_SHARED_PLAIN_CELLS] = {leader->share.plain,
-                                             bpn_plain_cells_size(leader->share.plain->count)},
-                 [BPN_SHARED_ATTRIBUTES] = {attributes, strlen(attributes) + 1},
-                 [BPN_SHARED_SPANS] = {leader->spans, leader->job.span_count * sizeof(BpnSpan)},
-                 [BPN_SHARED_WORKERS] = {NULL, run->pieces->workers * leader->job.worker_bytes}};
+                 [BPN_SHARED_WORKERS] = {NULL, workers * sizeof(BpnSharedWorker)},
+                 [BPN_SHARED_AREA] = {NULL, dsa_minimum_size()}};
     ParallelContext *context =
-        CreateParallelContext(bpn_library_path(), "bpn_scan_pieces", run->pieces->workers);
+        CreateParallelContext(bpn_library_path(), run->pass->methods->worker_function, workers);
 
     for (size_t key = 0; key < lengthof(parts); key++)
         shm_toc_estimate_chunk(&context->estimator, parts[key].size);
@@ -136,55 +69,60 @@ static ParallelContext *start_workers(const Leader *leader)
             memcpy(copy, parts[key].bytes, parts[key].size);
         shm_toc_insert(context->toc, key, copy);
     }
-    for (int w = 0; w < context->nworkers; w++) {
-        BpnSharedWorker *worker = bpn_shared_worker(context->toc, w);
-        Size rest = leader->job.worker_bytes - sizeof(BpnSharedWorker) - BPN_PARCEL_QUEUE_BYTES;
-
-        shm_mq_set_receiver(shm_mq_create(bpn_parcel_queue(worker), BPN_PARCEL_QUEUE_BYTES),
-                            MyProc);
-        shm_mq_set_sender(shm_mq_create(bpn_reply_queue(worker), rest), MyProc);
-    }
-    LaunchParallelWorkers(context);
+    pfree(pass);
     return context;
 }
 
-static void answer_parcel(Leader *leader, Worker *worker)
+static void *shared(const Leader *leader, BpnSharedKey key)
 {
-    BpnReceiver *receiver = leader->receiver;
-    BpnRowFile *file = leader->share.file;
-    char *next = leader->reply->rows;
+    return shm_toc_lookup(leader->context->toc, key, false);
+}
 
-    bpn_open_parcel(&leader->unpacker, worker->waiting);
-    for (int32 r = 0; r < worker->waiting->rows; r++) {
-        CHECK_FOR_INTERRUPTS();
-        bpn_unpack_row(&leader->unpacker);
-        if (!file) {
-            receiver->base.receiveSlot(leader->unpacker.row.slot, &receiver->base);
-            continue;
-        }
+static void start_workers(Leader *leader)
+{
+    BpnPass *pass = leader->pass;
+    ParallelContext *context = leader->context;
+    BpnSharedFiles *files = shared(leader, BPN_SHARED_FILES);
+    BpnSharedWorker *places = shared(leader, BPN_SHARED_WORKERS);
 
-        bool kept = receiver->finish_row(receiver, &leader->unpacker.row, leader->cells);
-
-        file->rows += kept;
-        *next++ = (char)kept;
-        for (const BpnSpan *span = leader->spans; span < leader->spans + leader->job.span_count;
-             next += span++->size)
-            memcpy(next, leader->cells + span->offset, span->size);
+    strlcpy(files->rows, FilePathName(pass->file->file), sizeof files->rows);
+    for (int s = 0; s < BPN_PASS_SPOOLS; s++)
+        if (pass->spools[s])
+            bpn_share_spool(pass->spools[s], &files->spools[s]);
+    leader->area = dsa_create_in_place(shared(leader, BPN_SHARED_AREA), dsa_minimum_size(),
+                                       LWTRANCHE_PARALLEL_QUERY_DSA, context->seg);
+    for (BpnSharedWorker *place = places; place < places + context->nworkers; place++) {
+        shm_mq_set_receiver(shm_mq_create(place->parcels, sizeof place->parcels), MyProc);
+        shm_mq_set_sender(shm_mq_create(place->answers, sizeof place->answers), MyProc);
     }
-    leader->reply->offset = file ? bpn_reserve_rows(file) : 0;
-    /* If the worker has gone, PostgreSQL reports why. */
-    bpn_send_message(worker->replies, leader->reply, next - (char *)leader->reply);
+    LaunchParallelWorkers(context);
+    pass->workers = context->nworkers_launched;
+    leader->workers = palloc(pass->workers * sizeof(Worker));
+    for (int w = 0; w < pass->workers; w++) {
+        BackgroundWorkerHandle *process = context->worker[w].bgwhandle;
+
+        leader->workers[w] =
+            (Worker){shm_mq_attach((shm_mq *)places[w].parcels, context->seg, process),
+                     shm_mq_attach((shm_mq *)places[w].answers, context->seg, process), NULL};
+    }
+}
+
+static void charge_for_spools(BpnPass *pass)
+{
+    for (int s = 0; s < BPN_PASS_SPOOLS; s++)
+        if (pass->spools[s])
+            bpn_charge_for_spool(pass->spools[s]);
 }
 
 /* Returns the number of the piece after the last that came. */
-static int64 answer_workers(Leader *leader, Worker *workers, int count)
+static int64 answer_workers(const Leader *leader, int64 due)
 {
-    int64 due = leader->run.pieces->taken;
+    BpnPass *pass = leader->pass;
 
-    for (int left = count; left > 0;) {
+    for (int left = pass->workers; left > 0;) {
         bool idle = true;
 
-        for (Worker *worker = workers; worker < workers + count; worker++) {
+        for (Worker *worker = leader->workers; worker < leader->workers + pass->workers; worker++) {
             Size size;
 
             if (worker->parcels && !worker->waiting &&
@@ -194,10 +132,17 @@ static int64 answer_workers(Leader *leader, Worker *workers, int count)
                 left--;
                 idle = false;
             }
-            if (!worker->waiting || worker->waiting->piece != due)
+
+            BpnParcel *parcel =
+                worker->waiting ? dsa_get_address(leader->area, *worker->waiting) : NULL;
+
+            if (!parcel || parcel->piece != due)
                 continue;
-            answer_parcel(leader, worker);
-            due += worker->waiting->ends_piece;
+            due += parcel->ends_piece;
+            bpn_answer_parcel(pass, parcel);
+            /* If the worker has gone, PostgreSQL reports why. */
+            bpn_send_parcel(worker->answers, *worker->waiting);
+            charge_for_spools(pass);
             worker->waiting = NULL;
             idle = false;
         }
@@ -210,60 +155,66 @@ static int64 answer_workers(Leader *leader, Worker *workers, int count)
     return due;
 }
 
-/* Returns whether any worker was free. */
-static bool lead_workers(Leader *leader)
+static void finish_workers(const Leader *leader, int64 answered)
+{
+    BpnPass *pass = leader->pass;
+    BpnSharedWorker *places = shared(leader, BPN_SHARED_WORKERS);
+
+    WaitForParallelWorkersToFinish(leader->context);
+    if (answered != ((const BpnPieces *)shared(leader, BPN_SHARED_PIECES))->taken)
+        elog(ERROR, "a parallel worker left a piece of the table unread");
+    for (BpnSharedWorker *place = places; place < places + pass->workers; place++) {
+        pass->methods->add_report(pass, dsa_get_address(leader->area, place->report));
+        InstrAccumParallelQuery(&place->buffers, &place->wal);
+    }
+    charge_for_spools(pass);
+    for (int s = 0; s < BPN_PASS_SPOOLS; s++)
+        if (pass->spools[s])
+            pass->spools[s]->shared = NULL;
+    dsa_detach(leader->area);
+}
+
+static void lead_workers(const BpnPieceRun *run)
 {
     EnterParallelMode();
 
-    ParallelContext *context = start_workers(leader);
-    const BpnPieces *pieces = shm_toc_lookup(context->toc, BPN_SHARED_PIECES, false);
-    int count = context->nworkers_launched;
-    Worker *workers = palloc(count * sizeof(Worker));
+    Leader leader = {run->pass, create_context(run), NULL, NULL};
 
-    ereport(DEBUG1, errmsg_internal("reading the rows with %d parallel workers", count));
-    for (int w = 0; w < count; w++) {
-        BpnSharedWorker *shared = bpn_shared_worker(context->toc, w);
-        BackgroundWorkerHandle *process = context->worker[w].bgwhandle;
-
-        workers[w] = (Worker){shm_mq_attach(bpn_parcel_queue(shared), context->seg, process),
-                              shm_mq_attach(bpn_reply_queue(shared), context->seg, process), NULL};
+    /* Without shared memory there can be none. */
+    if (leader.context->seg) {
+        start_workers(&leader);
+        ereport(DEBUG1, errmsg_internal("%s the rows with %d parallel workers",
+                                        run->plan ? "reading" : "rewriting", run->pass->workers));
+        finish_workers(&leader, answer_workers(&leader, run->pieces->taken));
     }
-
-    int64 answered = answer_workers(leader, workers, count);
-
-    WaitForParallelWorkersToFinish(context);
-    if (answered != pieces->taken)
-        elog(ERROR, "a parallel worker left a piece of the table unread");
-    for (int w = 0; w < count; w++) {
-        BpnSharedWorker *shared = bpn_shared_worker(context->toc, w);
-
-        InstrAccumParallelQuery(&shared->buffers, &shared->wal);
-    }
-    DestroyParallelContext(context);
+    DestroyParallelContext(leader.context);
     ExitParallelMode();
-    return count > 0;
 }
 
-void bpn_run_in_parallel(BpnPieceRun run, TupleDesc columns)
+static bool is_unsettled(BpnPieceRun *run)
+{
+    return run->pass->methods->is_settled && !run->pass->methods->is_settled(run->pass);
+}
+
+void bpn_run_in_parallel(BpnPieceRun run)
 {
     BpnPieces *pieces = run.pieces;
 
     /* One worker would only do the backend's work in its place. */
     if (pieces->workers > 1 && IsUnderPostmaster && !IsInParallelMode()) {
-        Leader leader = {.run = run, .receiver = (BpnReceiver *)run.receiver};
-        BlockNumber most = (BlockNumber)bpn_clamp(pieces->blocks / pieces->workers / LEAST_PIECES,
-                                                  1, MOST_PIECE_BLOCKS);
+        BpnPieceRun first = run;
 
-        /* The first rows show how long the arrays are, so the backend reads those itself. */
-        pieces->piece_blocks = Min(FIRST_PIECE_BLOCKS, most);
-        leader.run.after_piece = is_unsettled;
-        bpn_run_pieces(&leader.run);
-        if (!leader.settled)
+        pieces->most_blocks = (BlockNumber)bpn_clamp(
+            pieces->blocks / pieces->workers / LEAST_PIECES, 1, MOST_PIECE_BLOCKS);
+        first.wanted_blocks = pieces->first_blocks = Min(FIRST_PIECE_BLOCKS, pieces->most_blocks);
+        first.after_piece = is_unsettled;
+        bpn_run_pieces(&first);
+        if (is_unsettled(&first))
             return;
-        plan_job(&leader, columns);
-        size_pieces(&leader, most);
-        if (lead_workers(&leader))
-            return;
+        run.pass->end_draft(run.pass);
+        lead_workers(&run);
     }
-    bpn_run_pieces(&run);
+    run.wanted_blocks = MaxBlockNumber;
+    if (run.pass->workers == 0)
+        bpn_run_pieces(&run);
 }

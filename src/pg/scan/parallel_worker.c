@@ -1,34 +1,28 @@
 /*
- * A parallel worker's side of parallel.c. It fills one buffer of rows while the leader answers the
- * parcel of the other, so it waits only when it is a whole piece ahead of the slowest worker.
+ * A parallel worker's side of parallel.c. It fills one draft while the leader answers the parcel of
+ * the other, so it waits only when it is a whole piece ahead of the slowest worker.
  */
 #include "pg/scan/parallel_shared.h"
 
-#include "executor/tuptable.h"
 #include "pgstat.h"
 #include "tcop/tcopprot.h"
-#include "utils/memutils.h"
 
-#include "pg/scan/pieces.h"
-
-#define MOST_PARCEL_BYTES (4 * 1024 * 1024)
+#define PIECE_FILL 0.75 /* of a parcel, since a piece's second must wait for the piece's turn */
+#define MOST_GROWTH 4
 
 typedef struct Worker {
-    DestReceiver base;
     BpnPieceRun run;
-    const BpnSharedJob *job;
-    const BpnSpan *spans;
-    BpnPlainCells *plain;
+    dsa_area *area;
     shm_mq_handle *parcels;
-    shm_mq_handle *replies;
-    File file;
-    MemoryContext row_context;
+    shm_mq_handle *answers;
 
-    BpnPacker packer;
-    char *rows;
-    char *sent_rows;
-    int32 sent_count; /* -1 before the first parcel */
+    dsa_pointer parcel;
+    Size parcel_room; /* 0 before the first */
+    BpnDraft sent;
+    Size piece_bytes;
 } Worker;
+
+static Worker worker;
 
 static void check_leader(shm_mq_result result)
 {
@@ -37,127 +31,125 @@ static void check_leader(shm_mq_result result)
                 errmsg("the leader of the parallel scan has ended"));
 }
 
-static const BpnReply *await_reply(Worker *worker)
+static void write_sent_draft(void)
 {
-    void *reply = NULL;
+    void *answer;
     Size size;
 
-    if (worker->sent_count >= 0)
-        check_leader(shm_mq_receive(worker->replies, &size, &reply, false));
-    return reply;
-}
-
-static void write_sent_rows(const Worker *worker, const BpnReply *reply)
-{
-    Size row_bytes = worker->job->row_bytes;
-    char *row = worker->sent_rows;
-
-    if (!reply || row_bytes == 0)
+    if (worker.parcel_room == 0)
         return;
+    check_leader(shm_mq_receive(worker.answers, &size, &answer, false));
+    bpn_write_draft(worker.run.pass, dsa_get_address(worker.area, worker.parcel), &worker.sent);
+}
 
-    const char *next = reply->rows;
-
-    for (int32 r = 0; r < worker->sent_count; r++) {
-        const char *scanned = worker->sent_rows + r * row_bytes;
-        bool kept = *next++;
-
-        if (row != scanned)
-            memcpy(row, scanned, row_bytes);
-        for (const BpnSpan *span = worker->spans; span < worker->spans + worker->job->span_count;
-             next += span++->size)
-            memcpy(row + span->offset, next, span->size);
-        row += kept ? row_bytes : 0;
+static BpnParcel *make_room(Size size)
+{
+    if (size > worker.parcel_room) {
+        if (worker.parcel_room > 0)
+            dsa_free(worker.area, worker.parcel);
+        worker.parcel_room = size + size / 4;
+        worker.parcel = dsa_allocate_extended(worker.area, worker.parcel_room, DSA_ALLOC_HUGE);
     }
-    bpn_write_row_file(worker->file, reply->offset, worker->sent_rows, row - worker->sent_rows);
+    return dsa_get_address(worker.area, worker.parcel);
 }
 
-static void send_parcel(Worker *worker, bool ends_piece)
+static void swap_drafts(BpnPass *pass)
 {
-    BpnParcel *parcel = bpn_packed_parcel(&worker->packer);
-    const BpnReply *reply = await_reply(worker);
-    char *written = worker->sent_rows;
+    BpnDraft other = worker.sent;
 
-    parcel->piece = worker->run.number;
+    worker.sent = pass->draft;
+    pass->draft = other;
+}
+
+static void send_parcel(BpnPass *pass, bool ends_piece)
+{
+    write_sent_draft();
+
+    BpnParcel *parcel = make_room(bpn_parcel_size(pass));
+
+    worker.piece_bytes += bpn_draft_bytes(pass);
+    bpn_pack_parcel(pass, parcel);
+    parcel->piece = worker.run.number;
     parcel->ends_piece = ends_piece;
-    check_leader(bpn_send_message(worker->parcels, parcel, worker->packer.bytes.len));
-    write_sent_rows(worker, reply);
-    worker->sent_rows = worker->rows;
-    worker->sent_count = parcel->rows;
-    worker->rows = written;
-    bpn_start_parcel(&worker->packer);
+    check_leader(bpn_send_parcel(worker.parcels, worker.parcel));
+    swap_drafts(pass);
 }
 
-static bool receive_row(TupleTableSlot *slot, DestReceiver *self)
+static void end_draft(BpnPass *pass)
 {
-    Worker *worker = (Worker *)self;
-
-    if (bpn_packed_parcel(&worker->packer)->rows == worker->job->parcel_rows ||
-        worker->packer.bytes.len > MOST_PARCEL_BYTES)
-        send_parcel(worker, false);
-
-    char *row =
-        worker->rows + (Size)bpn_packed_parcel(&worker->packer)->rows * worker->job->row_bytes;
-    MemoryContext before = MemoryContextSwitchTo(worker->row_context);
-
-    slot_getallattrs(slot);
-    bpn_pack_row(&worker->packer, slot, bpn_write_plain_cells(worker->plain, slot, row));
-    MemoryContextSwitchTo(before);
-    MemoryContextReset(worker->row_context);
-    return true;
+    send_parcel(pass, false);
 }
 
+/* The result does not depend on where pieces end, so each is sized by how full the last was. */
 static bool end_piece(BpnPieceRun *run)
 {
-    send_parcel((Worker *)run->receiver, true);
+    send_parcel(run->pass, true);
+
+    double fitting = PIECE_FILL * BPN_PARCEL_BYTES * run->blocks / (double)(worker.piece_bytes + 1);
+
+    run->wanted_blocks = (BlockNumber)bpn_clamp(
+        (int64)fitting, 1, Min(MOST_GROWTH * run->wanted_blocks, run->pieces->most_blocks));
+    worker.piece_bytes = 0;
     return true;
 }
 
-static void name_columns(DestReceiver *self, int operation, TupleDesc columns)
+static BpnPass *restore_pass(shm_toc *toc, BpnPass *(*restore)(BpnCodec *codec))
 {
-    BpnPlainCells *plain = ((Worker *)self)->plain;
+    BpnSharedFiles *files = shm_toc_lookup(toc, BPN_SHARED_FILES, false);
+    const Size *described = shm_toc_lookup(toc, BPN_SHARED_PASS, false);
+    BpnArena arena = bpn_context_arena(CurrentMemoryContext);
+    BpnCodec codec = {.input = (const uint8 *)(described + 1), .size = *described, .arena = &arena};
+    BpnPass *pass = restore(&codec);
 
-    for (BpnPlainColumn *column = plain->columns; column < plain->columns + plain->count; column++)
-        column->reader.column = NameStr(TupleDescAttr(columns, column->attribute)->attname);
+    if (codec.failed)
+        bpn_raise_out_of_memory();
+    pass->file->file = bpn_join_temp_file(files->rows);
+    for (int s = 0; s < BPN_PASS_SPOOLS; s++)
+        if (pass->spools[s])
+            bpn_join_spool(pass->spools[s], &files->spools[s]);
+    pass->end_draft = end_draft;
+    swap_drafts(pass);
+    bpn_start_draft(pass);
+    return pass;
 }
 
-static void do_nothing(DestReceiver *self)
+static dsa_pointer write_report(const BpnPass *pass)
 {
+    StringInfoData report;
+
+    initStringInfo(&report);
+    pass->methods->write_report(pass, &report);
+
+    dsa_pointer copy = dsa_allocate(worker.area, report.len);
+
+    memcpy(dsa_get_address(worker.area, copy), report.data, report.len);
+    return copy;
 }
 
-void bpn_scan_pieces(dsm_segment *segment, shm_toc *toc)
+void bpn_work_on_pass(dsm_segment *segment, shm_toc *toc, BpnPass *(*restore)(BpnCodec *codec))
 {
-    BpnSharedWorker *shared = bpn_shared_worker(toc, ParallelWorkerNumber);
-    const BpnSharedJob *job = shm_toc_lookup(toc, BPN_SHARED_JOB, false);
-    const BpnPlainCells *plain = shm_toc_lookup(toc, BPN_SHARED_PLAIN_CELLS, false);
-    Size plain_size = bpn_plain_cells_size(plain->count);
+    BpnSharedWorker *place =
+        (BpnSharedWorker *)shm_toc_lookup(toc, BPN_SHARED_WORKERS, false) + ParallelWorkerNumber;
+    BpnPieces *pieces = shm_toc_lookup(toc, BPN_SHARED_PIECES, false);
 
-    shm_mq_set_sender(bpn_parcel_queue(shared), MyProc);
-    shm_mq_set_receiver(bpn_reply_queue(shared), MyProc);
-
-    Worker worker = {.base = {receive_row, name_columns, do_nothing, do_nothing, DestTuplestore},
-                     .run = {.plan = stringToNode(shm_toc_lookup(toc, BPN_SHARED_PLAN, false)),
-                             .sql = pstrdup(shm_toc_lookup(toc, BPN_SHARED_SQL, false)),
-                             .pieces = shm_toc_lookup(toc, BPN_SHARED_PIECES, false),
-                             .receiver = &worker.base,
-                             .after_piece = end_piece},
-                     .job = job,
-                     .spans = shm_toc_lookup(toc, BPN_SHARED_SPANS, false),
-                     .plain = memcpy(palloc(plain_size), plain, plain_size),
-                     .parcels = shm_mq_attach(bpn_parcel_queue(shared), segment, NULL),
-                     .replies = shm_mq_attach(bpn_reply_queue(shared), segment, NULL),
-                     .file = *job->path ? bpn_join_row_file(job->path) : -1,
-                     .row_context = AllocSetContextCreate(CurrentMemoryContext, "bpn row",
-                                                          ALLOCSET_DEFAULT_SIZES),
-                     .packer = bpn_create_packer(
-                         stringToNode(shm_toc_lookup(toc, BPN_SHARED_ATTRIBUTES, false))),
-                     .rows = palloc0((Size)job->parcel_rows * job->row_bytes),
-                     .sent_rows = palloc0((Size)job->parcel_rows * job->row_bytes),
-                     .sent_count = -1};
+    shm_mq_set_sender((shm_mq *)place->parcels, MyProc);
+    shm_mq_set_receiver((shm_mq *)place->answers, MyProc);
+    worker.parcels = shm_mq_attach((shm_mq *)place->parcels, segment, NULL);
+    worker.answers = shm_mq_attach((shm_mq *)place->answers, segment, NULL);
+    worker.area = dsa_attach_in_place(shm_toc_lookup(toc, BPN_SHARED_AREA, false), segment);
+    worker.run = (BpnPieceRun){.plan = stringToNode(shm_toc_lookup(toc, BPN_SHARED_PLAN, false)),
+                               .sql = pstrdup(shm_toc_lookup(toc, BPN_SHARED_SQL, false)),
+                               .pieces = pieces,
+                               .pass = restore_pass(toc, restore),
+                               .after_piece = end_piece,
+                               .wanted_blocks = pieces->first_blocks};
 
     debug_query_string = worker.run.sql;
     pgstat_report_activity(STATE_RUNNING, debug_query_string);
     InstrStartParallelQuery();
     bpn_run_pieces(&worker.run);
-    write_sent_rows(&worker, await_reply(&worker));
-    InstrEndParallelQuery(&shared->buffers, &shared->wal);
+    write_sent_draft();
+    place->report = write_report(worker.run.pass);
+    InstrEndParallelQuery(&place->buffers, &place->wal);
+    dsa_detach(worker.area);
 }

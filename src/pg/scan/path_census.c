@@ -7,26 +7,10 @@
 
 #include "miscadmin.h"
 
-#include "pg/types/dictionary.h"
-
-struct BpnPathCensus {
-    BpnSpool *spool;
-    int tag;
-    BpnDictionary *dictionary;
-};
-
 typedef struct Ending {
     int32 leaf;
     int32 length; /* of an array of numbers */
 } Ending;
-
-BpnPathCensus *bpn_create_path_census(BpnSpool *spool, int tag, Size budget)
-{
-    BpnPathCensus *census = palloc(sizeof(BpnPathCensus));
-
-    *census = (BpnPathCensus){spool, tag, bpn_create_dictionary(budget)};
-    return census;
-}
 
 static Ending ending_of_array(const JsonbValue *array)
 {
@@ -46,7 +30,7 @@ static Ending ending_of_array(const JsonbValue *array)
     return (Ending){strings ? BPN_LEAF_STRINGS : BPN_LEAF_OTHER_ARRAY, 0};
 }
 
-static void count_leaf(BpnPathCensus *census, StringInfo path, const JsonbValue *value)
+static void count_leaf(BpnTally *tally, StringInfo path, const JsonbValue *value)
 {
     Ending ending = {value->type == jbvNumeric  ? BPN_LEAF_NUMBER
                      : value->type == jbvBool   ? BPN_LEAF_BOOLEAN
@@ -59,17 +43,19 @@ static void count_leaf(BpnPathCensus *census, StringInfo path, const JsonbValue 
     appendBinaryStringInfo(path, (const char *)&ending, sizeof ending);
 
     BpnKey key = {path->data, path->len};
-    BpnCategory *category = bpn_find_category(census->dictionary, key);
+    uint32 hash = bpn_hash_key(key);
+    BpnTallied *leaf = bpn_find_tallied(tally, key, hash);
 
-    (category ? category : bpn_add_category(census->dictionary, key, ""))->count++;
+    leaf = leaf ? leaf : bpn_add_tallied(tally, key, hash, sizeof(BpnTallied), 0);
+    bpn_note_order(tally, bpn_count_tallied(tally, leaf));
 }
 
-static void count_value(BpnPathCensus *census, StringInfo path, int depth, const JsonbValue *value)
+static void count_value(BpnTally *tally, StringInfo path, int depth, const JsonbValue *value)
 {
     if (value->type == jbvNull || (value->type == jbvBinary && bpn_json_length(value) == 0))
         return;
     if (!bpn_json_is_object(value) || depth == BPN_MAX_DEPTH) {
-        count_leaf(census, path, value);
+        count_leaf(tally, path, value);
         return;
     }
 
@@ -81,7 +67,7 @@ static void count_value(BpnPathCensus *census, StringInfo path, int depth, const
          (token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE;) {
         CHECK_FOR_INTERRUPTS();
         if (token == WJB_VALUE)
-            count_value(census, path, depth + 1, &item);
+            count_value(tally, path, depth + 1, &item);
         if (token != WJB_KEY)
             continue;
 
@@ -94,28 +80,36 @@ static void count_value(BpnPathCensus *census, StringInfo path, int depth, const
     }
 }
 
-void bpn_count_paths(BpnPathCensus *census, Jsonb *document, int64 row)
+void bpn_tally_paths(BpnTally *tally, Jsonb *document)
 {
-    uint32 size = VARSIZE(document);
     StringInfoData path;
 
     initStringInfo(&path);
-    count_value(census, &path, 0, bpn_json_root(document));
-    bpn_begin_entry(census->spool, row, census->tag);
-    bpn_write_spool(census->spool, &size, sizeof size);
-    bpn_write_spool(census->spool, document, size);
+    count_value(tally, &path, 0, bpn_json_root(document));
 }
 
-JsonbValue *bpn_read_spooled_document(BpnSpool *spool)
+static void add_rows(BpnDictionary *census, const BpnTallied *leaf, uint32 rows)
 {
-    uint32 size;
+    BpnKey key = bpn_tallied_key(leaf);
+    BpnCategory *category = bpn_find_hashed_category(census, key, leaf->hash);
 
-    bpn_read_spool(spool, &size, sizeof size);
+    (category ? category : bpn_add_hashed_category(census, key, leaf->hash, ""))->count += rows;
+}
 
-    Jsonb *document = palloc(size);
+/* As in codes.c, the order matters only if the census may get full. */
+void bpn_count_paths(BpnDictionary *census, BpnPackedTally *tally)
+{
+    Size bytes = census->bytes;
 
-    bpn_read_spool(spool, document, size);
-    return bpn_json_root(document);
+    for (BpnTallied *leaf = NULL; (leaf = bpn_next_tallied(tally, leaf));)
+        if (!bpn_find_hashed_category(census, bpn_tallied_key(leaf), leaf->hash))
+            bytes += bpn_category_bytes(leaf->length, 0);
+    if (bytes > census->budget)
+        for (int32 i = 0; i < tally->order_length; i++)
+            add_rows(census, bpn_tallied_at(tally, bpn_packed_order(tally)[i]), 1);
+    else
+        for (BpnTallied *leaf = NULL; (leaf = bpn_next_tallied(tally, leaf));)
+            add_rows(census, leaf, leaf->count);
 }
 
 static int path_bytes(const BpnCategory *category)
@@ -143,10 +137,10 @@ static BpnPath *create_path(const BpnCategory *category)
     return path;
 }
 
-List *bpn_list_paths(const BpnPathCensus *census)
+List *bpn_list_paths(const BpnDictionary *census)
 {
-    int count = bpn_dictionary_size(census->dictionary);
-    BpnCategory **categories = bpn_list_categories(census->dictionary, BPN_BY_CODE);
+    int count = bpn_dictionary_size(census);
+    BpnCategory **categories = bpn_list_categories(census, BPN_BY_CODE);
     List *paths = NIL;
 
     qsort(categories, count, sizeof(BpnCategory *), compare_paths);

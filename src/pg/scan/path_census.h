@@ -1,11 +1,10 @@
-/* Finds the paths of a JSON column during a scan, and keeps its documents until they are chosen. */
+/* Finds the paths of a JSON column during a scan. */
 #ifndef BPN_PATH_CENSUS_H
 #define BPN_PATH_CENSUS_H
 
 #include "pg/json.h"
-#include "pg/scan/spool.h"
-
-typedef struct BpnPathCensus BpnPathCensus;
+#include "pg/scan/tally.h"
+#include "pg/types/dictionary.h"
 
 /* What can be at the end of a path. */
 typedef enum BpnLeaf {
@@ -27,13 +26,11 @@ typedef struct BpnPath {
     int length; /* of its arrays of numbers; -1 if they differ */
 } BpnPath;
 
-/* Documents go to the spool under `tag`. Past `budget` bytes, the rarer paths are forgotten. */
-BpnPathCensus *bpn_create_path_census(BpnSpool *spool, int tag, Size budget);
-void bpn_count_paths(BpnPathCensus *census, Jsonb *document, int64 row);
+void bpn_tally_paths(BpnTally *tally, Jsonb *document);
+/* Past the census's budget, the rarer paths are forgotten. */
+void bpn_count_paths(BpnDictionary *census, BpnPackedTally *tally);
 
 /* Of BpnPath, in the order of their keys' bytes. */
-List *bpn_list_paths(const BpnPathCensus *census);
-/* The contents of the entry that the spool is at. */
-JsonbValue *bpn_read_spooled_document(BpnSpool *spool);
+List *bpn_list_paths(const BpnDictionary *census);
 
 #endif

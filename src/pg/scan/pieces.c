@@ -1,7 +1,7 @@
 /*
  * The plan runs from its top as ever, but each of its sequential scans takes the next free range of
  * blocks whenever it has finished one. No node above holds a row back, so at that moment the
- * receiver has had every row of the range. A process leaves a table only when none of it is free,
+ * pass has had every row of the range. A process leaves a table only when none of it is free,
  * so the ranges are taken in the order of a serial scan, however many processes take them.
  */
 #include "pg/scan/pieces.h"
@@ -14,6 +14,8 @@
 #include "parser/parsetree.h"
 #include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
+
+#define ROWS_OF_A_BLOCK 64 /* in a file */
 
 typedef struct Running {
     BpnPieceRun *run;
@@ -60,13 +62,28 @@ static bool add_tables(BpnPieces *pieces, const PlannedStmt *plan, const Plan *n
     return true;
 }
 
-BpnPieces *bpn_divide_plan(const PlannedStmt *plan)
+static BpnPieces *create_pieces(int tables, int workers)
 {
-    Size size = sizeof(BpnPieces) + (list_length(plan->rtable) + 1) * sizeof(BpnTableBlocks);
+    Size size = sizeof(BpnPieces) + tables * sizeof(BpnTableBlocks);
     BpnPieces *pieces = palloc0(size);
 
-    *pieces = (BpnPieces){.size = size, .workers = -1, .piece_blocks = MaxBlockNumber};
+    *pieces = (BpnPieces){.size = size, .workers = workers};
     SpinLockInit(&pieces->lock);
+    return pieces;
+}
+
+BpnPieces *bpn_divide_rows(int64 rows, int workers)
+{
+    BpnPieces *pieces = create_pieces(1, workers);
+
+    pieces->blocks = pieces->tables->count = (BlockNumber)bpn_divide_up(rows, ROWS_OF_A_BLOCK);
+    return pieces;
+}
+
+BpnPieces *bpn_divide_plan(const PlannedStmt *plan)
+{
+    BpnPieces *pieces = create_pieces(list_length(plan->rtable) + 1, -1);
+
     if (plan->subplans || !add_tables(pieces, plan, plan->planTree))
         return NULL;
 
@@ -82,19 +99,26 @@ static Index table_of(const PlanState *scan)
     return ((const Scan *)scan->plan)->scanrelid;
 }
 
-static bool take_piece(BpnPieceRun *run, ScanState *scan)
+/* Returns its first block. It has none if the table has no more. */
+static BlockNumber take_piece(BpnPieceRun *run, Index number)
 {
     BpnPieces *pieces = run->pieces;
-    BpnTableBlocks *table = &pieces->tables[table_of(&scan->ps)];
+    BpnTableBlocks *table = &pieces->tables[number];
 
     SpinLockAcquire(&pieces->lock);
     BlockNumber first = table->next;
 
-    run->blocks = Min(table->count - first, pieces->piece_blocks);
+    run->blocks = Min(table->count - first, run->wanted_blocks);
     run->number = pieces->taken;
     table->next += run->blocks;
     pieces->taken += run->blocks > 0;
     SpinLockRelease(&pieces->lock);
+    return first;
+}
+
+static bool scan_next_piece(BpnPieceRun *run, ScanState *scan)
+{
+    BlockNumber first = take_piece(run, table_of(&scan->ps));
 
     if (run->blocks == 0)
         return false;
@@ -123,7 +147,7 @@ static TupleTableSlot *next_row(PlanState *scan)
                 return row;
             running->stopped = run->after_piece && !run->after_piece(run);
         }
-        running->in_piece = !running->stopped && take_piece(run, (ScanState *)scan);
+        running->in_piece = !running->stopped && scan_next_piece(run, (ScanState *)scan);
         if (!running->in_piece)
             return NULL;
     }
@@ -138,10 +162,10 @@ static bool divert_scans(PlanState *node, void *own_methods)
     return planstate_tree_walker(node, divert_scans, own_methods);
 }
 
-void bpn_run_pieces(BpnPieceRun *run)
+static void run_plan(BpnPieceRun *run)
 {
     QueryDesc *query = CreateQueryDesc(run->plan, run->sql, GetActiveSnapshot(), InvalidSnapshot,
-                                       run->receiver, NULL, NULL, 0);
+                                       &run->pass->receiver, NULL, NULL, 0);
     Running own = {.run = run,
                    .own_methods =
                        palloc((list_length(run->plan->rtable) + 1) * sizeof(ExecProcNodeMtd))};
@@ -166,4 +190,24 @@ void bpn_run_pieces(BpnPieceRun *run)
     ExecutorFinish(query);
     ExecutorEnd(query);
     FreeQueryDesc(query);
+}
+
+static void read_file(BpnPieceRun *run)
+{
+    do {
+        int64 first = take_piece(run, 0);
+
+        if (run->blocks == 0)
+            return;
+        run->pass->methods->read_rows(run->pass, first * ROWS_OF_A_BLOCK,
+                                      (int64)run->blocks * ROWS_OF_A_BLOCK);
+    } while (!run->after_piece || run->after_piece(run));
+}
+
+void bpn_run_pieces(BpnPieceRun *run)
+{
+    if (run->plan)
+        run_plan(run);
+    else
+        read_file(run);
 }

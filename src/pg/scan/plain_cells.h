@@ -12,7 +12,6 @@ typedef struct BpnPlainColumn {
     BpnReader reader;
 } BpnPlainColumn;
 
-/* It can be copied to another process, which must then name the readers' columns again. */
 typedef struct BpnPlainCells {
     bool rejects_missing;
     int float_count;  /* the columns of type real come first, */
@@ -29,10 +28,7 @@ static inline Size bpn_plain_cells_size(int count)
 void bpn_add_plain_column(BpnPlainCells *plain, int attribute, const BpnField *field,
                           const BpnReader *reader);
 
-/*
- * Returns the attribute of a value that must be refused, or -1. It raises no error itself, since a
- * row that is skipped for its target may hold such values.
- */
+/* Returns the attribute of a value that must be refused, or -1. */
 int bpn_write_plain_cells(const BpnPlainCells *plain, const TupleTableSlot *slot, char *row);
 
 #endif

@@ -5,6 +5,7 @@
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc_tables.h"
 #include "utils/plancache.h"
@@ -41,7 +42,7 @@ static SPIPlanPtr parse_query(const char *sql)
 
 BpnQuery bpn_prepare_query(const char *sql, const char *role)
 {
-    BpnQuery query = {role, parse_query(sql), NULL, NIL, bpn_session_extra_money_decimals()};
+    BpnQuery query = {role, sql, parse_query(sql), NULL, NIL, bpn_session_extra_money_decimals()};
     List *sources = SPI_plan_get_plan_sources(query.plan);
     CachedPlanSource *source = list_length(sources) == 1 ? linitial(sources) : NULL;
     Query *parsed =
@@ -78,33 +79,53 @@ static void name_statement(void *sql)
     errcontext("SQL statement \"%s\"", (const char *)sql);
 }
 
+/* Workers serve one pass at a time, and only a volatile function could give the next other rows. */
+static bool can_run_in_pieces(Query *parsed, const BpnPass *pass)
+{
+    return max_parallel_hazard(parsed) == PROPARALLEL_SAFE &&
+           !(pass->next && contain_volatile_functions((Node *)parsed));
+}
+
+static void run_passes(BpnPieceRun run)
+{
+    while (run.pass) {
+        BpnPass *later = run.pieces->workers > 1 ? run.pass->next : NULL;
+        BpnPieceRun own = run;
+
+        own.pieces = memcpy(palloc(run.pieces->size), run.pieces, run.pieces->size);
+        if (later)
+            own.pass->next = NULL;
+        bpn_run_in_parallel(own);
+        run.pass = later;
+    }
+}
+
 /* A Gather would mix the rows' order, so this divides the serial plan. False if it cannot. */
-static bool run_in_pieces(const BpnQuery *query, BpnReceiver *receiver)
+static bool run_in_pieces(const BpnQuery *query, BpnPass *pass)
 {
     CachedPlan *cached = SPI_plan_get_cached_plan(query->plan);
     CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(query->plan));
     Query *parsed = linitial(source->query_list);
-    BpnPieceRun run = {.plan = linitial(cached->stmt_list),
-                       .sql = source->query_string,
-                       .receiver = &receiver->base};
+    BpnPieceRun run = {
+        .plan = linitial(cached->stmt_list), .sql = source->query_string, .pass = pass};
     ErrorContextCallback context = {error_context_stack, name_statement, (void *)run.sql};
 
     error_context_stack = &context;
-    if (max_parallel_hazard(parsed) == PROPARALLEL_SAFE) {
+    if (can_run_in_pieces(parsed, pass)) {
         if (run.plan->parallelModeNeeded)
             run.plan = pg_plan_query(copyObject(parsed), run.sql, 0, NULL);
         run.pieces = bpn_divide_plan(run.plan);
     }
     if (run.pieces)
-        bpn_run_in_parallel(run, query->columns);
+        run_passes(run);
     error_context_stack = context.previous;
     ReleaseCachedPlan(cached, NULL);
     return run.pieces != NULL;
 }
 
-void bpn_run_query(const BpnQuery *query, BpnReceiver *receiver)
+void bpn_run_query(const BpnQuery *query, BpnPass *pass)
 {
-    SPIExecuteOptions options = {.read_only = true, .dest = &receiver->base};
+    SPIExecuteOptions options = {.read_only = true, .dest = &pass->receiver};
     bool was_read_only = XactReadOnly;
     bool *volatile reset_value = read_only_default();
     bool old_reset_value = *reset_value;
@@ -113,7 +134,7 @@ void bpn_run_query(const BpnQuery *query, BpnReceiver *receiver)
     XactReadOnly = *reset_value = true;
     PG_TRY();
     {
-        if (!run_in_pieces(query, receiver))
+        if (!run_in_pieces(query, pass))
             SPI_execute_plan_extended(query->plan, &options);
     }
     PG_FINALLY();

@@ -2,12 +2,13 @@
 #ifndef BPN_QUERY_H
 #define BPN_QUERY_H
 
-#include "pg/scan/receiver.h"
+#include "pg/scan/pass.h"
 
 #include "executor/spi.h"
 
 typedef struct BpnQuery {
     const char *role; /* what errors call it */
+    const char *sql;
     SPIPlanPtr plan;
     TupleDesc columns;
     List *target_list;
@@ -15,7 +16,7 @@ typedef struct BpnQuery {
 } BpnQuery;
 
 BpnQuery bpn_prepare_query(const char *sql, const char *role);
-void bpn_run_query(const BpnQuery *query, BpnReceiver *receiver);
+void bpn_run_query(const BpnQuery *query, BpnPass *pass);
 /* For a receiver: the query is planned again if the catalog changes, and its columns could too. */
 void bpn_check_query_columns(const BpnQuery *query, TupleDesc columns);
 

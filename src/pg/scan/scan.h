@@ -5,9 +5,6 @@
 #include "pg/scan/scan_column.h"
 #include "pg/scan/split_keys.h"
 
-/* An integer target with no more values than this may be classes. */
-#define BPN_FEW_VALUES 20
-
 typedef struct BpnScan {
     BpnQuery query;
     int feature_count;
@@ -18,19 +15,16 @@ typedef struct BpnScan {
     BpnScanColumn *columns; /* the features, the targets, then the weight */
     BpnSplitKeys keys;
 
-    /* For a new model: what the columns' censuses set aside. */
-    BpnSpool *numbers;
-    BpnSpool *documents;
-    BpnSpool *path_numbers;
-    int census_count;
-    Size id_bytes; /* that the dictionaries of ids may still grow by */
+    List *keepers;
+    BpnSpool kept;      /* their values; in the end, the texts of the bags */
+    BpnSpool documents; /* for a new model, until their paths are chosen */
+    Size id_bytes;      /* that the dictionaries of ids may still grow by */
 
-    BpnTextStore *texts;
     bool reads_freely; /* so it looks for language and ids in a new model's columns */
     bool knows_bags;   /* since its columns are a model's */
 
     BpnRowFile file;
-    int64 texts_start;
+    int workers;             /* that read the query */
     int64 counted_rows;      /* that the dictionaries saw; some may have been dropped since */
     int64 skipped_rows;      /* for a missing target */
     int64 unseen_class_rows; /* skipped for their class */
@@ -47,17 +41,18 @@ static inline int bpn_scan_column_count(const BpnScan *scan)
     return scan->feature_count + scan->target_count + scan->weighted;
 }
 
-/* Refuses a column that brings a row to more `values` than the limit. */
-void bpn_check_width(int64 values, const char *column);
+/* Refuses one of the first `columns` that brings a row to more values than the limit. */
+void bpn_check_width(const BpnScan *scan, int columns);
 
 /* A query that leaves no row is an error, and so is one whose rows all weigh nothing. */
 void bpn_require_rows(const BpnScan *scan);
 void bpn_run_scan(BpnScan *scan);
-/* For two scans of one query, which runs once, so that both see the same rows. */
+/* For two scans of one query, both of which see the same rows. */
 void bpn_run_two_scans(BpnScan *first, BpnScan *second);
-/* Once it is settled which columns have bags. A scan that knows does both itself. */
-void bpn_give_text_cells(BpnScan *scan);
-void bpn_finish_rows(BpnScan *scan);
+
+/* Fills in the descriptors of the rows, and of their texts if there are any. Returns how many. */
+int bpn_lend_scan(const BpnScan *scan, int *files);
+void bpn_close_scan(BpnScan *scan);
 BpnTable bpn_scan_table(const BpnScan *scan);
 
 /* Says in a NOTICE how many rows were skipped, if any were. */

@@ -2,8 +2,8 @@
 #ifndef BPN_SCAN_COLUMN_H
 #define BPN_SCAN_COLUMN_H
 
-#include "pg/scan/spool.h"
-#include "pg/scan/text_store.h"
+#include "pg/scan/keeper.h"
+#include "pg/scan/pass.h"
 #include "pg/types/dictionary.h"
 
 /* What becomes of a value that the column's dictionary lacks. */
@@ -14,14 +14,8 @@ typedef enum BpnUnseenPolicy {
     BPN_UNSEEN_IS_ERROR
 } BpnUnseenPolicy;
 
-/*
- * Of text that may turn out to hold numbers or dates. It is scanned as categories, and each value
- * that is a number or a date also goes to the spool, as a double. The entry's tag is twice `id`,
- * and 1 more for a date.
- */
+/* Of text that may turn out to hold numbers or dates. It is scanned as categories. */
 typedef struct BpnTextCensus {
-    BpnSpool *spool;
-    int id;
     bool must_be_number; /* a regression's target */
     int64 rows[BPN_SPELLINGS];
 } BpnTextCensus;
@@ -39,6 +33,8 @@ typedef struct BpnScanColumn {
     BpnColumn column; /* an array's length is -1 until a row shows it */
     const char *name; /* with its path, if it has one */
     int attribute;    /* -1 if it is not read */
+    int16 type_length;
+    bool by_value;
     BpnReader reader;
     BpnField field;
     const char *left_out; /* why, if it is */
@@ -50,14 +46,22 @@ typedef struct BpnScanColumn {
     int64 unparsed; /* text that was not the number or date that the column holds */
     int64 absent;   /* documents that have nothing at the column's path */
 
-    BpnTextKeeper *texts; /* if it has a bag, or may get one */
+    BpnTally *tally;     /* in the pass that writes its cells */
+    bool has_had_enough; /* as the session last said of that tally */
+    BpnKeeper *keeper;   /* if it has a census or a bag, or may get a bag */
 
     /* For a new model, until it is settled how the column is read. */
     BpnTextCensus *census;
-    struct BpnPathCensus *paths;
+    BpnDictionary *paths; /* of a JSON column; see path_census.c */
 
     double min; /* of a numeric target or a weight */
     double max;
 } BpnScanColumn;
+
+static inline void bpn_note_range(BpnScanColumn *column, double number)
+{
+    column->min = Min(column->min, number);
+    column->max = Max(column->max, number);
+}
 
 #endif

@@ -25,8 +25,7 @@ void bpn_add_group_key(BpnSplitKeys *keys, const BpnQuery *query, int attribute)
                   bpn_column_name(query, attribute), format_type_be(column->atttypid));
     keys->group = key_field;
     keys->group_attribute = attribute;
-    keys->hash = palloc(sizeof(FmgrInfo));
-    fmgr_info(type->hash_extended_proc, keys->hash);
+    fmgr_info(type->hash_extended_proc, &keys->hash);
     keys->collation =
         OidIsValid(column->attcollation) ? column->attcollation : DEFAULT_COLLATION_OID;
 }
@@ -46,34 +45,35 @@ void bpn_add_time_key(BpnSplitKeys *keys, const BpnQuery *query, int attribute)
     keys->time_reader = reader;
 }
 
-List *bpn_split_key_attributes(const BpnSplitKeys *keys)
-{
-    List *attributes =
-        keys->group.cell != BPN_CELL_NONE ? list_make1_int(keys->group_attribute) : NIL;
-
-    return keys->time.cell != BPN_CELL_NONE
-               ? list_append_unique_int(attributes, keys->time_attribute)
-               : attributes;
-}
-
 void bpn_place_split_keys(BpnSplitKeys *keys, BpnRowFile *file)
 {
     if (keys->group.cell != BPN_CELL_NONE)
-        bpn_add_field(file, &keys->group);
+        bpn_place_field(file, &keys->group);
     if (keys->time.cell != BPN_CELL_NONE)
-        bpn_add_field(file, &keys->time);
+        bpn_place_field(file, &keys->time);
 }
 
-/* NULL equals nothing, so such a row is a group of its own. */
-static double group_of(const BpnSplitKeys *keys, const TupleTableSlot *slot, int64 number)
+static double group_by_hash(uint64 hash)
 {
-    uint64 hash = slot->tts_isnull[keys->group_attribute]
-                      ? bpn_random(0, (uint64)number)
-                      : DatumGetUInt64(FunctionCall2Coll(keys->hash, keys->collation,
-                                                         slot->tts_values[keys->group_attribute],
-                                                         UInt64GetDatum(0)));
-
     return (double)(bpn_random(hash, 0) >> (64 - HASH_BITS));
+}
+
+static double group_of(BpnSplitKeys *keys, const TupleTableSlot *slot)
+{
+    if (slot->tts_isnull[keys->group_attribute])
+        return NAN;
+    return group_by_hash(DatumGetUInt64(FunctionCall2Coll(
+        &keys->hash, keys->collation, slot->tts_values[keys->group_attribute], UInt64GetDatum(0))));
+}
+
+void bpn_group_lone_rows(const BpnSplitKeys *keys, int64 first, BpnDraft *draft, int32 row_bytes)
+{
+    for (int64 r = 0; keys->group.cell != BPN_CELL_NONE && r < draft->count; r++) {
+        double *group = (double *)(draft->rows + r * row_bytes + keys->group.offset);
+
+        if (isnan(*group))
+            *group = group_by_hash(bpn_random(0, (uint64)(first + r)));
+    }
 }
 
 static double time_of(const BpnSplitKeys *keys, const TupleTableSlot *slot)
@@ -89,11 +89,10 @@ static double time_of(const BpnSplitKeys *keys, const TupleTableSlot *slot)
     return time;
 }
 
-void bpn_write_split_keys(const BpnSplitKeys *keys, const TupleTableSlot *slot, int64 number,
-                          char *row)
+void bpn_write_split_keys(BpnSplitKeys *keys, const TupleTableSlot *slot, char *row)
 {
     if (keys->group.cell != BPN_CELL_NONE)
-        *(double *)(row + keys->group.offset) = group_of(keys, slot, number);
+        *(double *)(row + keys->group.offset) = group_of(keys, slot);
     if (keys->time.cell != BPN_CELL_NONE)
         *(double *)(row + keys->time.offset) = time_of(keys, slot);
 }

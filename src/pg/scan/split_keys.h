@@ -3,14 +3,13 @@
 #define BPN_SPLIT_KEYS_H
 
 #include "pg/scan/query.h"
-#include "pg/scan/row_file.h"
 #include "pg/types/values.h"
 
 /* Zeroed, it has neither. */
 typedef struct BpnSplitKeys {
     BpnField group;
     int group_attribute;
-    FmgrInfo *hash;
+    FmgrInfo hash;
     Oid collation;
 
     BpnField time;
@@ -21,10 +20,9 @@ typedef struct BpnSplitKeys {
 void bpn_add_group_key(BpnSplitKeys *keys, const BpnQuery *query, int attribute);
 void bpn_add_time_key(BpnSplitKeys *keys, const BpnQuery *query, int attribute);
 
-List *bpn_split_key_attributes(const BpnSplitKeys *keys);
 void bpn_place_split_keys(BpnSplitKeys *keys, BpnRowFile *file);
-/* `number` is the row's, in the file. */
-void bpn_write_split_keys(const BpnSplitKeys *keys, const TupleTableSlot *slot, int64 number,
-                          char *row);
+void bpn_write_split_keys(BpnSplitKeys *keys, const TupleTableSlot *slot, char *row);
+/* NULL equals nothing, so once such a row has its number it gets a group of its own. */
+void bpn_group_lone_rows(const BpnSplitKeys *keys, int64 first, BpnDraft *draft, int32 row_bytes);
 
 #endif

@@ -1,80 +1,159 @@
-/* A row's number is written once, before its first entry, and a row with none takes no room. */
+/* Each chunk starts with its size and its first row, so a reader can list and sort them. */
 #include "pg/scan/spool.h"
 
-#include "storage/buffile.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
 
-#define ROW_TAG PG_UINT16_MAX
+typedef struct Header {
+    int64 first_row;
+    int32 stream;
+    int32 size;
+} Header;
 
-struct BpnSpool {
-    MemoryContext context;
-    BufFile *file;
-    int64 row; /* whose entries are being written or read */
+typedef struct Chunk {
+    Header header;
+    int64 offset; /* of its entries */
+} Chunk;
+
+struct BpnSpoolReader {
+    File file;
+    List *chunks;
+    int next_chunk;
+    const Chunk *chunk; /* whose entries are in `bytes` */
+    StringInfoData bytes;
 };
 
-BpnSpool *bpn_create_spool(void)
+static int32 room_for(BpnEntry entry)
 {
-    BpnSpool *spool = palloc(sizeof(BpnSpool));
-
-    *spool = (BpnSpool){CurrentMemoryContext, NULL, -1};
-    return spool;
+    return (int32)INTALIGN(sizeof entry + entry.size);
 }
 
-void bpn_write_spool(BpnSpool *spool, const void *bytes, Size size)
+char *bpn_add_entry(StringInfo chunk, BpnEntry entry)
 {
-    MemoryContext before = MemoryContextSwitchTo(spool->context);
+    enlargeStringInfo(chunk, room_for(entry));
 
-    if (!spool->file)
-        spool->file = BufFileCreateTemp(false);
-    BufFileWrite(spool->file, unconstify(void *, bytes), size);
-    MemoryContextSwitchTo(before);
+    BpnEntry *added = (BpnEntry *)(chunk->data + chunk->len);
+
+    chunk->len += room_for(entry);
+    ((int32 *)(chunk->data + chunk->len))[-1] = 0; /* the padding */
+    *added = entry;
+    return (char *)(added + 1);
 }
 
-static void mark_row(BpnSpool *spool, int64 row)
+static File file_of(BpnSpool *spool)
 {
-    bpn_write_spool(spool, &(uint16){ROW_TAG}, sizeof(uint16));
-    bpn_write_spool(spool, &row, sizeof row);
-    spool->row = row;
+    return spool->file ? spool->file : (spool->file = bpn_create_temp_file());
 }
 
-void bpn_begin_entry(BpnSpool *spool, int64 row, int tag)
+int64 bpn_write_chunk(BpnSpool *spool, int stream, int64 first_row, StringInfo chunk)
 {
-    if (row != spool->row)
-        mark_row(spool, row);
-    bpn_write_spool(spool, &(uint16){(uint16)tag}, sizeof(uint16));
-}
+    Header header = {first_row, stream, chunk->len};
+    int64 size = (int64)sizeof header + chunk->len;
+    int64 start =
+        spool->shared ? (int64)pg_atomic_fetch_add_u64(&spool->shared->size, size) : spool->size;
+    int64 offset = start + (int64)sizeof header;
 
-void bpn_rewind_spool(BpnSpool *spool)
-{
-    if (spool->file) {
-        mark_row(spool, PG_INT64_MAX);
-        if (BufFileSeek(spool->file, 0, 0, SEEK_SET) != 0)
-            ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind a temporary file"));
-    }
-    spool->row = spool->file ? -1 : PG_INT64_MAX;
-}
-
-void bpn_read_spool(BpnSpool *spool, void *bytes, Size size)
-{
-    if (BufFileRead(spool->file, bytes, size) != size)
-        ereport(ERROR, errcode_for_file_access(), errmsg("could not read from a temporary file"));
-}
-
-int bpn_next_entry(BpnSpool *spool, int64 row)
-{
-    while (spool->row <= row) {
-        uint16 tag;
-
-        bpn_read_spool(spool, &tag, sizeof tag);
-        if (tag != ROW_TAG)
-            return tag;
-        bpn_read_spool(spool, &spool->row, sizeof spool->row);
-    }
-    return -1;
+    spool->size = start + size;
+    bpn_write_temp_file(file_of(spool), start, &header, sizeof header);
+    bpn_write_temp_file(spool->file, offset, chunk->data, chunk->len);
+    chunk->len = 0;
+    return offset;
 }
 
 void bpn_close_spool(BpnSpool *spool)
 {
     if (spool->file)
-        BufFileClose(spool->file);
-    spool->file = NULL;
+        FileClose(spool->file);
+    *spool = (BpnSpool){0};
+}
+
+void bpn_share_spool(BpnSpool *spool, BpnSharedSpool *shared)
+{
+    strlcpy(shared->path, FilePathName(file_of(spool)), sizeof shared->path);
+    pg_atomic_init_u64(&shared->size, spool->size);
+    spool->shared = shared;
+}
+
+void bpn_join_spool(BpnSpool *spool, BpnSharedSpool *shared)
+{
+    spool->file = bpn_join_temp_file(shared->path);
+    spool->shared = shared;
+}
+
+/* PostgreSQL counts a file by the last byte that its owner wrote, so this adds an empty chunk. */
+void bpn_charge_for_spool(BpnSpool *spool)
+{
+    int64 size = (int64)pg_atomic_read_u64(&spool->shared->size);
+
+    if (temp_file_limit >= 0 && size > spool->size)
+        bpn_write_chunk(spool, -1, 0, &(StringInfoData){0});
+    else
+        spool->size = size;
+}
+
+static int compare_chunks(const ListCell *left, const ListCell *right)
+{
+    int64 a = ((const Chunk *)lfirst(left))->header.first_row;
+    int64 b = ((const Chunk *)lfirst(right))->header.first_row;
+
+    return (a > b) - (a < b);
+}
+
+BpnSpoolReader *bpn_open_spool(const BpnSpool *spool, int stream)
+{
+    BpnSpoolReader *reader = palloc0(sizeof(BpnSpoolReader));
+    Chunk chunk;
+
+    for (int64 at = 0; at < spool->size; at = chunk.offset + chunk.header.size) {
+        CHECK_FOR_INTERRUPTS();
+        bpn_read_temp_file(spool->file, at, &chunk.header, sizeof(Header));
+        chunk.offset = at + (int64)sizeof(Header);
+        if (chunk.header.stream == stream)
+            reader->chunks =
+                lappend(reader->chunks, memcpy(palloc(sizeof chunk), &chunk, sizeof chunk));
+    }
+    list_sort(reader->chunks, compare_chunks);
+    reader->file = spool->file;
+    initStringInfo(&reader->bytes);
+    return reader;
+}
+
+static bool next_chunk_has_begun(const BpnSpoolReader *reader, int64 row)
+{
+    return reader->next_chunk < list_length(reader->chunks) &&
+           ((const Chunk *)list_nth(reader->chunks, reader->next_chunk))->header.first_row <= row;
+}
+
+static void load_chunk(BpnSpoolReader *reader, int64 row)
+{
+    while (next_chunk_has_begun(reader, row))
+        reader->chunk = list_nth(reader->chunks, reader->next_chunk++);
+    resetStringInfo(&reader->bytes);
+    enlargeStringInfo(&reader->bytes, reader->chunk->header.size);
+    reader->bytes.len = reader->chunk->header.size;
+    bpn_read_temp_file(reader->file, reader->chunk->offset, reader->bytes.data, reader->bytes.len);
+}
+
+const BpnEntry *bpn_next_entry(BpnSpoolReader *reader, int64 row)
+{
+    StringInfo bytes = &reader->bytes;
+
+    if (next_chunk_has_begun(reader, row))
+        load_chunk(reader, row);
+    while (bytes->cursor < bytes->len) {
+        const BpnEntry *entry = (const BpnEntry *)(bytes->data + bytes->cursor);
+        int64 own_row = reader->chunk->header.first_row + entry->row;
+
+        if (own_row > row)
+            break;
+        bytes->cursor += room_for(*entry);
+        if (own_row == row)
+            return entry;
+    }
+    return NULL;
+}
+
+int64 bpn_entry_offset(const BpnSpoolReader *reader, const BpnEntry *entry)
+{
+    return reader->chunk->offset + ((const char *)(entry + 1) - reader->bytes.data);
 }

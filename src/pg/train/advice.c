@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "pg/names.h"
+#include "pg/scan/categories.h"
 #include "pg/types/literals.h"
 
 #define LEAST_NUMBERS_AS_TEXT 10 /* fewer make good categories */

@@ -138,7 +138,7 @@ Datum bpn_cross_validate(PG_FUNCTION_ARGS)
     bpn_describe_model(&training);
     bpn_send_training(&training, connection);
     bpn_await_result(connection, bpn_code_cross_result, &result);
-    FileClose(training.scan->file.file);
+    bpn_close_scan(training.scan);
     training.model.predictor.head.kind = training.request.head;
 
     Datum answer =

@@ -57,7 +57,7 @@ static void judge_text(BpnScanColumn *column)
 void bpn_choose_bags(BpnScan *scan)
 {
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
-        if (!column->texts || !column->dictionary)
+        if (!column->keeper || !column->keeper->keeps_texts || !column->dictionary)
             continue;
         /* One value, or none, has nothing that its words could add. */
         if (column->dictionary->next_code < 2)
@@ -65,5 +65,4 @@ void bpn_choose_bags(BpnScan *scan)
         else if (column->column.bag == BPN_NO_BAG && !bpn_will_be_typed(column))
             judge_text(column);
     }
-    bpn_give_text_cells(scan);
 }

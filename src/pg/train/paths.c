@@ -1,24 +1,17 @@
 /* A path's type follows from what the census found there. The spooled documents then fill it in. */
 #include "pg/train/paths.h"
 
-#include "utils/memutils.h"
-
 #include "pg/names.h"
 #include "pg/scan/cells.h"
 #include "pg/scan/columns.h"
 #include "pg/scan/path_census.h"
+#include "pg/scan/rewrite.h"
 #include "pg/train/listed_paths.h"
 #include "pg/train/roles.h"
 
 #define MOST_PATHS 1000        /* of one column */
 #define ROWS_PER_SIGHTING 1000 /* a rarer path is more likely an id than a name */
 #define LEAST_LISTS 0.2        /* of strings, for each single value, at a path of tags */
-
-typedef struct Expansion {
-    BpnScan *scan;
-    List **by_attribute; /* the features to fill in from each column */
-    MemoryContext row_context;
-} Expansion;
 
 static List *commonest_paths(List *paths, int64 rows, int most)
 {
@@ -95,7 +88,7 @@ static void read_as_text(BpnScan *scan, BpnScanColumn *feature, BpnOption list)
     if (list == BPN_OPT_TEXT)
         bpn_read_as_language(scan, feature);
     if (list == BPN_OPTIONS && !feature->left_out && !scan->rejects_missing) {
-        bpn_start_text_census(scan, feature, scan->path_numbers);
+        bpn_start_text_census(scan, feature);
         bpn_watch_for_language(scan, feature);
     }
 }
@@ -179,47 +172,10 @@ static List *choose_paths(BpnScan *scan, const BpnGivenOptions *options)
     return features;
 }
 
-static bool fill_row(void *context, int64 number, char *bytes)
-{
-    const Expansion *expansion = context;
-    BpnSpool *spool = expansion->scan->documents;
-    MemoryContext before = MemoryContextSwitchTo(expansion->row_context);
-    BpnRowCells row = {.bytes = bytes, .number = number};
-    ListCell *cell;
-
-    for (int attribute; (attribute = bpn_next_entry(spool, number)) >= 0;) {
-        JsonbValue *root = bpn_read_spooled_document(spool);
-
-        foreach (cell, expansion->by_attribute[attribute])
-            if (!bpn_write_path_cells(lfirst(cell), root, &row) && expansion->scan->rejects_missing)
-                bpn_refuse_missing(((BpnScanColumn *)lfirst(cell))->name);
-    }
-    MemoryContextSwitchTo(before);
-    MemoryContextReset(expansion->row_context);
-    return true;
-}
-
 void bpn_expand_documents(BpnScan *scan, const BpnGivenOptions *options)
 {
-    Expansion expansion = {
-        scan, palloc0(scan->query.columns->natts * sizeof(List *)),
-        AllocSetContextCreate(CurrentMemoryContext, "bpn row", ALLOCSET_DEFAULT_SIZES)};
-    List *fields = NIL;
-    int64 values = 0;
-
     bpn_replace_features(scan, choose_paths(scan, options));
     bpn_create_feature_dictionaries(scan);
-    for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++) {
-        bpn_check_width(values += column->field.length, column->name);
-        if (!column->column.in_json || column->left_out)
-            continue;
-        expansion.by_attribute[column->attribute] =
-            lappend(expansion.by_attribute[column->attribute], column);
-        fields = lappend(fields, &column->field);
-    }
-    if (fields) {
-        bpn_rewind_spool(scan->documents);
-        bpn_add_fields(&scan->file, fields, fill_row, &expansion);
-    }
-    bpn_close_spool(scan->documents);
+    bpn_check_width(scan, scan->feature_count);
+    bpn_add_path_cells(scan);
 }

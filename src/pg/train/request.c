@@ -3,6 +3,7 @@
 
 #include "utils/builtins.h"
 
+#include "pg/scan/rewrite.h"
 #include "pg/settings.h"
 #include "pg/store/catalog.h"
 #include "pg/train/amounts.h"
@@ -97,7 +98,8 @@ void bpn_describe_model(BpnTrainCall *training)
         bpn_expand_documents(scan, options);
         bpn_choose_bags(scan);
         bpn_type_text_columns(scan);
-        bpn_finish_rows(scan);
+        bpn_add_kept_cells(scan);
+        bpn_require_rows(scan);
         bpn_choose_labels(scan, options);
     }
 
@@ -152,7 +154,6 @@ void bpn_send_training(BpnTrainCall *training, BpnConnection *connection)
 {
     BpnTrainRequest *request = &training->request;
     int files[BPN_MAX_FILES];
-    int file_count = 0;
 
     request->table = bpn_scan_table(training->scan);
     request->positive_class = training->model.positive_class;
@@ -166,9 +167,10 @@ void bpn_send_training(BpnTrainCall *training, BpnConnection *connection)
         BPN_ERROR(ERRCODE_DATA_EXCEPTION, "Select a column whose values vary and repeat.",
                   "every feature is an empty or NULL array");
 
-    files[file_count++] = bpn_row_file_descriptor(&training->scan->file);
+    int file_count = bpn_lend_scan(training->scan, files);
+
     if (training->validation)
-        files[file_count++] = bpn_row_file_descriptor(&training->validation->file);
+        file_count += bpn_lend_scan(training->validation, files + file_count);
     bpn_send_request(connection, bpn_code_train_request, request, files, file_count);
 }
 

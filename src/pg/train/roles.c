@@ -4,7 +4,6 @@
 #include "utils/builtins.h"
 #include "utils/json.h"
 
-#include "pg/scan/path_census.h"
 #include "pg/settings.h"
 #include "pg/train/listed_paths.h"
 #include "pg/types/bag_text.h"
@@ -94,7 +93,7 @@ static BpnScanColumn target_column(BpnScan *scan, int attribute, int count, BpnT
 
     if (is_free_text(&column) && !listed &&
         (must_be_number || (task == BPN_TASK_DEFAULT && options->encoding == BPN_ENCODING_AUTO))) {
-        bpn_start_text_census(scan, &column, scan->numbers);
+        bpn_start_text_census(scan, &column);
         column.census->must_be_number = must_be_number;
         column.dictionary = bpn_create_dictionary(must_be_number ? LEAST_CATEGORY_BYTES : 0);
         return column;
@@ -131,10 +130,10 @@ static BpnScanColumn feature_column(BpnScan *scan, int attribute, BpnOption list
     }
     if (is_unreadable(&column) && bpn_reads_json(&column.reader)) {
         column.column.categorical = true;
-        column.paths = bpn_create_path_census(scan->documents, attribute, PATH_BYTES);
+        column.paths = bpn_create_dictionary(PATH_BYTES);
     }
     if (is_free_text(&column) && !listed && encoding == BPN_ENCODING_AUTO) {
-        bpn_start_text_census(scan, &column, scan->numbers);
+        bpn_start_text_census(scan, &column);
         bpn_watch_for_language(scan, &column);
     }
     return column;
@@ -303,9 +302,6 @@ BpnScan *bpn_plan_training_scan(BpnQuery query, const char *target, BpnTask task
     scan->reads_freely = reads_freely(options);
     if (scan->reads_freely)
         scan->id_bytes = Min(bpn_current_settings().memory_limit / 4, MOST_ID_BYTES);
-    scan->numbers = bpn_create_spool();
-    scan->documents = bpn_create_spool();
-    scan->path_numbers = bpn_create_spool();
     for (int a = count - 1; a >= 0 && !targets; a--)
         if (!ignored[a] && a != weight && a != group && a != time && a != exposure)
             targets = list_make1_int(a);

@@ -21,9 +21,9 @@ static void run_job(BpnTrainCall *training, BpnConnection *connection)
 {
     bpn_send_training(training, connection);
     bpn_await_result(connection, bpn_code_train_result, &training->result);
-    FileClose(training->scan->file.file);
+    bpn_close_scan(training->scan);
     if (training->validation)
-        FileClose(training->validation->file.file);
+        bpn_close_scan(training->validation);
 
     training->model.predictor = training->result.predictor;
     training->model.history = training->result.history;

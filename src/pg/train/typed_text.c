@@ -1,5 +1,5 @@
 /*
- * Such a column was scanned as categories, with its numbers set aside in a spool. They now get a
+ * Such a column was scanned as categories, with its numbers set aside by its keeper. They now get a
  * field of their own. The other values, its *words*, keep their codes and become a second feature,
  * in which a row that has a number is missing.
  */
@@ -9,6 +9,7 @@
 
 #include "pg/names.h"
 #include "pg/scan/cells.h"
+#include "pg/scan/codes.h"
 #include "pg/scan/columns.h"
 #include "pg/train/casts.h"
 #include "pg/train/labels.h"
@@ -18,19 +19,6 @@
 #define STRAY_SHARE 0.05 /* of the values may be anything */
 #define CODES_SHARE 0.01 /* of the numbers, if they have leading zeros, make them all codes */
 #define ROWS_OF_A_CLASS 10
-
-typedef struct Conversion {
-    BpnScanColumn *typed;
-    BpnField codes;
-    bool dates;
-} Conversion;
-
-typedef struct Rewrite {
-    BpnScan *scan;
-    Conversion *by_id;
-    List *fields;
-    List *targets; /* those that are converted */
-} Rewrite;
 
 static List *values_spelt_as(const BpnScanColumn *column, int spellings)
 {
@@ -167,18 +155,17 @@ static void advise_on_thousands(const BpnScanColumn *column)
                 errhint("%s", bpn_thousands_advice(&column->column)));
 }
 
-static void convert(Rewrite *rewrite, BpnScanColumn *column)
+/* `target` is the column's number among the targets, or -1. */
+static void convert(BpnScanColumn *column, int target)
 {
     if (column->census->rows[BPN_SPELT_DECIMAL] > 0)
         advise_on_thousands(column);
-    rewrite->by_id[column->census->id] =
-        (Conversion){column, column->field, has_more_dates(column->census)};
+    bpn_want_numbers(column->keeper, &column->field, plain_spellings(column->census), target);
     column->column.type = type_of(column->census);
     column->column.categorical = false;
     column->column.reading = BPN_READ_PARSED;
     column->dictionary = NULL;
     column->field = bpn_field_of(column);
-    rewrite->fields = lappend(rewrite->fields, &column->field);
 }
 
 /* NULL if it has none. */
@@ -191,6 +178,7 @@ static BpnScanColumn *words_of(const BpnScanColumn *column, const BpnScan *scan)
     if (words->present == 0)
         return NULL;
     words->census = NULL;
+    words->keeper = NULL;
     words->column.reading = BPN_READ_WORDS;
     words->column.parsed_type = type_of(column->census);
     bpn_forget_spellings(words->dictionary, plain);
@@ -212,9 +200,8 @@ static void advise_on_spelling(const BpnScanColumn *column)
 }
 
 /* Returns the features as they now are. */
-static List *settle_features(Rewrite *rewrite)
+static List *settle_features(BpnScan *scan)
 {
-    BpnScan *scan = rewrite->scan;
     int room = BPN_MAX_COLUMNS - bpn_scan_column_count(scan);
     List *features = NIL;
     BpnNames typed = {0};
@@ -231,7 +218,7 @@ static List *settle_features(Rewrite *rewrite)
 
         BpnScanColumn *words = room > 0 ? words_of(column, scan) : NULL;
 
-        convert(rewrite, column);
+        convert(column, -1);
         bpn_add_name(&typed, column->name, bpn_type_traits[column->column.type].name);
         if (words) {
             features = lappend(features, words);
@@ -252,7 +239,7 @@ static bool cannot_be_classes(const BpnScanColumn *target)
                 ROWS_OF_A_CLASS);
 }
 
-static void settle_target(Rewrite *rewrite, BpnScanColumn *target)
+static void settle_target(BpnScanColumn *target, int number)
 {
     const BpnTextCensus *census = target->census;
 
@@ -289,64 +276,13 @@ static void settle_target(Rewrite *rewrite, BpnScanColumn *target)
                        "such as \"%s\"",
                        target->present - bpn_rows_spelt_as(census, plain_spellings(census)),
                        target->name, kind_of(census), bpn_shown_value(words)));
-    convert(rewrite, target);
-    rewrite->targets = lappend(rewrite->targets, target);
-}
-
-static void fill_from(BpnSpool *spool, const Rewrite *rewrite, int64 number, char *row)
-{
-    for (int tag; (tag = bpn_next_entry(spool, number)) >= 0;) {
-        const Conversion *conversion = &rewrite->by_id[tag / 2];
-        bool fits = conversion->dates == tag % 2;
-        double value;
-
-        bpn_read_spool(spool, &value, sizeof value);
-        if (!conversion->typed)
-            continue;
-        *(double *)(row + conversion->typed->field.offset) = fits ? value : NAN;
-        if (fits)
-            bpn_clear_field(&conversion->codes, row);
-    }
-}
-
-static bool fill_row(void *context, int64 number, char *row)
-{
-    const Rewrite *rewrite = context;
-    ListCell *cell;
-
-    fill_from(rewrite->scan->numbers, rewrite, number, row);
-    fill_from(rewrite->scan->path_numbers, rewrite, number, row);
-    foreach (cell, rewrite->targets)
-        if (isnan(*(double *)(row + ((BpnScanColumn *)lfirst(cell))->field.offset)))
-            return false;
-    foreach (cell, rewrite->targets) {
-        BpnScanColumn *target = lfirst(cell);
-        double value = *(double *)(row + target->field.offset);
-
-        target->min = Min(target->min, value);
-        target->max = Max(target->max, value);
-    }
-    return true;
+    convert(target, number);
 }
 
 void bpn_type_text_columns(BpnScan *scan)
 {
-    Rewrite rewrite = {scan, palloc0(scan->census_count * sizeof(Conversion)), NIL, NIL};
-
     for (int t = 0; t < scan->target_count; t++)
         if (bpn_scan_targets(scan)[t].census)
-            settle_target(&rewrite, &bpn_scan_targets(scan)[t]);
-
-    List *features = settle_features(&rewrite);
-
-    if (rewrite.fields) {
-        bpn_rewind_spool(scan->numbers);
-        bpn_rewind_spool(scan->path_numbers);
-        bpn_add_fields(&scan->file, rewrite.fields, fill_row, &rewrite);
-        scan->skipped_rows += scan->counted_rows - scan->file.rows;
-        bpn_replace_features(scan, features);
-        bpn_require_rows(scan);
-    }
-    bpn_close_spool(scan->numbers);
-    bpn_close_spool(scan->path_numbers);
+            settle_target(&bpn_scan_targets(scan)[t], t);
+    bpn_replace_features(scan, settle_features(scan));
 }

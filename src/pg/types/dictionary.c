@@ -4,7 +4,6 @@
  */
 #include "pg/types/dictionary.h"
 
-#include "common/hashfn.h"
 #include "utils/memutils.h"
 
 #include "model/encoder.h"
@@ -13,16 +12,11 @@
 
 #define AMBIGUOUS PG_UINT32_MAX
 
-static uint32 hash_key(BpnKey key)
-{
-    return hash_bytes((const unsigned char *)key.bytes, key.length);
-}
-
 #define SH_PREFIX categories
 #define SH_ELEMENT_TYPE BpnCategory
 #define SH_KEY_TYPE BpnKey
 #define SH_KEY key
-#define SH_HASH_KEY(table, key) hash_key(key)
+#define SH_HASH_KEY(table, key) bpn_hash_key(key)
 #define SH_EQUAL(table, a, b)                                                                      \
     ((a).length == (b).length && memcmp((a).bytes, (b).bytes, (a).length) == 0)
 #define SH_STORE_HASH
@@ -107,6 +101,11 @@ BpnCategory *bpn_find_category(const BpnDictionary *dictionary, BpnKey key)
     return categories_lookup(dictionary->table, key);
 }
 
+BpnCategory *bpn_find_hashed_category(const BpnDictionary *dictionary, BpnKey key, uint32 hash)
+{
+    return categories_lookup_hash(dictionary->table, key, hash);
+}
+
 BpnCategory *bpn_match_category(const BpnDictionary *dictionary, BpnScalar *scalar, BpnType type)
 {
     BpnCategory *category = bpn_find_category(dictionary, bpn_scalar_key(scalar, type));
@@ -145,7 +144,7 @@ static BpnCategory *store(BpnDictionary *dictionary, const BpnCategory *contents
     category->count = contents->count;
     category->spelling = contents->spelling;
     memcpy(category->order, contents->order, sizeof category->order);
-    dictionary->bytes += 2 * (sizeof(BpnCategory) + contents->key.length + label_size);
+    dictionary->bytes += bpn_category_bytes(contents->key.length, label_size - 1);
     return category;
 }
 
@@ -209,10 +208,16 @@ static void make_room(BpnDictionary *dictionary)
 
 BpnCategory *bpn_add_category(BpnDictionary *dictionary, BpnKey key, const char *label)
 {
+    return bpn_add_hashed_category(dictionary, key, bpn_hash_key(key), label);
+}
+
+BpnCategory *bpn_add_hashed_category(BpnDictionary *dictionary, BpnKey key, uint32 hash,
+                                     const char *label)
+{
     if (dictionary->budget && dictionary->bytes > dictionary->budget)
         make_room(dictionary);
     return store(dictionary, &(BpnCategory){.key = key,
-                                            .hash = hash_key(key),
+                                            .hash = hash,
                                             .code = dictionary->next_code++,
                                             .label = (char *)label});
 }

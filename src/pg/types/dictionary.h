@@ -4,6 +4,8 @@
 
 #include "pg/types/spelling.h"
 
+#include "common/hashfn.h"
+
 #define BPN_LONGEST_ID 128 /* bytes */
 
 typedef struct BpnCategory {
@@ -33,9 +35,23 @@ BpnDictionary *bpn_dictionary_of(const BpnColumn *column, const char *name);
 
 int bpn_dictionary_size(const BpnDictionary *dictionary);
 
+static inline uint32 bpn_hash_key(BpnKey key)
+{
+    return hash_bytes((const unsigned char *)key.bytes, key.length);
+}
+
+/* What a category counts against the budget. */
+static inline Size bpn_category_bytes(Size key_length, Size label_length)
+{
+    return 2 * (sizeof(BpnCategory) + key_length + label_length + 1);
+}
+
 /* The results of these are valid until the next is added. */
 BpnCategory *bpn_find_category(const BpnDictionary *dictionary, BpnKey key);
 BpnCategory *bpn_add_category(BpnDictionary *dictionary, BpnKey key, const char *label);
+BpnCategory *bpn_find_hashed_category(const BpnDictionary *dictionary, BpnKey key, uint32 hash);
+BpnCategory *bpn_add_hashed_category(BpnDictionary *dictionary, BpnKey key, uint32 hash,
+                                     const char *label);
 
 /* The value's category, or else the only one that it matches loosely, or else NULL. */
 BpnCategory *bpn_match_category(const BpnDictionary *dictionary, BpnScalar *scalar, BpnType type);
