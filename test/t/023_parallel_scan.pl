@@ -9,6 +9,7 @@ use Test::More;
 my $node = start_node('parallel', conf => "min_parallel_table_scan_size = 0\nmax_worker_processes = 12");
 
 query($node, q{
+	CREATE EXTENSION citext;
 	CREATE TYPE size AS ENUM ('s', 'm', 'l');
 	CREATE TABLE t WITH (parallel_workers = 8) AS
 	SELECT i, sin(i)::real AS a, nullif(cos(i), 1) AS b, nullif(i % 7, 0) AS c, (i % 90)::numeric / 8 AS d,
@@ -27,6 +28,9 @@ query($node, q{
 	CREATE VIEW guarded WITH (security_barrier) AS SELECT a, kind, y FROM t WHERE c > 1;
 	CREATE FUNCTION pair(x int) RETURNS int[] LANGUAGE plpgsql PARALLEL SAFE
 		AS 'DECLARE p int[] := ARRAY[x % 3, 0]; BEGIN p[2] := x % 4; RETURN p; END';
+	CREATE FUNCTION many_keys(i int) RETURNS jsonb LANGUAGE sql PARALLEL SAFE
+		AS $$SELECT jsonb_object_agg(CASE WHEN k > 2 THEN 'u' || i || '.' || k ELSE 'p' || (i / 7 + k) % 500 END, i % 3)
+			FROM generate_series(1, 20) k$$;
 	ANALYZE});
 
 sub with_workers
@@ -94,6 +98,38 @@ my $many = join ', ', map { "kind AS k$_" } 1 .. 250;
 same_with_workers('forgotten categories',
 	train("SELECT $many, (CASE WHEN i % 2 = 0 THEN i ELSE i % 99 END)::text AS id, y FROM t", categorical => ['id']));
 
+same_with_workers('their spellings',
+	train("SELECT $many, (CASE i % 4 WHEN 0 THEN 'A' || i % 1500 WHEN 1 THEN 'a' || i % 1501 ELSE 'b' || i END)::citext AS id,
+		y FROM t") . "; SELECT md5(string_agg(e::text, '')) FROM (SELECT $many, 'A' || i AS id FROM t LIMIT 3) r, bpn_explain('m', r) e");
+same_with_workers('forgotten paths', train('SELECT many_keys(i) AS doc, y FROM t'));
+
+query($node, q{CREATE TABLE keyed WITH (parallel_workers = 8) AS
+	SELECT md5(i::text)::uuid AS id, md5(least(i, 65535)::text)::uuid AS soon, md5(least(i, 65536)::text)::uuid AS late,
+		i % 7 AS x, (i * 0.37)::text AS price, i % 5 AS y FROM generate_series(1, 70000) i});
+same_with_workers('uuids that repeat just before and after they count as keys',
+	train('SELECT id, soon, late, x, y FROM keyed'), train('SELECT id, soon, late, x, y FROM keyed LIMIT 99999'));
+same_with_workers('a target that outgrows the classes', train('SELECT x, price FROM keyed'));
+like(sql_error($node, with_workers(3, train("SELECT x, 'c' || id AS class FROM keyed"))), qr/54000: column "class" has more than/,
+	'which words may not');
+
+my $typed = train('SELECT doc, note, typed AS target FROM t');
+
+same_with_workers('rows that the target skips after the scan', $typed);
+is(scalar(() = ($node->psql('postgres', with_workers(3, "SET client_min_messages = debug1; $typed")))[2] =~ /rewriting the rows with 3/g),
+	2, 'workers fill in the paths, and then the numbers and texts');
+same_with_workers('classes that validation skips',
+	train("SELECT a, note, kind FROM t WHERE kind <> 'k1'", validation_query => 'SELECT a, note, kind FROM t'));
+
+# In each series one 02:30 is skipped, and reads as 03:30. It is the first, the last or neither.
+query($node, q{SET TimeZone = 'America/New_York';
+	CREATE TABLE nights WITH (parallel_workers = 8) AS SELECT s, (timestamp '2024-03-10 02:30' + make_interval(days => d - 20 * s))::timestamptz AS at,
+		repeat('.', 1500) AS padding, d % 7 AS y FROM generate_series(0, 40) d, generate_series(0, 2) s});
+
+my $nightly = q{SET TimeZone = 'America/New_York'; SELECT DISTINCT f.at::time FROM bpn_forecast('SELECT s, at, y FROM nights', 2,
+	series => 's', options => '{"effort": "fast"}') f};
+
+like(join(' ', run($_, $nightly)), qr/^$_ 02:30:00NOTICE/, "series keep their time of day with $_ workers") for 0, 5;
+
 my $simple = train('SELECT a, kind, y FROM t');
 my (undef, $expected) = run(0, $simple);
 
@@ -101,6 +137,8 @@ is_deeply([ run(4, "SET max_parallel_workers = $_; $simple") ], [ $_, $expected 
 is((run(4, "SET min_parallel_table_scan_size = '8MB';" . train('SELECT a, y FROM later')))[0], 0, 'a small table gets none');
 is((run(4, train($_)))[0], 0, "nor does $_") for
   'SELECT a, random(), y FROM t', 'SELECT a, y FROM t ORDER BY b', 'SELECT a, y FROM t WHERE b > (SELECT avg(b) FROM t)';
+is((run(4, train('SELECT a, y FROM t LIMIT 900', activate_if_better => 'SELECT a, y FROM t WHERE clock_timestamp() > now()')))[0], 0,
+	'nor a contest whose query might give two models different rows');
 is((run(4, 'CREATE TEMP TABLE own WITH (parallel_workers = 4) AS TABLE t;' . train('TABLE own')))[0], 0, 'nor a temporary table');
 
 sub rows_read
@@ -144,6 +182,11 @@ my $wide = train('SELECT array_fill(a, ARRAY[100]) AS x, b FROM t');
 
 like(sql_error($node, with_workers(3, "SET temp_file_limit = '2MB'; $wide")), qr/53400/, 'temp_file_limit counts all the rows');
 is((run(3, "SET temp_file_limit = '3MB'; $wide"))[0], 3, 'and no more');
+
+my $long = train("SELECT repeat(note, 25) || i AS x, b FROM t");
+
+like(sql_error($node, with_workers(3, "SET temp_file_limit = '2MB'; $long")), qr/53400/, 'and all the texts');
+is((run(3, "SET temp_file_limit = '4MB'; $long"))[0], 3, 'each once');
 
 my $stuck = with_workers(3, train('SELECT a, b FROM t WHERE i <> 5000 OR pg_sleep(600) IS NULL'));
 my $sleeper = "FROM pg_stat_activity WHERE backend_type = 'parallel worker' AND wait_event = 'PgSleep'";

@@ -89,12 +89,9 @@ static uint32 find_series(Receiver *receiver, BpnTalliedSeries *series)
     BpnKey key = bpn_tallied_key(&series->tallied);
     uint32 end = Min(receiver->last_code + 2, (uint32)receiver->pass.call->request.series_count);
 
-    for (uint32 code = receiver->last_code; code < end; code++) {
-        BpnKey guess = receiver->scan.series[code].key;
-
-        if (guess.length == key.length && memcmp(guess.bytes, key.bytes, key.length) == 0)
+    for (uint32 code = receiver->last_code; code < end; code++)
+        if (bpn_same_key(receiver->scan.series[code].key, key))
             return code;
-    }
 
     const BpnCategory *known =
         bpn_find_hashed_category(receiver->series_codes, key, series->tallied.hash);
@@ -178,7 +175,7 @@ static BpnKnownFeature label_categories(const BpnDictionary *dictionary)
     BpnKnownFeature feature = {count, palloc(count * sizeof(int32))};
 
     qsort(categories, count, sizeof(BpnCategory *), compare_counts);
-    bpn_sort_categories(categories, Min(count, BPN_MOST_KNOWN_LABELS), BPN_BY_VALUE);
+    bpn_sort_by_value(categories, Min(count, BPN_MOST_KNOWN_LABELS));
     for (int c = 0; c < count; c++)
         feature.labels[categories[c]->code] = Min(c, BPN_MOST_KNOWN_LABELS);
     return feature;

@@ -10,11 +10,6 @@
 
 #define CHUNK_BYTES (256 * 1024)
 
-static bool same_bytes(BpnKey a, BpnKey b)
-{
-    return a.length == b.length && (a.bytes == b.bytes || memcmp(a.bytes, b.bytes, a.length) == 0);
-}
-
 static int32 append(BpnTalliedValue *value, char **end, BpnKey bytes)
 {
     char *start = memcpy(*end, bytes.bytes, bytes.length);
@@ -27,8 +22,8 @@ static int32 append(BpnTalliedValue *value, char **end, BpnKey bytes)
 static BpnTalliedValue *add_value(BpnTally *tally, BpnKey own, uint32 hash, BpnKey key,
                                   BpnKey label)
 {
-    bool is_key = same_bytes(own, key);
-    bool is_label = same_bytes(own, label);
+    bool is_key = bpn_same_key(own, key);
+    bool is_label = bpn_same_key(own, label);
     BpnTalliedValue *value =
         bpn_add_tallied(tally, own, hash, sizeof(BpnTalliedValue),
                         (is_key ? 0 : (Size)key.length + 1) + (is_label ? 0 : label.length + 1));

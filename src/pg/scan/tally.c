@@ -38,8 +38,7 @@ void *bpn_find_tallied(const BpnTally *tally, BpnKey key, uint32 hash)
          at++) {
         BpnTallied *value = value_at(tally, place);
 
-        if (value->hash == hash && value->length == key.length &&
-            memcmp(bpn_tallied_key(value).bytes, key.bytes, key.length) == 0)
+        if (value->hash == hash && bpn_same_key(bpn_tallied_key(value), key))
             return value;
     }
     return NULL;

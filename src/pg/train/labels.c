@@ -15,7 +15,7 @@
 /* A cell is a category's code, or for a counted integer target its value. */
 static void set_labels(BpnScanColumn *column, BpnCategory **categories, int count)
 {
-    bpn_sort_categories(categories, count - column->field.uncommon_labels, BPN_BY_VALUE);
+    bpn_sort_by_value(categories, count - column->field.uncommon_labels);
     column->column.categorical = true;
     column->column.label_count = column->field.label_count = count;
     column->column.labels = palloc(count * sizeof(char *));

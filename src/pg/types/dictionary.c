@@ -12,34 +12,29 @@
 
 #define AMBIGUOUS PG_UINT32_MAX
 
-#define SH_PREFIX categories
-#define SH_ELEMENT_TYPE BpnCategory
-#define SH_KEY_TYPE BpnKey
-#define SH_KEY key
-#define SH_HASH_KEY(table, key) bpn_hash_key(key)
-#define SH_EQUAL(table, a, b)                                                                      \
-    ((a).length == (b).length && memcmp((a).bytes, (b).bytes, (a).length) == 0)
-#define SH_STORE_HASH
-#define SH_GET_HASH(table, category) ((category)->hash)
-#define SH_SCOPE static inline
-#define SH_DECLARE
-#define SH_DEFINE
-#include "lib/simplehash.h"
+#define FIRST_ROOM 16
+#define FEW_ROWS 256
 
-static void start_table(BpnDictionary *dictionary, MemoryContext parent, int room)
+/* It has the hash too, so that a search seldom fetches a category that it does not want. */
+typedef struct BpnBucket {
+    uint32 hash;
+    uint32 number; /* of the category, from 1 */
+} BpnBucket;
+
+static MemoryContext create_key_context(MemoryContext parent)
 {
-    dictionary->context =
-        AllocSetContextCreate(parent, "bpn categories", ALLOCSET_START_SMALL_SIZES);
-    dictionary->table = categories_create(dictionary->context, Max(room, 16), NULL);
-    dictionary->bytes = 0;
+    return AllocSetContextCreate(parent, "bpn categories", ALLOCSET_START_SMALL_SIZES);
 }
 
 BpnDictionary *bpn_create_dictionary(Size budget)
 {
-    BpnDictionary *dictionary = palloc0(sizeof(BpnDictionary));
+    BpnDictionary *dictionary = palloc(sizeof(BpnDictionary));
 
-    dictionary->budget = budget;
-    start_table(dictionary, CurrentMemoryContext, 0);
+    *dictionary = (BpnDictionary){.keys = create_key_context(CurrentMemoryContext),
+                                  .categories = palloc(FIRST_ROOM * sizeof(BpnCategory)),
+                                  .room = FIRST_ROOM,
+                                  .buckets = palloc0(2 * sizeof(BpnBucket) * FIRST_ROOM),
+                                  .budget = budget};
     return dictionary;
 }
 
@@ -91,19 +86,27 @@ BpnDictionary *bpn_dictionary_of(const BpnColumn *column, const char *name)
     return dictionary;
 }
 
-int bpn_dictionary_size(const BpnDictionary *dictionary)
+static BpnBucket *bucket_at(const BpnDictionary *dictionary, uint32 at)
 {
-    return (int)dictionary->table->members;
-}
-
-BpnCategory *bpn_find_category(const BpnDictionary *dictionary, BpnKey key)
-{
-    return categories_lookup(dictionary->table, key);
+    return &dictionary->buckets[at & (2 * (uint32)dictionary->room - 1)];
 }
 
 BpnCategory *bpn_find_hashed_category(const BpnDictionary *dictionary, BpnKey key, uint32 hash)
 {
-    return categories_lookup_hash(dictionary->table, key, hash);
+    const BpnBucket *bucket;
+
+    for (uint32 at = hash; (bucket = bucket_at(dictionary, at))->number; at++) {
+        BpnCategory *category = &dictionary->categories[bucket->number - 1];
+
+        if (bucket->hash == hash && bpn_same_key(category->key, key))
+            return category;
+    }
+    return NULL;
+}
+
+BpnCategory *bpn_find_category(const BpnDictionary *dictionary, BpnKey key)
+{
+    return bpn_find_hashed_category(dictionary, key, bpn_hash_key(key));
 }
 
 BpnCategory *bpn_match_category(const BpnDictionary *dictionary, BpnScalar *scalar, BpnType type)
@@ -129,51 +132,75 @@ BpnCategory *bpn_match_category(const BpnDictionary *dictionary, BpnScalar *scal
     return bpn_find_category(dictionary, bpn_scalar_key(&label, type));
 }
 
-static BpnCategory *store(BpnDictionary *dictionary, const BpnCategory *contents)
+static void fill_bucket(BpnDictionary *dictionary, int number)
 {
-    Size label_size = strlen(contents->label) + 1;
-    char *bytes = MemoryContextAlloc(dictionary->context, contents->key.length + label_size);
-    bool found;
+    uint32 hash = dictionary->categories[number].hash;
+    uint32 at = hash;
 
-    memcpy(bytes, contents->key.bytes, contents->key.length);
-    BpnCategory *category = categories_insert_hash(
-        dictionary->table, (BpnKey){bytes, contents->key.length}, contents->hash, &found);
+    while (bucket_at(dictionary, at)->number)
+        at++;
+    *bucket_at(dictionary, at) = (BpnBucket){hash, (uint32)number + 1};
+}
 
-    category->label = memcpy(bytes + contents->key.length, contents->label, label_size);
-    category->code = contents->code;
-    category->count = contents->count;
-    category->spelling = contents->spelling;
-    memcpy(category->order, contents->order, sizeof category->order);
-    dictionary->bytes += bpn_category_bytes(contents->key.length, label_size - 1);
-    return category;
+static void fill_buckets(BpnDictionary *dictionary)
+{
+    memset(dictionary->buckets, 0, 2 * sizeof(BpnBucket) * dictionary->room);
+    for (int c = 0; c < dictionary->count; c++)
+        fill_bucket(dictionary, c);
+}
+
+/* Takes copies of its key and its label, which are often the same bytes. */
+static BpnCategory *append(BpnDictionary *dictionary, BpnCategory category)
+{
+    BpnKey label = {category.label, (int)strlen(category.label)};
+    Size label_start = bpn_same_key(category.key, label) ? 0 : category.key.length;
+    char *bytes = MemoryContextAlloc(dictionary->keys, label_start + label.length + 1);
+
+    category.key.bytes = memcpy(bytes, category.key.bytes, label_start);
+    category.label = memcpy(bytes + label_start, label.bytes, label.length + 1);
+    dictionary->bytes += bpn_category_bytes(category.key.length, label.length);
+    dictionary->categories[dictionary->count] = category;
+    return &dictionary->categories[dictionary->count++];
+}
+
+static void drop_forgotten(BpnDictionary *dictionary)
+{
+    MemoryContext old = dictionary->keys;
+    int count = dictionary->count;
+
+    dictionary->keys = create_key_context(MemoryContextGetParent(old));
+    dictionary->count = 0;
+    dictionary->bytes = 0;
+    for (int c = 0; c < count; c++)
+        if (!dictionary->categories[c].is_forgotten)
+            append(dictionary, dictionary->categories[c]);
+    fill_buckets(dictionary);
+    MemoryContextDelete(old);
 }
 
 /* A forgotten category that comes back gets a new code, so its earlier rows count as rare. */
 static void forget_rare_categories(BpnDictionary *dictionary)
 {
-    MemoryContext old = dictionary->context;
-    int count = bpn_dictionary_size(dictionary);
     BpnCategory **categories = bpn_list_categories(dictionary, BPN_BY_FREQUENCY);
+    Size bytes = 0;
 
-    start_table(dictionary, MemoryContextGetParent(old), count);
-    for (int c = 0; c < count && dictionary->bytes < dictionary->budget / 2; c++)
-        store(dictionary, categories[c]);
+    for (int c = 0; c < dictionary->count; c++) {
+        BpnCategory *category = categories[c];
+
+        category->is_forgotten = bytes >= dictionary->budget / 2;
+        if (!category->is_forgotten)
+            bytes += bpn_category_bytes(category->key.length, strlen(category->label));
+    }
     pfree(categories);
-    MemoryContextDelete(old);
+    drop_forgotten(dictionary);
 }
 
 void bpn_forget_spellings(BpnDictionary *dictionary, int spellings)
 {
-    MemoryContext old = dictionary->context;
-    int count = bpn_dictionary_size(dictionary);
-    BpnCategory **categories = bpn_list_categories(dictionary, BPN_BY_CODE);
-
-    start_table(dictionary, MemoryContextGetParent(old), 0);
-    for (int c = 0; c < count; c++)
-        if (!bpn_spelt_as(categories[c]->spelling, spellings))
-            store(dictionary, categories[c]);
-    pfree(categories);
-    MemoryContextDelete(old);
+    for (int c = 0; c < dictionary->count; c++)
+        dictionary->categories[c].is_forgotten =
+            bpn_spelt_as(dictionary->categories[c].spelling, spellings);
+    drop_forgotten(dictionary);
 }
 
 /*
@@ -184,11 +211,9 @@ static bool holds_ids(const BpnDictionary *dictionary)
 {
     double count = bpn_dictionary_size(dictionary);
     double repeats = 0;
-    categories_iterator iterator;
 
-    categories_start_iterate(dictionary->table, &iterator);
-    for (const BpnCategory *category;
-         (category = categories_iterate(dictionary->table, &iterator));)
+    for (const BpnCategory *category = dictionary->categories;
+         category < dictionary->categories + dictionary->count; category++)
         repeats += category->count > 1 && category->key.length <= BPN_LONGEST_ID &&
                    (category->spelling == BPN_SPELT_WORD || category->spelling == BPN_SPELT_CODE);
     return 2 * repeats * BPN_MAX_IDS >= count * count;
@@ -216,10 +241,22 @@ BpnCategory *bpn_add_hashed_category(BpnDictionary *dictionary, BpnKey key, uint
 {
     if (dictionary->budget && dictionary->bytes > dictionary->budget)
         make_room(dictionary);
-    return store(dictionary, &(BpnCategory){.key = key,
-                                            .hash = hash,
-                                            .code = dictionary->next_code++,
-                                            .label = (char *)label});
+    if (dictionary->count == dictionary->room) {
+        dictionary->room *= 2;
+        dictionary->categories =
+            repalloc_huge(dictionary->categories, dictionary->room * sizeof(BpnCategory));
+        dictionary->buckets =
+            repalloc_huge(dictionary->buckets, 2 * sizeof(BpnBucket) * dictionary->room);
+        fill_buckets(dictionary);
+    }
+
+    BpnCategory *category = append(dictionary, (BpnCategory){.key = key,
+                                                             .hash = hash,
+                                                             .code = dictionary->next_code++,
+                                                             .label = (char *)label});
+
+    fill_bucket(dictionary, dictionary->count - 1);
+    return category;
 }
 
 static int compare_values(const void *left, const void *right)
@@ -233,49 +270,50 @@ static int compare_values(const void *left, const void *right)
     return strcmp(a->label, b->label);
 }
 
-/* A column of unique values is sorted again and again, so the comparisons follow no pointers. */
-typedef struct Ranked {
-    uint64 rank;
-    BpnCategory *category;
-} Ranked;
-
-#define ST_SORT sort_ranked
-#define ST_ELEMENT_TYPE Ranked
-#define ST_COMPARE(a, b) (((a)->rank > (b)->rank) - ((a)->rank < (b)->rank))
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
-
-void bpn_sort_categories(BpnCategory **categories, int count, BpnCategoryOrder order)
+void bpn_sort_by_value(BpnCategory **categories, int count)
 {
-    if (order == BPN_BY_VALUE) {
-        qsort(categories, count, sizeof(BpnCategory *), compare_values);
-        return;
-    }
+    qsort(categories, count, sizeof(BpnCategory *), compare_values);
+}
 
-    Ranked *ranked = palloc(count * sizeof(Ranked));
+static int compare_frequencies(const void *left, const void *right)
+{
+    const BpnCategory *a = *(BpnCategory *const *)left;
+    const BpnCategory *b = *(BpnCategory *const *)right;
 
-    for (int c = 0; c < count; c++) {
-        uint32 rows = order == BPN_BY_FREQUENCY ? Min(categories[c]->count, PG_UINT32_MAX) : 0;
+    return a->count != b->count ? (a->count < b->count) - (a->count > b->count)
+                                : (a->code > b->code) - (a->code < b->code);
+}
 
-        ranked[c] = (Ranked){(uint64)~rows << 32 | categories[c]->code, categories[c]};
-    }
-    sort_ranked(ranked, count);
-    for (int c = 0; c < count; c++)
-        categories[c] = ranked[c].category;
-    pfree(ranked);
+static int rarity_of(const BpnCategory *category)
+{
+    return FEW_ROWS - (int)Min(category->count, FEW_ROWS);
+}
+
+/* Most of a large dictionary has few rows each, and is put in order by counting. */
+static void list_by_frequency(const BpnDictionary *dictionary, BpnCategory **categories)
+{
+    int starts[FEW_ROWS + 2] = {0};
+
+    for (int c = 0; c < dictionary->count; c++)
+        starts[rarity_of(&dictionary->categories[c]) + 1]++;
+    for (int rarity = 1; rarity <= FEW_ROWS; rarity++)
+        starts[rarity] += starts[rarity - 1];
+    for (int c = 0; c < dictionary->count; c++)
+        categories[starts[rarity_of(&dictionary->categories[c])]++] = &dictionary->categories[c];
+    qsort(categories, starts[0], sizeof(BpnCategory *), compare_frequencies);
 }
 
 BpnCategory **bpn_list_categories(const BpnDictionary *dictionary, BpnCategoryOrder order)
 {
-    int count = bpn_dictionary_size(dictionary);
-    BpnCategory **categories = palloc(count * sizeof(BpnCategory *));
-    categories_iterator iterator;
+    BpnCategory **categories = palloc(dictionary->count * sizeof(BpnCategory *));
 
-    categories_start_iterate(dictionary->table, &iterator);
-    for (int c = 0; c < count; c++)
-        categories[c] = categories_iterate(dictionary->table, &iterator);
-    bpn_sort_categories(categories, count, order);
+    if (order == BPN_BY_FREQUENCY)
+        list_by_frequency(dictionary, categories);
+    else
+        for (int c = 0; c < dictionary->count; c++)
+            categories[c] = &dictionary->categories[c];
+    if (order == BPN_BY_VALUE)
+        bpn_sort_by_value(categories, dictionary->count);
     return categories;
 }
 

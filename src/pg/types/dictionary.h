@@ -11,7 +11,7 @@
 typedef struct BpnCategory {
     BpnKey key;
     uint32 hash;
-    char status;
+    bool is_forgotten;
     uint8 spelling; /* a BpnSpelling, where a scan has asked */
     uint32 code;    /* counts the categories as they were met, and is never used again */
     int64 count;
@@ -20,8 +20,11 @@ typedef struct BpnCategory {
 } BpnCategory;
 
 typedef struct BpnDictionary {
-    MemoryContext context;
-    struct categories_hash *table;
+    MemoryContext keys;
+    BpnCategory *categories; /* in the order of their codes */
+    int count;
+    int room;
+    struct BpnBucket *buckets; /* open addressing, with twice the room */
     uint32 next_code;
     Size bytes;
     Size budget;                 /* past it, the rarer half is forgotten; 0 keeps all */
@@ -33,7 +36,15 @@ BpnDictionary *bpn_create_dictionary(Size budget);
 /* Of a model's labels, whose codes are their positions. */
 BpnDictionary *bpn_dictionary_of(const BpnColumn *column, const char *name);
 
-int bpn_dictionary_size(const BpnDictionary *dictionary);
+static inline int bpn_dictionary_size(const BpnDictionary *dictionary)
+{
+    return dictionary->count;
+}
+
+static inline bool bpn_same_key(BpnKey a, BpnKey b)
+{
+    return a.length == b.length && (a.bytes == b.bytes || memcmp(a.bytes, b.bytes, a.length) == 0);
+}
 
 static inline uint32 bpn_hash_key(BpnKey key)
 {
@@ -66,7 +77,7 @@ typedef enum BpnCategoryOrder {
 } BpnCategoryOrder;
 
 BpnCategory **bpn_list_categories(const BpnDictionary *dictionary, BpnCategoryOrder order);
-void bpn_sort_categories(BpnCategory **categories, int count, BpnCategoryOrder order);
+void bpn_sort_by_value(BpnCategory **categories, int count);
 
 /* A model's column, ready for this database. */
 typedef struct BpnLoadedColumn {

@@ -183,6 +183,20 @@ static char *without_parentheses(char *text)
     return text;
 }
 
+static bool is_letter(char c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+/* Ids and language are told at a glance: nothing else starts with a letter, but for a month. */
+static bool is_plainly_a_word(const char *text, int length)
+{
+    char start[4] = {0};
+
+    memcpy(start, text, Min(length, 3));
+    return is_letter(start[0]) && !(is_letter(start[1]) && is_month(start));
+}
+
 BpnSpelling bpn_read_spelling(const char *text, int length, double *number)
 {
     char copy[LONGEST_SPELLING + 1];
@@ -192,7 +206,7 @@ BpnSpelling bpn_read_spelling(const char *text, int length, double *number)
         length--;
     for (; length > 0 && is_space(*text); length--)
         text++;
-    if (length == 0 || length > LONGEST_SPELLING)
+    if (length == 0 || length > LONGEST_SPELLING || is_plainly_a_word(text, length))
         return BPN_SPELT_WORD;
     memcpy(copy, text, length);
     copy[length] = '\0';
