@@ -29,8 +29,7 @@ typedef enum BpnBagReason {
     BPN_BAG_OF_MANY_VALUES
 } BpnBagReason;
 
-/* Where a value's text lies, in a second file that comes after the rows'. A missing one is all 0.
- */
+/* Where a value's text lies, in the table's second file. A missing one is all 0. */
 typedef struct BpnTextCell {
     int64_t offset;
     int32_t length;

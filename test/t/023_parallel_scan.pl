@@ -29,7 +29,7 @@ query($node, q{
 	CREATE FUNCTION pair(x int) RETURNS int[] LANGUAGE plpgsql PARALLEL SAFE
 		AS 'DECLARE p int[] := ARRAY[x % 3, 0]; BEGIN p[2] := x % 4; RETURN p; END';
 	CREATE FUNCTION many_keys(i int) RETURNS jsonb LANGUAGE sql PARALLEL SAFE
-		AS $$SELECT jsonb_object_agg(CASE WHEN k > 2 THEN 'u' || i || '.' || k ELSE 'p' || (i / 7 + k) % 500 END, i % 3)
+		AS $$SELECT jsonb_object_agg(CASE WHEN k > 1 THEN 'u' || i || '.' || k ELSE 'p' || i % 40 || '.' || (i + 6 * (i % 40)) / 240 END, i % 3)
 			FROM generate_series(1, 20) k$$;
 	ANALYZE});
 
@@ -92,22 +92,22 @@ same_with_workers("options $_->[0]", train('SELECT a, c, kind, day, shop, w, d F
 same_with_workers('a contest', train('SELECT a, y FROM t LIMIT 500') . ';'
 	  . train('SELECT a, y FROM t LIMIT 900', activate_if_better => 'SELECT a, y FROM t') =~ s/'validation'/'comparison'/r);
 
-# With many columns, a dictionary has little room and forgets its rarer half several times.
+# With many columns, a dictionary has little room. Values that are too long for ids are then
+# forgotten several times, and which of them stay depends on their counts at those very rows.
 my $many = join ', ', map { "kind AS k$_" } 1 .. 250;
+my $drawn = "lpad((abs(hashint4(i)) % (1 + abs(hashint4(-i)) % 900))::text, 200, CASE WHEN i % 3 = 0 THEN 'x' ELSE 'X' END)";
 
-same_with_workers('forgotten categories',
-	train("SELECT $many, (CASE WHEN i % 2 = 0 THEN i ELSE i % 99 END)::text AS id, y FROM t", categorical => ['id']));
-
-same_with_workers('their spellings',
-	train("SELECT $many, (CASE i % 4 WHEN 0 THEN 'A' || i % 1500 WHEN 1 THEN 'a' || i % 1501 ELSE 'b' || i END)::citext AS id,
-		y FROM t") . "; SELECT md5(string_agg(e::text, '')) FROM (SELECT $many, 'A' || i AS id FROM t LIMIT 3) r, bpn_explain('m', r) e");
+same_with_workers("forgotten categories of $_",
+	train("SELECT $many, ${drawn}::$_ AS id, y FROM t", categorical => ['id'])
+	  . "; SELECT md5(bpn_evaluate('m', \$\$SELECT $many, ${drawn}::$_ AS id, y FROM t\$\$)::text)") for qw(text citext);
 same_with_workers('forgotten paths', train('SELECT many_keys(i) AS doc, y FROM t'));
 
 query($node, q{CREATE TABLE keyed WITH (parallel_workers = 8) AS
-	SELECT md5(i::text)::uuid AS id, md5(least(i, 65535)::text)::uuid AS soon, md5(least(i, 65536)::text)::uuid AS late,
-		i % 7 AS x, (i * 0.37)::text AS price, i % 5 AS y FROM generate_series(1, 70000) i});
-same_with_workers('uuids that repeat just before and after they count as keys',
-	train('SELECT id, soon, late, x, y FROM keyed'), train('SELECT id, soon, late, x, y FROM keyed LIMIT 99999'));
+	SELECT md5(i::text)::uuid AS id, i, i % 7 AS x, (i * 0.37)::text AS price, i % 5 AS y FROM generate_series(1, 70000) i});
+
+my $uuids = join ', ', map { "md5((CASE WHEN i > 65536 THEN 65536 - 90 * $_ ELSE i END)::text)::uuid AS u$_" } 1 .. 8;
+
+same_with_workers('uuids that repeat only after they count as keys', train("SELECT id, $uuids, x, y FROM keyed"));
 same_with_workers('a target that outgrows the classes', train('SELECT x, price FROM keyed'));
 like(sql_error($node, with_workers(3, train("SELECT x, 'c' || id AS class FROM keyed"))), qr/54000: column "class" has more than/,
 	'which words may not');
@@ -185,7 +185,8 @@ is((run(3, "SET temp_file_limit = '3MB'; $wide"))[0], 3, 'and no more');
 
 my $long = train("SELECT repeat(note, 25) || i AS x, b FROM t");
 
-like(sql_error($node, with_workers(3, "SET temp_file_limit = '2MB'; $long")), qr/53400/, 'and all the texts');
+like(sql_error($node, with_workers(3, "SET temp_file_limit = '1MB';" . train("SELECT repeat(note, 25) || i AS x, 1 / (i - 6000) FROM t"))),
+	qr/53400/, 'and all the texts, while they are written');
 is((run(3, "SET temp_file_limit = '4MB'; $long"))[0], 3, 'each once');
 
 my $stuck = with_workers(3, train('SELECT a, b FROM t WHERE i <> 5000 OR pg_sleep(600) IS NULL'));
