@@ -9,6 +9,7 @@ use Cwd;
 use PostgreSQL::Test::Utils;
 use Socket qw(AF_UNIX SOCK_NONBLOCK SOCK_STREAM pack_sockaddr_un);
 use Test::More;
+use Time::HiRes qw(usleep);
 
 my $node = start_node('sharing', conf => "bpn.max_jobs = 2\nbpn.cpu_threads = 1\nmax_parallel_workers_per_gather = 0");
 my $jobs = "SELECT string_agg(model || ' ' || phase, ', ' ORDER BY model) FROM bpn_jobs";
@@ -87,13 +88,22 @@ cancel($node, @alice);
 @alice = map { start_endless($node, $_) } qw(a1 a2);
 
 my $worker = worker_pid($node);
-my $resident = status_of($worker, 'VmRSS');
+my $resident = 0;
+
+# The two jobs that have just begun take memory until their first steps.
+wait_until('the memory has settled', sub {
+	my $before = $resident;
+
+	usleep(500_000);
+	return ($resident = status_of($worker, 'VmRSS')) < $before + 500;
+});
+
 my @queued = map { start_sql($node, "SELECT bpn_evaluate('large', 'TABLE points LIMIT 5')->'rows'") } 1 .. 4;
 my $crowd = 'a1 training, a2 training' . ', large waiting' x 4;
 
 has_jobs($crowd, 'evaluations of a large model wait');
-# They would take 64 MB. On a GPU, the two jobs that have just begun may still take a few.
-cmp_ok(status_of($worker, 'VmRSS'), '<', $resident + ($device eq 'cuda' ? 32000 : 8000), '  and the worker does not hold their models');
+# They would take 64 MB.
+cmp_ok(status_of($worker, 'VmRSS'), '<', $resident + 8000, '  and the worker does not hold their models');
 like(query($node, "EXPLAIN ANALYZE SELECT bpn_predict('medium', a, b) FROM few"),
 	qr/Fallback: bpn_worker is busy/, '  nor that of a prediction that it turns away');
 

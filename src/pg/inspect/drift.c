@@ -5,6 +5,7 @@
 #include "utils/builtins.h"
 
 #include "pg/scan/columns.h"
+#include "pg/scan/run_scan.h"
 #include "pg/settings.h"
 #include "pg/store/catalog.h"
 #include "pg/store/stored_summary.h"

@@ -7,6 +7,7 @@
 #include "pg/inspect/unseen.h"
 #include "pg/metrics_json.h"
 #include "pg/scan/columns.h"
+#include "pg/scan/run_scan.h"
 #include "pg/settings.h"
 #include "pg/store/catalog.h"
 #include "pg/store/stored_summary.h"

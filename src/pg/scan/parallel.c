@@ -2,11 +2,13 @@
  * The leader's side. It answers the workers' parcels in the order of their pieces, so codes are
  * given and rows are numbered as they would be without workers.
  */
-#include "pg/scan/parallel_shared.h"
+#include "pg/scan/parallel.h"
 
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+
+#include "pg/scan/parallel_shared.h"
 
 #define FIRST_PIECE_BLOCKS 8
 #define MOST_PIECE_BLOCKS 256

@@ -2,8 +2,9 @@
 #ifndef BPN_PARALLEL_SHARED_H
 #define BPN_PARALLEL_SHARED_H
 
-#include "pg/scan/parallel.h"
+#include "pg/scan/pass.h"
 
+#include "access/parallel.h"
 #include "executor/instrument.h"
 #include "utils/dsa.h"
 

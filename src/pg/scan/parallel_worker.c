@@ -2,10 +2,12 @@
  * A parallel worker's side of parallel.c. It fills one draft while the leader answers the parcel of
  * the other, so it waits only when it is a whole piece ahead of the slowest worker.
  */
-#include "pg/scan/parallel_shared.h"
+#include "pg/scan/parallel.h"
 
 #include "pgstat.h"
 #include "tcop/tcopprot.h"
+
+#include "pg/scan/parallel_shared.h"
 
 #define PIECE_FILL 0.75 /* of a parcel, since a piece's second must wait for the piece's turn */
 #define MOST_GROWTH 4

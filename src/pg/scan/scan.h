@@ -1,4 +1,4 @@
-/* Runs a query into a file of rows for the worker. */
+/* A scan: how a query's columns are read, and the file of rows that they become. */
 #ifndef BPN_SCAN_H
 #define BPN_SCAN_H
 
@@ -46,9 +46,6 @@ void bpn_check_width(const BpnScan *scan, int columns);
 
 /* A query that leaves no row is an error, and so is one whose rows all weigh nothing. */
 void bpn_require_rows(const BpnScan *scan);
-void bpn_run_scan(BpnScan *scan);
-/* For two scans of one query, both of which see the same rows. */
-void bpn_run_two_scans(BpnScan *first, BpnScan *second);
 
 /* Fills in the descriptors of the rows, and of their texts if there are any. Returns how many. */
 int bpn_lend_scan(const BpnScan *scan, int *files);

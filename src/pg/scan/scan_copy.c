@@ -90,10 +90,10 @@ BpnScan *bpn_read_scan(BpnCodec *codec)
         scan->keepers = lappend(scan->keepers, palloc0(sizeof(BpnKeeper)));
         bpn_code_keeper(codec, llast(scan->keepers));
     }
-    for (int c = 0; c < bpn_scan_column_count(scan); c++) {
+    for (int c = 0; c < bpn_scan_column_count(scan); c++)
         renew_column(&scan->columns[c]);
+    for (int c = 0; scan->keepers && c < bpn_scan_column_count(scan); c++)
         if (scan->columns[c].keeper)
             scan->columns[c].keeper = list_nth(scan->keepers, bpn_code_int(codec, 0, 0, INT_MAX));
-    }
     return scan;
 }

@@ -7,6 +7,7 @@
 #include "pg/inspect/evaluate.h"
 #include "pg/inspect/unseen.h"
 #include "pg/metrics_json.h"
+#include "pg/scan/run_scan.h"
 
 static bool same_question(const BpnModel *a, const BpnModel *b)
 {

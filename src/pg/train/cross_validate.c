@@ -1,5 +1,6 @@
 /* bpn_cross_validate: scan the rows, have the worker judge each fold, and sum up. */
 #include "pg/metrics_json.h"
+#include "pg/scan/run_scan.h"
 #include "pg/train/request.h"
 
 typedef enum Figure {

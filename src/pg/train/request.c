@@ -4,6 +4,7 @@
 #include "utils/builtins.h"
 
 #include "pg/scan/rewrite.h"
+#include "pg/scan/run_scan.h"
 #include "pg/settings.h"
 #include "pg/store/catalog.h"
 #include "pg/train/amounts.h"

@@ -1,4 +1,5 @@
 /* bpn_train: scan the rows, hand them to the worker, and store what comes back. */
+#include "pg/scan/run_scan.h"
 #include "pg/store/versions.h"
 #include "pg/train/advice.h"
 #include "pg/train/contest.h"
