@@ -4,6 +4,8 @@ use warnings;
 
 use BpnServer;
 use BpnTest;
+use List::Util qw(max);
+use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 
 my $node = start_node('parallel', conf => "min_parallel_table_scan_size = 0\nmax_worker_processes = 12");
@@ -188,6 +190,15 @@ my $long = train("SELECT repeat(note, 25) || i AS x, b FROM t");
 like(sql_error($node, with_workers(3, "SET temp_file_limit = '1MB';" . train("SELECT repeat(note, 25) || i AS x, 1 / (i - 6000) FROM t"))),
 	qr/53400/, 'and all the texts, while they are written');
 is((run(3, "SET temp_file_limit = '4MB'; $long"))[0], 3, 'each once');
+
+# A model's scan keeps a text for each row, even if it is the same text. These would take 200 MB.
+my $log_start = -s $node->logfile;
+
+like(sql_error($node, with_workers(3, q{SET temp_file_limit = '2MB'; SET log_temp_files = 0;
+	SELECT bpn_evaluate('m', 'SELECT CASE WHEN i > 2000 THEN repeat(''word '', 10000) END AS x, b FROM t')})), qr/53400/,
+	'texts that repeat count too');
+cmp_ok(max(substr(slurp_file($node->logfile), $log_start) =~ /temporary file: .* size (\d+)/g), '<', 10e6,
+	'  and workers go no more than a few parcels beyond the limit');
 
 my $stuck = with_workers(3, train('SELECT a, b FROM t WHERE i <> 5000 OR pg_sleep(600) IS NULL'));
 my $sleeper = "FROM pg_stat_activity WHERE backend_type = 'parallel worker' AND wait_event = 'PgSleep'";

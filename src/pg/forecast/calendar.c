@@ -124,6 +124,12 @@ uint32 bpn_time_code(BpnCalendar *calendar, int64 time)
     return entry->code = (uint32)calendar->moment_count++;
 }
 
+void bpn_forget_times(BpnCalendar *calendar)
+{
+    moments_reset(calendar->codes);
+    calendar->moment_count = 0;
+}
+
 static void note_gap(int64 *divisor, int64 gap)
 {
     if (*divisor == 1 || *divisor == NO_DIVISOR)

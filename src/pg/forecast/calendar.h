@@ -42,6 +42,8 @@ BpnCalendar bpn_create_calendar(Oid type, const char *column);
 
 int64 bpn_time_of(const BpnCalendar *calendar, Datum time);
 uint32 bpn_time_code(BpnCalendar *calendar, int64 time);
+/* For a parallel worker, whose codes only spare it from taking a time apart again. */
+void bpn_forget_times(BpnCalendar *calendar);
 
 /* For times of one series. Neither their order nor their grouping affects the step. */
 void bpn_join_rhythms(BpnCalendar *calendar, BpnRhythm *rhythm, const BpnRhythm *other);

@@ -8,6 +8,7 @@
 #include "pg/scan/parallel.h"
 
 #define LARGEST_VALUE 1e100 /* so that sums of squares stay finite */
+#define MOST_WORKER_TIMES 100000
 
 typedef struct Report {
     int64 divisors[BPN_MONTHS + 1];
@@ -93,6 +94,9 @@ static void tally_time_and_series(BpnSeriesPass *pass, const TupleTableSlot *slo
     BpnTalliedTime *time = bpn_find_tallied(tally, key, hash);
 
     if (!time) {
+        if (!pass->methods.give_codes && tally->count == 0 &&
+            pass->calendar.moment_count > MOST_WORKER_TIMES)
+            bpn_forget_times(&pass->calendar);
         time = bpn_add_tallied(tally, key, hash, sizeof *time, 0);
         time->time = value;
         time->own_code = bpn_time_code(&pass->calendar, value);

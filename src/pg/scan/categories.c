@@ -8,7 +8,13 @@
 
 #include "pg/types/bag_text.h"
 
-#define CHUNK_BYTES (256 * 1024)
+/* Its text may be kept once for each row, and that must not make the parcel's work unbounded. */
+static uint32 count_row(const BpnScanColumn *column, BpnTallied *value)
+{
+    if (column->keeper)
+        *column->tally->parcel_bytes += Min(value->length, BPN_MAX_TEXT_BYTES);
+    return bpn_count_tallied(column->tally, value);
+}
 
 static int32 append(BpnTalliedValue *value, char **end, BpnKey bytes)
 {
@@ -60,21 +66,21 @@ static uint32 tally_new(BpnScanColumn *column, BpnKey own, uint32 hash, Datum da
     value->json_boolean = scalar.json_boolean;
     if (column->census)
         value->spelling = bpn_read_spelling(scalar.text, scalar.length, &value->number);
-    return bpn_count_tallied(column->tally, &value->tallied);
+    return count_row(column, &value->tallied);
 }
 
-static uint32 tally_as_it_is(BpnTally *tally, BpnKey own)
+static uint32 tally_as_it_is(BpnScanColumn *column, BpnKey own)
 {
     uint32 hash = bpn_hash_key(own);
-    BpnTalliedValue *value = bpn_find_tallied(tally, own, hash);
+    BpnTalliedValue *value = bpn_find_tallied(column->tally, own, hash);
 
-    return bpn_count_tallied(tally,
-                             &(value ? value : add_value(tally, own, hash, own, own))->tallied);
+    return count_row(column,
+                     &(value ? value : add_value(column->tally, own, hash, own, own))->tallied);
 }
 
 uint32 bpn_tally_tags(BpnScanColumn *column, BpnText tags)
 {
-    return tally_as_it_is(column->tally, (BpnKey){tags.bytes, tags.length});
+    return tally_as_it_is(column, (BpnKey){tags.bytes, tags.length});
 }
 
 /* Text can have the same bytes as a number or a boolean, and must be told apart from them. */
@@ -90,7 +96,7 @@ uint32 bpn_tally_path_scalar(BpnScanColumn *column, BpnScalar given)
     uint32 hash = bpn_hash_key(own);
     BpnTallied *value = bpn_find_tallied(column->tally, own, hash);
 
-    return value ? bpn_count_tallied(column->tally, value) : tally_new(column, own, hash, 0, given);
+    return value ? count_row(column, value) : tally_new(column, own, hash, 0, given);
 }
 
 /* Fetches a value that is compressed or lies elsewhere. */
@@ -111,13 +117,13 @@ static BpnKey bytes_of(const BpnScanColumn *column, Datum *value)
 uint32 bpn_tally_datum(BpnScanColumn *column, Datum datum)
 {
     if (column->has_had_enough)
-        return tally_as_it_is(column->tally, (BpnKey){"", 0});
+        return tally_as_it_is(column, (BpnKey){"", 0});
 
     BpnKey own = bytes_of(column, &datum);
     uint32 hash = bpn_hash_key(own);
     BpnTallied *value = bpn_find_tallied(column->tally, own, hash);
 
-    return value ? bpn_count_tallied(column->tally, value)
+    return value ? count_row(column, value)
                  : tally_new(column, own, hash, datum, bpn_read_scalar(&column->reader, datum));
 }
 
@@ -151,7 +157,7 @@ static bool write_column(const BpnScanColumn *column, BpnPackedTally *tally, int
     return keeps_any;
 }
 
-static void keep_row(List *columns, List *tallies, int32 row, StringInfo chunk, int32 first)
+static void keep_row(List *columns, List *tallies, int32 row, StringInfo chunk)
 {
     ListCell *column;
     ListCell *tally;
@@ -161,7 +167,7 @@ static void keep_row(List *columns, List *tallies, int32 row, StringInfo chunk, 
         uint32 place = bpn_packed_order(lfirst(tally))[row];
 
         if (place != BPN_NULL_CODE)
-            bpn_keep_value(((BpnScanColumn *)lfirst(column))->keeper, chunk, row - first,
+            bpn_keep_value(((BpnScanColumn *)lfirst(column))->keeper, chunk, row,
                            bpn_value_to_keep(lfirst(column), bpn_tallied_at(lfirst(tally), place)));
     }
 }
@@ -187,11 +193,8 @@ void bpn_write_codes(List *columns, BpnParcel *parcel, const BpnRowFile *file, c
         tally = bpn_next_tally(tally);
     }
     initStringInfo(&chunk);
-    for (int32 r = 0, first = 0; keeping && r < parcel->rows; r++) {
-        keep_row(keeping, tallies, r, &chunk, first);
-        if (chunk.len > CHUNK_BYTES || (chunk.len > 0 && r + 1 == parcel->rows)) {
-            bpn_write_chunk(kept, stream, parcel->first_row + first, &chunk);
-            first = r + 1;
-        }
-    }
+    for (int32 r = 0; keeping && r < parcel->rows; r++)
+        keep_row(keeping, tallies, r, &chunk);
+    if (chunk.len > 0)
+        bpn_write_chunk(kept, stream, parcel->first_row, &chunk);
 }

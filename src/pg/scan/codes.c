@@ -108,12 +108,15 @@ static bool has_room(const BpnScanColumn *column, BpnPackedTally *tally, bool lo
     return used <= most;
 }
 
-static bool order_matters(const BpnScanColumn *column, BpnPackedTally *tally)
+/* If few values repeat, looking them up beforehand would cost more than counting by row does. */
+static bool order_may_matter(const BpnScanColumn *column, BpnPackedTally *tally)
 {
-    return column->if_unseen == BPN_UNSEEN_IS_ADDED && column->field.cell == BPN_CELL_CODE &&
-           !has_had_enough(column) &&
-           (may_be_a_key(column) ||
-            !(has_room(column, tally, false) || has_room(column, tally, true)));
+    if (column->if_unseen != BPN_UNSEEN_IS_ADDED || column->field.cell != BPN_CELL_CODE ||
+        has_had_enough(column))
+        return false;
+    return may_be_a_key(column) ||
+           !(has_room(column, tally, false) ||
+             (2 * tally->count < tally->order_length && has_room(column, tally, true)));
 }
 
 /* Across the columns too, since ids raise their budgets from one reserve. */
@@ -147,7 +150,7 @@ void bpn_give_codes(List *columns, BpnParcel *parcel)
     foreach (cell, columns) {
         BpnScanColumn *column = lfirst(cell);
 
-        tally->codes_by_row = is_counted(column) && order_matters(column, tally);
+        tally->codes_by_row = is_counted(column) && order_may_matter(column, tally);
         if (tally->codes_by_row) {
             ordered = lappend(ordered, column);
             tallies = lappend(tallies, tally);

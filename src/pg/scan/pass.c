@@ -67,13 +67,21 @@ static void start_nothing(DestReceiver *self, int operation, TupleDesc columns)
 {
 }
 
+/* So that an error in the last rows has the query as its context, as in any others. */
+static void end_query(DestReceiver *self)
+{
+    for (BpnPass *pass = (BpnPass *)self; pass; pass = pass->next)
+        if (pass->end_draft == end_own_draft)
+            end_own_draft(pass);
+}
+
 static void do_nothing(DestReceiver *self)
 {
 }
 
 void bpn_start_pass(BpnPass *pass, const BpnPassMethods *methods, BpnRowFile *file)
 {
-    pass->receiver = (DestReceiver){NULL, start_nothing, do_nothing, do_nothing, DestTuplestore};
+    pass->receiver = (DestReceiver){NULL, start_nothing, end_query, do_nothing, DestTuplestore};
     pass->methods = methods;
     pass->file = file;
     pass->end_draft = end_own_draft;
