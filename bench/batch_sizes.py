@@ -12,7 +12,7 @@ ROWS = 262_144
 # Enough that the first steps, which no graph replays, count for little.
 LEAST_STEPS, MOST_STEPS, VISITED_ROWS = 1024, 8192, 1 << 25
 RUNS = 3
-BATCHES = [256, 1024, 2048, 4096, 16_384, 65_536]
+BATCHES = [256, 1024, 2048, 4096, 8192, 16_384, 65_536]
 MEMBERS = [1, 8, 64]
 WORKLOADS = [
     replace(TINY, rows=ROWS),

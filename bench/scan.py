@@ -16,14 +16,16 @@ PATHS = 5
 LEAST_TRAINING = TABULAR.options(hidden=[], epochs=1, batch_size=8192, device="cpu")
 
 
-def compare(label: str, table: str, terms: list[str]) -> list[list[object]]:
+def compare(label: str, table: str, terms: list[str], **changes: object) -> list[list[object]]:
     rows: list[list[object]] = []
     for workers in (0, 2, 4, CONNECTIONS):
         if workers > len(os.sched_getaffinity(0)):
             break
         settings = with_workers(table, workers)
         scan = statistics.median(
-            train("scan", f"TABLE {table}", LEAST_TRAINING, settings=settings)["timings"]["scan"]
+            train("scan", f"TABLE {table}", LEAST_TRAINING | changes, settings=settings)["timings"][
+                "scan"
+            ]
             for _ in range(RUNS)
         )
         plain = seconds(settings, f"SELECT sum({' + '.join(terms)}) FROM {table}")
@@ -31,11 +33,13 @@ def compare(label: str, table: str, terms: list[str]) -> list[list[object]]:
     return rows
 
 
-def compare_made(label: str, select: str, terms: list[str]) -> list[list[object]]:
+def compare_made(
+    label: str, select: str, terms: list[str], **changes: object
+) -> list[list[object]]:
     sql(
         f"CREATE UNLOGGED TABLE made AS SELECT {select}, y FROM {TABULAR.name}; VACUUM ANALYZE made"
     )
-    rows = compare(label, "made", [*terms, "y"])
+    rows = compare(label, "made", [*terms, "y"], **changes)
     sql("DROP TABLE made")
     return rows
 
@@ -61,7 +65,9 @@ def main() -> None:
             labels,
             [f"octet_length({x})" for x in numbers[:CATEGORIES]],
         )
-        + compare_made(f"a text of {WORDS} words", f"'w' || {words} AS t", ["length(t)"])
+        + compare_made(
+            f"a text of {WORDS} words", f"'w' || {words} AS t", ["length(t)"], encoding="auto"
+        )
         + compare_made(
             f"a document of {PATHS} numbers",
             f"jsonb_build_object({document}) AS d",

@@ -15,7 +15,8 @@ static const int MAX_WIDTH = 4096;
 /* With a larger batch and more multiply-adds than these, latency matters less and cuBLAS wins. */
 static const int64_t SMALL_BATCH = 512;
 static const double SMALL_PASS = 2e9;
-static const int64_t MAX_ROWS = 4096;
+/* It wins with more rows than these too, unless the narrow kernels can take them. */
+static const int64_t MAX_ROWS = 8192;
 static const int64_t MAX_VALIDATION_ROWS = 8192;
 static const int64_t VALIDATION_BYTES = 16 << 20;
 static const int MAX_CLUSTER_BITS = 3;
@@ -30,7 +31,7 @@ static int tiles(int64_t values)
 
 static int training_rows(const BpnPlan *plan)
 {
-    return (int)round_up(part_rows(plan->batch_size, MAX_ROWS), ROW_GRANULE);
+    return (int)round_up(least(plan->batch_size, MAX_ROWS), ROW_GRANULE);
 }
 
 /* Places the rounded weights and the saved tiles, and cuts the update into blocks. */
@@ -128,8 +129,9 @@ bool fused_suits(const BpnPlan *plan, const Gpu *gpu)
     }
     return shape(&trial, plan, gpu) &&
            (trial.narrow.blocks > 0 || plan->batch_size <= SMALL_BATCH ||
-            (double)plan->batch_size * plan->member_count * bpn_parameter_count(network) <=
-                SMALL_PASS);
+            (plan->batch_size <= MAX_ROWS &&
+             (double)plan->batch_size * plan->member_count * bpn_parameter_count(network) <=
+                 SMALL_PASS));
 }
 
 static size_t op_bytes(const RowPass *pass)
@@ -168,8 +170,6 @@ static bool lay_out(BpnSession *session)
         return true;
     }
     reserve(session, &fused->training.saved, members * update->saved_stride * TILE_BYTES);
-    if (plan->batch_size > stage->training_rows)
-        reserve(session, &update->partial, members * update->parameter_stride * sizeof(float));
     return true;
 }
 
@@ -243,8 +243,7 @@ static bool train(BpnSession *session, int batches, Part part)
         if (!sum_tokens(session, batch, pass->max_rows, true) ||
             !launch_row_kernel(session, pass, batch, pass->max_rows,
                                batch > 0 && pass->token_pitch == 0) ||
-            !launch_update_kernel(session, batch, part) ||
-            (part.last && !update_tokens(session, batch)))
+            !launch_update_kernel(session, batch) || !update_tokens(session, batch))
             return false;
     return true;
 }

@@ -103,7 +103,6 @@ struct UpdatePass {
     BpnOptimizer optimizer;
     float *weights;
     float *moments; /* see moments.cuh */
-    float *partial; /* the gradient over a batch's parts so far */
     Fragment *rounded;
     const Fragment *saved;
     uint32_t parameter_stride;
@@ -169,7 +168,7 @@ bool prepare_row_kernel(BpnSession *session);
 bool launch_row_kernel(BpnSession *session, const RowPass *pass, int batch, int rows,
                        bool overlaps);
 bool prepare_update_kernel(BpnSession *session);
-bool launch_update_kernel(BpnSession *session, int batch, Part part);
+bool launch_update_kernel(BpnSession *session, int batch);
 bool round_tiles(BpnSession *session, int member);
 
 /* Fills in all of fused->narrow but the pointers, once the update has its shape. */

@@ -77,8 +77,7 @@ static __global__ void __launch_bounds__(WARPS *WARP, 2)
                   input_tile, state.values);
     store_tile(update, member + tile_at, state);
     if (owns_bias)
-        update_bias<OPTIMIZER>(update, member + bias_at, {true, true}, batch, bias,
-                               sums[LANE_VALUES]);
+        update_bias<OPTIMIZER>(update, member + bias_at, batch, bias, sums[LANE_VALUES]);
 }
 
 static auto update_kernel(BpnOptimizer optimizer)

@@ -46,23 +46,6 @@ static __device__ __forceinline__ void sum_span(float *gradients, float *bias_su
     }
 }
 
-/* Adds the earlier parts' gradient. Returns whether it is complete, and if not stores it. */
-static __device__ __forceinline__ bool complete_tile(const UpdatePass &pass, uint32_t at, Part part,
-                                                     float *gradients)
-{
-    if (!part.first) {
-        float earlier[LANE_VALUES];
-
-        load_fp32_tile(earlier, pass.partial + at, threadIdx.x);
-#pragma unroll
-        for (int i = 0; i < LANE_VALUES; i++)
-            gradients[i] += earlier[i];
-    }
-    if (!part.last)
-        store_fp32_tile(pass.partial + at, gradients, threadIdx.x);
-    return part.last;
-}
-
 /*
  * A block takes a patch of UNITS tiles of units by twice as many of inputs, and a warp one tile.
  * The grid is (patches of all layers, members), and a block is (lanes, inputs, units). The warps of
@@ -73,7 +56,7 @@ static __device__ __forceinline__ bool complete_tile(const UpdatePass &pass, uin
  */
 template <BpnOptimizer OPTIMIZER, int UNITS>
 static __global__ void __launch_bounds__(2 * UNITS * UNITS * WARP, 3)
-    update_tiles(const __grid_constant__ UpdatePass pass, Staged<float, bf16> staged, Part part)
+    update_tiles(const __grid_constant__ UpdatePass pass, Staged<float, bf16> staged)
 {
     const int INPUTS = 2 * UNITS;
     extern __shared__ Fragment shared[]; /* [the patch's deltas, then its inputs][SPAN] */
@@ -146,15 +129,12 @@ static __global__ void __launch_bounds__(2 * UNITS * UNITS * WARP, 3)
     }
     if (!owns_tile || batch.rows == 0)
         return;
-    if (complete_tile(pass, tile_at, part, gradients)) {
-        apply<OPTIMIZER>(batch, false, &tile, gradients);
-        store_rounded(pass.rounded + blockIdx.y * pass.rounded_stride * WARP, layer, unit_tile,
-                      input_tile, tile.values);
-        store_tile(pass, tile_at, tile);
-    }
+    apply<OPTIMIZER>(batch, false, &tile, gradients);
+    store_rounded(pass.rounded + blockIdx.y * pass.rounded_stride * WARP, layer, unit_tile,
+                  input_tile, tile.values);
+    store_tile(pass, tile_at, tile);
     if (owns_bias)
-        update_bias<OPTIMIZER>(pass, bias_at, part, batch, bias,
-                               lane % 2 ? bias_sums[2] : bias_sums[0]);
+        update_bias<OPTIMIZER>(pass, bias_at, batch, bias, lane % 2 ? bias_sums[2] : bias_sums[0]);
 }
 
 /*
@@ -210,7 +190,7 @@ bool prepare_update_kernel(BpnSession *session)
     return allow_all_shared_memory(session, update_kernel(&session->fused->update));
 }
 
-bool launch_update_kernel(BpnSession *session, int batch, Part part)
+bool launch_update_kernel(BpnSession *session, int batch)
 {
     const UpdatePass *pass = &session->fused->update;
     Launch shape = {dim3(pass->blocks, session->plan->member_count),
@@ -219,5 +199,5 @@ bool launch_update_kernel(BpnSession *session, int batch, Part part)
 
     shape.overlaps = true;
     return launch(session, update_kernel(pass), shape, *pass,
-                  staged_batch<float, bf16>(session, batch), part);
+                  staged_batch<float, bf16>(session, batch));
 }

@@ -14,7 +14,7 @@
 #include "product.cuh"
 
 /* Bounds on the rows that go through the network at once, and on their activations. */
-static const int64_t MAX_TRAINING_ROWS = 16384;
+static const int64_t MAX_TRAINING_ROWS = 65536;
 static const int64_t TRAINING_BYTES = 1 << 30;
 static const int64_t MAX_VALIDATION_ROWS = 2048;
 static const int64_t EVALUATION_BYTES = 128 << 20;

@@ -57,16 +57,10 @@ static __device__ __forceinline__ State<1> load_bias(const UpdatePass &pass, uin
 }
 
 template <BpnOptimizer OPTIMIZER>
-static __device__ __forceinline__ void update_bias(const UpdatePass &pass, uint32_t at, Part part,
+static __device__ __forceinline__ void update_bias(const UpdatePass &pass, uint32_t at,
                                                    const Batch<float> &batch, State<1> bias,
                                                    float gradient)
 {
-    if (!part.first)
-        gradient += __ldcg(pass.partial + at);
-    if (!part.last) {
-        pass.partial[at] = gradient;
-        return;
-    }
     apply<OPTIMIZER>(batch, true, &bias, &gradient);
     pass.weights[at] = bias.values[0];
     pass.moments[at] = bias.moments[0];

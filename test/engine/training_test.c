@@ -322,18 +322,20 @@ void test_log_link_training(Suite *suite, double power)
 
 static void test_batches_in_parts(Suite *suite)
 {
-    Recipe recipe = dense_recipe((int[]){6, 18, 9, 2, 0}, BPN_GELU, BPN_BF16, 4100, 6200);
+    Recipe recipe = dense_recipe((int[]){6, 18, 9, 2, 0}, BPN_GELU, BPN_BF16, 8192, 12300);
 
     recipe.members = 2;
     recipe.dropout = recipe.weighted = true;
-    test_recipe(suite, recipe, FUSED);
+    test_recipe(suite, recipe, FUSED); /* the most that it takes */
     if (suite->quick)
         return;
+    recipe.batch_size++;
+    recipe.allow_fused = true;
+    test_problem(suite, new_problem(&recipe, &suite->random), GENERAL, (Manner){0});
     recipe.passes = 2; /* so that a graph replays each kind of part */
-    recipe.batch_size = 40000;
-    recipe.training_rows = 60001;
+    recipe.batch_size = 131100;
+    recipe.training_rows = 180001;
     recipe.validation_rows = 9000;
-    test_recipe(suite, recipe, FUSED);
     test_recipe(suite, recipe, GENERAL);
     recipe.network.layers[1].window = 2;
     recipe.precision = BPN_FP64;
@@ -455,7 +457,7 @@ static void test_shaped_network(Suite *suite, Family family, BpnPrecision precis
 }
 
 /* Column dropout counts rows from the batch's start, and gates count whole steps. */
-static void test_shaped_batches_in_parts(Suite *suite, Family family, int64_t batch_size)
+static void test_large_shaped_batches(Suite *suite, Family family, int64_t batch_size)
 {
     Recipe recipe =
         dense_recipe((int[]){9, 3, 1, 0}, BPN_LINEAR, family == FUSED ? BPN_BF16 : BPN_FP64,
@@ -490,8 +492,8 @@ static void test_shaping(Suite *suite)
             for (Family family = 0; family < FAMILIES; family++)
                 test_recipe(suite, random_shaped_recipe(&suite->random, family, precision), family);
     }
-    test_shaped_batches_in_parts(suite, FUSED, 4100);
-    test_shaped_batches_in_parts(suite, GENERAL, 16400);
+    test_large_shaped_batches(suite, FUSED, 4100);
+    test_large_shaped_batches(suite, GENERAL, 65600);
     test_gate_bounds(suite);
 }
 
@@ -552,8 +554,8 @@ static void test_bag_recipe(Suite *suite, Recipe recipe, Family family)
     test_recipe(suite, recipe, family == FUSED && recipe.network.layer_count > 1 ? FUSED : GENERAL);
 }
 
-static void test_bags_in_parts(Suite *suite, BpnPrecision precision, int64_t batch_size,
-                               Family family)
+static void test_large_batches_of_bags(Suite *suite, BpnPrecision precision, int64_t batch_size,
+                                       Family family)
 {
     Recipe recipe =
         dense_recipe((int[]){6, 18, 9, 2, 0}, BPN_GELU, precision, batch_size, batch_size * 3 / 2);
@@ -580,10 +582,10 @@ void test_bag_training(Suite *suite)
             test_bag_recipe(suite, random_recipe(random, more % 2 ? FUSED : GENERAL),
                             more % 2 ? FUSED : GENERAL);
     }
-    test_bags_in_parts(suite, BPN_BF16, 4100, FUSED);
+    test_large_batches_of_bags(suite, BPN_BF16, 4100, FUSED);
     if (suite->quick)
         return;
-    test_bags_in_parts(suite, BPN_FP64, 16400, GENERAL);
+    test_large_batches_of_bags(suite, BPN_FP64, 65600, GENERAL);
 
     /* Enough members that a block takes two tiles of rows, and then few enough for clusters. */
     ensemble.tokens = 200;
