@@ -187,7 +187,7 @@ is((run(3, "SET temp_file_limit = '3MB'; $wide"))[0], 3, 'and no more');
 
 my $long = train("SELECT repeat(note, 25) || i AS x, b FROM t");
 
-like(sql_error($node, with_workers(3, "SET temp_file_limit = '1MB';" . train("SELECT repeat(note, 25) || i AS x, 1 / (i - 6000) FROM t"))),
+like(sql_error($node, with_workers(3, "SET temp_file_limit = '1MB';" . train("SELECT repeat(note, 250) || i AS x, 1 / (i - 6000) FROM t"))),
 	qr/53400/, 'and all the texts, while they are written');
 is((run(3, "SET temp_file_limit = '4MB'; $long"))[0], 3, 'each once');
 
