@@ -145,6 +145,13 @@ char *bpn_code_string(BpnCodec *codec, char *string)
     return string;
 }
 
+void bpn_code_string_at(BpnCodec *codec, void *structure)
+{
+    char **string = structure;
+
+    *string = bpn_code_string(codec, *string);
+}
+
 void bpn_code_chars(BpnCodec *codec, char *buffer, size_t size)
 {
     int32_t length = codec->input ? 0 : (int32_t)strlen(buffer);

@@ -40,6 +40,8 @@ void bpn_code_numbers_at(BpnCodec *codec, void *buffer, int64_t count, size_t si
 void bpn_code_bytes(BpnCodec *codec, void *buffer, size_t size);
 
 char *bpn_code_string(BpnCodec *codec, char *string);
+/* The same through a pointer to it, as for an array of strings. */
+BpnDescribe bpn_code_string_at;
 /* A string that lives in a buffer of `size` bytes. */
 void bpn_code_chars(BpnCodec *codec, char *buffer, size_t size);
 /* An array of structures, each of which takes at least 4 bytes. */

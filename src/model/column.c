@@ -26,13 +26,6 @@ const BpnTypeTraits bpn_type_traits[] = {
 };
 BPN_CHECK_TRAITS(bpn_type_traits, BPN_TYPES);
 
-static void code_label(BpnCodec *codec, void *structure)
-{
-    char **label = structure;
-
-    *label = bpn_code_string(codec, *label);
-}
-
 void bpn_code_column(BpnCodec *codec, void *structure)
 {
     BpnColumn *column = structure;
@@ -46,8 +39,8 @@ void bpn_code_column(BpnCodec *codec, void *structure)
     column->length = bpn_code_int(codec, column->length, !array, array ? BPN_MAX_WIDTH : 1);
     column->label_count =
         bpn_code_int(codec, column->label_count, 0, column->categorical ? BPN_MAX_IDS : 0);
-    column->labels =
-        bpn_code_array(codec, column->labels, column->label_count, sizeof(char *), code_label);
+    column->labels = bpn_code_array(codec, column->labels, column->label_count, sizeof(char *),
+                                    bpn_code_string_at);
     bpn_code_require(codec,
                      array || column->categorical || bpn_type_traits[column->type].read_as_number);
 }
@@ -73,6 +66,7 @@ void bpn_code_reading(BpnCodec *codec, BpnColumn *column)
     column->optional = bpn_code_bool(codec, column->optional);
     column->in_json = bpn_code_bool(codec, column->in_json);
     column->depth = bpn_code_int(codec, column->depth, 0, column->in_json ? BPN_MAX_DEPTH : 0);
-    column->keys = bpn_code_array(codec, column->keys, column->depth, sizeof(char *), code_label);
+    column->keys =
+        bpn_code_array(codec, column->keys, column->depth, sizeof(char *), bpn_code_string_at);
     bpn_code_require(codec, reading_suits_type(column));
 }

@@ -126,12 +126,8 @@ static double tally_category(const BpnForecastColumn *column, const TupleTableSl
         return NAN;
 
     BpnScalar scalar = bpn_read_scalar(&column->reader, slot->tts_values[column->attribute]);
-    BpnKey key = bpn_scalar_key(&scalar, column->reader.type);
-    uint32 hash = bpn_hash_key(key);
-    BpnTallied *value = bpn_find_tallied(tally, key, hash);
 
-    return bpn_count_tallied(
-        tally, value ? value : bpn_add_tallied(tally, key, hash, sizeof(BpnTallied), 0));
+    return bpn_tally_key(tally, bpn_scalar_key(&scalar, column->reader.type));
 }
 
 static bool receive_row(TupleTableSlot *slot, DestReceiver *self)

@@ -7,7 +7,6 @@
 #include "common/hashfn.h"
 
 #define EARLY_BYTES (64 * 1024)
-#define NO_STREAM (-1)
 
 typedef struct Cells {
     BpnTextCell text;
@@ -87,7 +86,7 @@ static Cells *early_cells(const BpnKeeper *keeper)
 
 void bpn_want_texts(BpnKeeper *keeper, const BpnField *codes, BpnSpool *spool)
 {
-    int64 offset = bpn_write_chunk(spool, NO_STREAM, 0, &keeper->early_texts);
+    int64 offset = bpn_write_chunk(spool, BPN_NO_STREAM, 0, &keeper->early_texts);
 
     for (uint32 code = 0; code < keeper->early_codes; code++)
         early_cells(keeper)[code].text.offset += offset;

@@ -41,13 +41,7 @@ static void count_leaf(BpnTally *tally, StringInfo path, const JsonbValue *value
     if (bpn_json_is_array(value))
         ending = ending_of_array(value);
     appendBinaryStringInfo(path, (const char *)&ending, sizeof ending);
-
-    BpnKey key = {path->data, path->len};
-    uint32 hash = bpn_hash_key(key);
-    BpnTallied *leaf = bpn_find_tallied(tally, key, hash);
-
-    leaf = leaf ? leaf : bpn_add_tallied(tally, key, hash, sizeof(BpnTallied), 0);
-    bpn_note_order(tally, bpn_count_tallied(tally, leaf));
+    bpn_note_order(tally, bpn_tally_key(tally, (BpnKey){path->data, path->len}));
 }
 
 static void count_value(BpnTally *tally, StringInfo path, int depth, const JsonbValue *value)

@@ -24,7 +24,7 @@ static void sort_features(Receiver *receiver)
     MemoryContext before = MemoryContextSwitchTo(receiver->pass.base.context);
 
     *receiver->plain = (BpnPlainCells){.rejects_missing = scan->rejects_missing};
-    receiver->others = list_truncate(receiver->others, 0);
+    receiver->others = NIL;
     for (BpnScanColumn *column = scan->columns; column < bpn_scan_targets(scan); column++)
         if (bpn_is_plain(column))
             bpn_add_plain_column(receiver->plain, column->attribute, &column->field,

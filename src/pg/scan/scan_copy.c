@@ -4,15 +4,10 @@
  */
 #include "pg/scan/scan_pass.h"
 
-static void code_string(BpnCodec *codec, void *string)
-{
-    *(char **)string = bpn_code_string(codec, *(char **)string);
-}
-
 static void code_name(BpnCodec *codec, const char **name)
 {
     if (*name)
-        code_string(codec, (void *)name);
+        bpn_code_string_at(codec, (void *)name);
 }
 
 /* Rows are skipped for their class before they are tallied, so a worker must know the classes. */
@@ -27,14 +22,14 @@ static void code_column(BpnCodec *codec, void *structure)
     BpnColumn *column = &scanned->column;
 
     bpn_code_bytes(codec, scanned, sizeof *scanned);
-    code_string(codec, (void *)&column->name);
+    bpn_code_string_at(codec, (void *)&column->name);
     code_name(codec, &scanned->name);
     code_name(codec, &scanned->reader.column);
-    column->keys =
-        bpn_code_array(codec, (void *)column->keys, column->depth, sizeof(char *), code_string);
+    column->keys = bpn_code_array(codec, (void *)column->keys, column->depth, sizeof(char *),
+                                  bpn_code_string_at);
     if (needs_labels(scanned))
         column->labels = bpn_code_array(codec, (void *)column->labels, column->label_count,
-                                        sizeof(char *), code_string);
+                                        sizeof(char *), bpn_code_string_at);
 }
 
 static void code_scan(BpnCodec *codec, BpnScan *scan)

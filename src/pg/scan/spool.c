@@ -86,7 +86,7 @@ void bpn_charge_for_spool(BpnSpool *spool)
     int64 size = (int64)pg_atomic_read_u64(&spool->shared->size);
 
     if (temp_file_limit >= 0 && size > spool->size)
-        bpn_write_chunk(spool, -1, 0, &(StringInfoData){0});
+        bpn_write_chunk(spool, BPN_NO_STREAM, 0, &(StringInfoData){0});
     else
         spool->size = size;
 }

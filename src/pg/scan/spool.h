@@ -11,6 +11,8 @@
 #include "lib/stringinfo.h"
 #include "port/atomics.h"
 
+#define BPN_NO_STREAM (-1) /* of a chunk that holds no entries */
+
 /* In the memory that a leader shares with its parallel workers. */
 typedef struct BpnSharedSpool {
     char path[MAXPGPATH];

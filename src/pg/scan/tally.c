@@ -83,6 +83,15 @@ void *bpn_add_tallied(BpnTally *tally, BpnKey key, uint32 hash, Size size, Size 
     return value;
 }
 
+uint32 bpn_tally_key(BpnTally *tally, BpnKey key)
+{
+    uint32 hash = bpn_hash_key(key);
+    BpnTallied *value = bpn_find_tallied(tally, key, hash);
+
+    return bpn_count_tallied(
+        tally, value ? value : bpn_add_tallied(tally, key, hash, sizeof(BpnTallied), 0));
+}
+
 Size bpn_packed_tally_size(const BpnTally *tally)
 {
     return MAXALIGN(sizeof(BpnPackedTally) + tally->values.len + tally->order.len);

@@ -53,6 +53,9 @@ static inline uint32 bpn_count_tallied(const BpnTally *tally, BpnTallied *value)
     return (uint32)((char *)value - tally->values.data);
 }
 
+/* Finds or adds a value that is only its bytes, counts it, and returns its place. */
+uint32 bpn_tally_key(BpnTally *tally, BpnKey key);
+
 /* BPN_NULL_CODE stands for a missing value. */
 static inline void bpn_note_order(BpnTally *tally, uint32 place)
 {
