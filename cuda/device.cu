@@ -219,7 +219,8 @@ static bool create_handles(GpuHandles *handles, BpnError *error)
 {
     cudaMemPool_t pool;
     uint64_t retained = RETAINED_BYTES;
-    size_t pinned_bytes = 2 * TRANSFER_BYTES + 2 * BPN_MAX_MEMBERS * sizeof(BpnLossSums);
+    size_t pinned_bytes =
+        2 * TRANSFER_BYTES + BPN_ROW_ROOM_BYTES + 2 * BPN_MAX_MEMBERS * sizeof(BpnLossSums);
     auto create = [&](cudaEvent_t *event) {
         return cuda_ok(cudaEventCreateWithFlags(event, cudaEventDisableTiming), error);
     };
@@ -231,7 +232,8 @@ static bool create_handles(GpuHandles *handles, BpnError *error)
         !for_each_event(handles, create) ||
         !cuda_ok(cudaHostAlloc(&handles->pinned, pinned_bytes, cudaHostAllocMapped), error))
         return false;
-    handles->sums = (BpnLossSums *)(handles->pinned + 2 * TRANSFER_BYTES);
+    handles->room = handles->pinned + 2 * TRANSFER_BYTES;
+    handles->sums = (BpnLossSums *)(handles->room + BPN_ROW_ROOM_BYTES);
     return true;
 }
 
@@ -357,6 +359,12 @@ bool upload(GpuHandles *handles, void *to, const void *from, size_t bytes, BpnEr
 {
     const char *next = (const char *)from;
 
+    /* To copy a few bytes takes less time than to wait for the device to read them. */
+    if ((uintptr_t)from - (uintptr_t)handles->room < BPN_ROW_ROOM_BYTES &&
+        bytes >= TRANSFER_BYTES / 2)
+        return cuda_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, handles->stream),
+                       error) &&
+               drain(handles, error);
     return upload_from(handles, to, copy_next, &next, bytes, error);
 }
 

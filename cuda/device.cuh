@@ -25,6 +25,7 @@ struct GpuHandles {
     cublasLtHandle_t blas; /* made by the first session that needs it */
     char *pinned;          /* two buffers for transfers, used in turn */
     int turn;
+    char *room;        /* BPN_ROW_ROOM_BYTES, also pinned */
     BpnLossSums *sums; /* [checkpoint][BPN_MAX_MEMBERS], in pinned memory that kernels write */
     cudaEvent_t transferred[2];
     cudaEvent_t checkpointed[2];

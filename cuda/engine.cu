@@ -172,6 +172,11 @@ static const char *path_name(const BpnSession *session)
     return session->path->name;
 }
 
+static void *room_for_rows(BpnSession *session)
+{
+    return session->handles->room;
+}
+
 static bool write_rows(BpnSession *session, int64_t first, int64_t count, const void *rows)
 {
     int64_t row_bytes = session->plan->row.width * real_bytes(session);
@@ -360,6 +365,7 @@ extern "C" const BpnEngine bpn_cuda_engine = {
     .open = open_session,
     .close = close_session,
     .path = path_name,
+    .room_for_rows = room_for_rows,
     .write_rows = write_rows,
     .write_bags = write_bags,
     .write_list = write_list,

@@ -16,7 +16,7 @@ static const int MAX_WIDTH = 4096;
 static const int64_t SMALL_BATCH = 512;
 static const double SMALL_PASS = 2e9;
 /* It wins with more rows than these too, unless the narrow kernels can take them. */
-static const int64_t MAX_ROWS = 8192;
+static const int64_t MAX_ROWS = 16384;
 static const int64_t MAX_VALIDATION_ROWS = 8192;
 static const int64_t VALIDATION_BYTES = 16 << 20;
 static const int MAX_CLUSTER_BITS = 3;

@@ -180,6 +180,12 @@ static bool is_plain_relu(const BpnSession *session, int l)
     return session->precision == BPN_BF16 && is_relu(session, l) && !takes_tokens(session, l);
 }
 
+/* Whether a product makes the deltas of a layer's inputs. If not, finish_deltas may. */
+static bool multiplies_back(const BpnSession *session, int l)
+{
+    return l > 0 && session->parameters.layers[l].units > FEW_UNITS;
+}
+
 /* cuBLAS can apply ReLU's slopes too, but those kernels are slower than a pass of our own. */
 static bool plan_training(BpnSession *session, int l)
 {
@@ -193,9 +199,10 @@ static bool plan_training(BpnSession *session, int l)
            plan_product(session, &layer->gradient, row_matrix(rows, place->units, true),
                         row_matrix(rows, place->inputs), weight_matrix(session, l), true,
                         general->workspace) &&
-           (l == 0 || plan_product(session, &layer->backward, row_matrix(rows, place->units),
-                                   weight_matrix(session, l), row_matrix(rows, place->inputs),
-                                   false, general->workspace));
+           (!multiplies_back(session, l) ||
+            plan_product(session, &layer->backward, row_matrix(rows, place->units),
+                         weight_matrix(session, l), row_matrix(rows, place->inputs), false,
+                         general->workspace));
 }
 
 static bool prepare(BpnSession *session)
@@ -342,9 +349,17 @@ static bool apply_slopes(BpnSession *session, const Batch<real> *batches, int l,
     ColumnSums<real> sums =
         column_sums<real>(session, shape.place.biases, shape.place.units, accumulate);
     Launch grid = strips(session, shape.place.units, DELTA_STRIP<Operand>);
+    auto kernel = finish_deltas<real, Operand, false>;
+    LayerAbove<Operand> above = {};
 
-    return launch(session, finish_deltas<real, Operand>, grid, shape, batches,
-                  general->deltas[l % 2], slopes, sums);
+    if (l < last_layer(session) && !session->plan->network.layers[l + 1].window &&
+        !multiplies_back(session, l + 1)) {
+        kernel = finish_deltas<real, Operand, true>;
+        above = {layer_shape(session, l + 1, true), (const Operand *)operands(session, 0),
+                 (const Operand *)general->deltas[(l + 1) % 2]};
+    }
+    return launch(session, kernel, grid, shape, batches, general->deltas[l % 2], slopes, sums,
+                  above);
 }
 
 /* From a layer's deltas, which still lack their slopes, to its gradients and its inputs' deltas. */
@@ -372,8 +387,9 @@ static bool backward(BpnSession *session, Staged<real, Operand> staged, int l, b
             column_sums<real>(session, shape.place.weights, shape.layer.inputs, accumulate));
     return run_product(session, &layer->gradient, deltas, inputs,
                        (real *)general->gradients + shape.place.weights, accumulate) &&
-           (l == 0 || run_product(session, &layer->backward, deltas,
-                                  operands(session, shape.place.weights), input_deltas));
+           (!multiplies_back(session, l) ||
+            run_product(session, &layer->backward, deltas, operands(session, shape.place.weights),
+                        input_deltas));
 }
 
 template <typename real, typename Operand>

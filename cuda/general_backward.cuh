@@ -92,26 +92,100 @@ template <typename Operand> struct Slopes {
     }
 };
 
+/* The rows whose loads a thread has issued at once. */
+constexpr int IN_FLIGHT = 4;
+
+/* With no more units than this, a product would take longer to write deltas than to make them. */
+constexpr int FEW_UNITS = 16;
+
+/* The layer that a layer feeds, if finish_deltas is to make the product with its deltas. */
+template <typename Operand> struct LayerAbove {
+    LayerShape shape;
+    const Operand *parameters;
+    const Operand *deltas;
+};
+
+/* The weights by which a block's strip of units feeds the layer above. */
+template <typename real, typename Operand> struct StripWeights {
+    typedef Vector<Operand> Values;
+    Vector<real, Values::SIZE> at[FEW_UNITS][DELTA_STRIP<Operand> / Values::SIZE];
+
+    __device__ void load(const LayerAbove<Operand> &above)
+    {
+        const LayerPlace &place = above.shape.place;
+
+        for (int i = threadIdx.x; i < place.units * DELTA_STRIP<Operand>; i += THREADS) {
+            int64_t unit = i / DELTA_STRIP<Operand>;
+            int column = blockIdx.x * DELTA_STRIP<Operand> + i % DELTA_STRIP<Operand>;
+
+            ((real *)at)[i] =
+                column < place.inputs
+                    ? (real)above.parameters[above.shape.weights() + unit * place.pitch + column]
+                    : 0;
+        }
+        __syncthreads();
+    }
+
+    /* Makes one Vector of deltas in each of the rows from `first` to `end`, `step` apart. */
+    __device__ void pass_back(const LayerAbove<Operand> &above, int vector, int first, int step,
+                              int end, uint4 *deltas) const
+    {
+        real sums[IN_FLIGHT][Values::SIZE] = {};
+
+#pragma unroll 1
+        for (int unit = 0; unit < above.shape.place.units; unit += Values::SIZE) {
+            Values theirs[IN_FLIGHT];
+
+#pragma unroll
+            for (int r = 0; r < IN_FLIGHT; r++) {
+                int64_t row = above.shape.unit_row(min(first + r * step, end - 1));
+
+                theirs[r] = *(const Values *)(above.deltas + row + unit);
+            }
+#pragma unroll
+            for (int u = 0; u < Values::SIZE; u++) {
+                auto weights = at[unit + u][vector];
+
+#pragma unroll
+                for (int i = 0; i < IN_FLIGHT * Values::SIZE; i++)
+                    sums[i / Values::SIZE][i % Values::SIZE] +=
+                        (real)theirs[i / Values::SIZE].at[u] * weights.at[i % Values::SIZE];
+            }
+        }
+#pragma unroll
+        for (int r = 0; r < IN_FLIGHT; r++) {
+            Values rounded;
+
+#pragma unroll
+            for (int i = 0; i < Values::SIZE; i++)
+                rounded.at[i] = (Operand)sums[r][i];
+            memcpy(&deltas[r], &rounded, sizeof rounded);
+        }
+    }
+};
+
 /*
- * Multiplies `deltas` by their slopes, and sums them into the biases' gradient. A thread takes one
- * Vector of units in every DOWN-th row of its block's chunk. The sums repeat as CHUNK_ROWS
- * explains.
+ * Multiplies `deltas` by their slopes, and sums them into the biases' gradient. With FROM_ABOVE it
+ * first makes them. A thread takes one Vector of units in every DOWN-th row of its block's chunk.
+ * The sums repeat as CHUNK_ROWS explains.
  */
-template <typename real, typename Operand>
-static __global__ void __launch_bounds__(THREADS, 3)
+template <typename real, typename Operand, bool FROM_ABOVE>
+static __global__ void __launch_bounds__(THREADS, FROM_ABOVE ? 2 : 3)
     finish_deltas(LayerShape shape, const Batch<real> *batches, Operand *deltas,
-                  Slopes<Operand> slopes, ColumnSums<real> out)
+                  Slopes<Operand> slopes, ColumnSums<real> out, LayerAbove<Operand> above)
 {
     typedef Vector<Operand> Values;
     const int ACROSS = DELTA_STRIP<Operand> / Values::SIZE;
     const int DOWN = THREADS / ACROSS;
-    const int IN_FLIGHT = 4;
+    __shared__ StripWeights<real, Operand> weights;
     int column = blockIdx.x * DELTA_STRIP<Operand> + threadIdx.x % ACROSS * Values::SIZE;
     int chunk = gridDim.z - 1 - blockIdx.z; /* the rows written last may still be in L2 */
     int end = column < shape.place.units ? min(shape.rows, (chunk + 1) * CHUNK_ROWS) : 0;
     Operand dropout_scale = (Operand)batches[blockIdx.y].dropout_scale;
     real sums[Values::SIZE] = {};
 
+    if (FROM_ABOVE)
+        weights.load(above);
     for (int first = chunk * CHUNK_ROWS + threadIdx.x / ACROSS; first < end;
          first += IN_FLIGHT * DOWN) {
         uint4 raw_deltas[IN_FLIGHT] = {}, raw_slopes[IN_FLIGHT] = {};
@@ -120,11 +194,14 @@ static __global__ void __launch_bounds__(THREADS, 3)
         for (int r = 0; r < IN_FLIGHT; r++) {
             int64_t at = shape.unit_row(first + r * DOWN) + column;
 
-            if (first + r * DOWN < end)
+            if (first + r * DOWN < end && !FROM_ABOVE)
                 raw_deltas[r] = *(const uint4 *)(deltas + at);
             if (first + r * DOWN < end && slopes.values)
                 raw_slopes[r] = *(const uint4 *)(slopes.values + at);
         }
+        /* A row beyond the end has slopes of 0. */
+        if (FROM_ABOVE)
+            weights.pass_back(above, threadIdx.x % ACROSS, first, DOWN, end, raw_deltas);
 #pragma unroll
         for (int r = 0; r < IN_FLIGHT; r++) {
             Values delta, slope;

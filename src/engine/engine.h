@@ -139,6 +139,8 @@ typedef struct BpnDeviceInfo {
 
 typedef struct BpnSession BpnSession;
 
+#define BPN_ROW_ROOM_BYTES (8 << 20)
+
 typedef struct BpnEngine {
     /* Predictions on the same device: see scoring.h. */
     const struct BpnScoring *scoring;
@@ -160,6 +162,8 @@ typedef struct BpnEngine {
     /* Which kernels train: "general", "fused" or "online". */
     const char *(*path)(const BpnSession *session);
 
+    /* Optional: BPN_ROW_ROOM_BYTES of host memory, which write_rows need not copy rows out of. */
+    void *(*room_for_rows)(BpnSession *session);
     /* Stores real[count][plan->row.width] in the block. */
     bool (*write_rows)(BpnSession *session, int64_t first, int64_t count, const void *rows);
     /* Stores the same rows' tokens. A block's are written in order, from row 0. */

@@ -37,7 +37,7 @@ static bool may_retry(BpnChannel *channel, ssize_t result, bool writing, BpnErro
 
 static void code_header(BpnCodec *codec, BpnMessage *message)
 {
-    message->type = bpn_code_int(codec, message->type, BPN_MSG_BUILD, BPN_MSG_BLOCK);
+    message->type = bpn_code_int(codec, message->type, BPN_MSG_BUILD, BPN_MSG_SCANNED);
     message->size = (size_t)bpn_code_int(codec, (int32_t)message->size, 0, MAX_MESSAGE_SIZE);
 }
 
@@ -130,18 +130,17 @@ static bool receive_bytes(BpnChannel *channel, struct iovec rest, BpnError *erro
     return true;
 }
 
-bool bpn_peek_size(BpnChannel *channel, size_t *size, BpnError *error)
+bool bpn_peek(BpnChannel *channel, BpnMessage *message, BpnError *error)
 {
     uint8_t header[HEADER_SIZE] = {0};
     BpnCodec codec = {.input = header, .size = sizeof header};
-    BpnMessage message = {0};
     ssize_t received;
 
+    *message = (BpnMessage){0};
     while ((received = recv(channel->socket, header, sizeof header, MSG_PEEK | MSG_DONTWAIT)) <= 0)
         if (!may_retry(channel, received, false, error))
             return false;
-    code_header(&codec, &message);
-    *size = message.size;
+    code_header(&codec, message);
     return true;
 }
 

@@ -25,8 +25,8 @@ bool bpn_send(BpnChannel *channel, BpnMessageType type, BpnDescribe *describe, v
               const int *files, int file_count, BpnArena *scratch, BpnError *error);
 bool bpn_receive(BpnChannel *channel, BpnMessage *message, BpnArena *arena, BpnError *error);
 
-/* Waits for the next message to begin, and leaves it unread. */
-bool bpn_peek_size(BpnChannel *channel, size_t *size, BpnError *error);
+/* Waits for the next message to begin, and gives its type and size, but leaves it unread. */
+bool bpn_peek(BpnChannel *channel, BpnMessage *message, BpnError *error);
 
 /* Checks the type, and reads the bytes into a zeroed structure. */
 bool bpn_decode(const BpnMessage *message, BpnMessageType type, BpnDescribe *describe,

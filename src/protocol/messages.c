@@ -189,6 +189,15 @@ static void code_table(BpnCodec *codec, void *structure)
                      !table->weighted || table->fields[bpn_field_count(table) - 1].length == 1);
 }
 
+void bpn_code_scan_news(BpnCodec *codec, void *structure)
+{
+    BpnScanNews *news = structure;
+
+    news->rows = bpn_code_int64(codec, news->rows, 1, BPN_MAX_ROWS);
+    news->table = code_optional(codec, news->table, sizeof(BpnTable), code_table);
+    bpn_code_require(codec, !news->table || news->table->target_count > 0);
+}
+
 static bool same_values(const BpnTable *a, const BpnTable *b)
 {
     if (a->feature_count != b->feature_count || a->target_count != b->target_count ||

@@ -4,6 +4,7 @@
  *   backend                      worker
  *   BUILD                        READY, or RETRY from one that is leaving, or ERROR
  *   HELLO                        (devices and jobs: RESULT)
+ *   any number of SCANNED, if it will train
  *   REQUEST, with its files      any number of PROGRESS, then RESULT or ERROR
  *
  * A prediction's RESULT only says that it is ready. Then each BLOCK is answered by one, in order.
@@ -37,7 +38,8 @@ typedef enum BpnMessageType {
     BPN_MSG_REQUEST,
     BPN_MSG_PROGRESS,
     BPN_MSG_RESULT,
-    BPN_MSG_BLOCK
+    BPN_MSG_BLOCK,
+    BPN_MSG_SCANNED
 } BpnMessageType;
 
 typedef struct BpnBuild {
@@ -131,6 +133,12 @@ typedef struct BpnInitialLayer {
     int32_t fan_in;
     double *parameters; /* weights[units][fan_in], then bias[units] */
 } BpnInitialLayer;
+
+/* How many rows of a scan's file are written. The first comes with that file, and describes it. */
+typedef struct BpnScanNews {
+    int64_t rows;
+    BpnTable *table;
+} BpnScanNews;
 
 #define BPN_MOST_FOLDS BPN_MAX_MEMBERS
 
@@ -322,6 +330,7 @@ BpnDescribe bpn_code_hello;
 BpnDescribe bpn_code_progress;
 BpnDescribe bpn_code_job_list;
 BpnDescribe bpn_code_device_list;
+BpnDescribe bpn_code_scan_news;
 BpnDescribe bpn_code_train_request;
 BpnDescribe bpn_code_train_result;
 BpnDescribe bpn_code_cross_result;

@@ -6,9 +6,10 @@
 
 #include <string.h>
 
+#include "engine/engine.h"
 #include "model/random.h"
 
-#define GROUP_BYTES (4 << 20)
+#define GROUP_BYTES (BPN_ROW_ROOM_BYTES / 2)
 #define MOST_GROUP_CHUNKS 4096
 #define FORGETFUL_SHARE 0.2
 
@@ -55,6 +56,14 @@ bool bpn_open_cursor(const BpnRows *rows, BpnPreparation preparation, int64_t mo
     return (cursor->group_chunks && cursor->group_starts && cursor->prepared && cursor->lent &&
             cursor->targets && cursor->weights && cursor->texts) ||
            bpn_out_of_memory(&rows->job->error);
+}
+
+void bpn_prepare_rows_in(BpnCursor *cursor, void *room)
+{
+    if (cursor->group_size * cursor->chunk_rows * row_bytes(cursor) > GROUP_BYTES)
+        return;
+    cursor->prepared = room;
+    cursor->lent = (char *)room + GROUP_BYTES;
 }
 
 void bpn_rewind_cursor(BpnCursor *cursor, BpnSelection selection, const uint64_t *shuffle_key)

@@ -55,6 +55,8 @@ BpnPreparation bpn_preparation_to_predict(const BpnPredictor *predictor);
 
 bool bpn_open_cursor(const BpnRows *rows, BpnPreparation preparation, int64_t most_chunk_rows,
                      BpnArena *arena, BpnCursor *cursor);
+/* Before the first walk: gives it an engine's room_for_rows, to use if its rows fit there. */
+void bpn_prepare_rows_in(BpnCursor *cursor, void *room);
 /* Starts a walk: in the table's order, or with a key in a random order of chunks. */
 void bpn_rewind_cursor(BpnCursor *cursor, BpnSelection selection, const uint64_t *shuffle_key);
 /* Gives up to `most` rows, valid until the next call. */

@@ -147,6 +147,8 @@ bool bpn_open_feed(const BpnTrainingRows *rows, const BpnEngine *engine, BpnSess
                          feed->block_rows, arena, &feed->filler) ||
         !write_lists(feed, plan->member_count, folds))
         return false;
+    if (engine->room_for_rows)
+        bpn_prepare_rows_in(&feed->table_cursor, engine->room_for_rows(session));
     return feed->streams ||
            (load(feed, &feed->table_cursor, 0, table_rows) &&
             load(feed, &feed->validation_cursor, table_rows, bpn_all_rows(rows) - table_rows));

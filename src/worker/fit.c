@@ -251,10 +251,12 @@ static bool add_field(Fit *fit, const BpnField *field, int32_t first)
 static double rows_per_bin(const BpnValueStats *stats, int32_t bins)
 {
     double size = (double)stats->sample_count / bins;
+    double before = NAN;
 
-    for (int round = 0; round < 16; round++) {
+    for (int round = 0; round < 16 && size != before; round++) {
         double total = 0;
 
+        before = size;
         for (int32_t i = 0, length; i < stats->sample_count; i += length) {
             length = bpn_run_length(stats, i);
             total += fmin(length, size);

@@ -280,12 +280,12 @@ bool bpn_wait_for_permit(BpnJob *job)
 bool bpn_await_request(BpnJob *job)
 {
     int32_t progress_ms = job->hello.settings.progress_ms;
-    size_t size;
+    BpnMessage request;
 
-    if (!bpn_peek_size(&job->channel, &size, &job->error))
+    if (!bpn_peek(&job->channel, &request, &job->error))
         return false;
     job->requested_at = bpn_now();
-    if (size <= SMALL_REQUEST)
+    if (request.size <= SMALL_REQUEST)
         return true;
     if (job->hello.kind == BPN_JOB_PREDICT)
         return bpn_try_for_permit(job) ||

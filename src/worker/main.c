@@ -90,11 +90,11 @@ static bool serve_job(BpnJob *job)
     if (job->hello.kind == BPN_JOB_PREDICT)
         return bpn_await_request(job) && bpn_serve_prediction(job);
     bpn_warm_up_gpu(&job->hello.settings);
-    if (!bpn_await_request(job))
-        return false;
-    if (job->hello.kind == BPN_JOB_FORECAST)
-        return bpn_serve_forecast(job);
-    return job->hello.kind == BPN_JOB_TRAIN ? bpn_serve_training(job) : bpn_serve_evaluation(job);
+    if (job->hello.kind == BPN_JOB_TRAIN)
+        return bpn_serve_training(job);
+    return bpn_await_request(job) &&
+           (job->hello.kind == BPN_JOB_FORECAST ? bpn_serve_forecast(job)
+                                                : bpn_serve_evaluation(job));
 }
 
 /* The time that the last job ended. Only looking at the list of jobs does not keep the GPU held. */

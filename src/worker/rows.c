@@ -242,6 +242,23 @@ const uint8_t *bpn_row_cells(const BpnRows *rows, int thread, int64_t index)
     return rows->buffers[thread].bytes + index * rows->table->row_bytes;
 }
 
+static double label_of(const BpnLabelMap *category, double cell)
+{
+    int32_t labels = category->field->label_count;
+    double label = category->buckets && !isnan(cell) ? *find_bucket(category, cell) - 1 : cell;
+
+    return label < 0 || label > labels ? labels : label;
+}
+
+double bpn_label_of_cell(const BpnRows *rows, int32_t value, double cell)
+{
+    const BpnLabelMap *category = rows->categories;
+
+    while (category->value != value)
+        category++;
+    return label_of(category, cell);
+}
+
 const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index)
 {
     BpnReadBuffer *buffer = &rows->buffers[thread];
@@ -249,15 +266,11 @@ const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index)
     convert_row(rows, bpn_row_cells(rows, thread, index), buffer->raw);
     for (int32_t c = 0; c < rows->category_count; c++) {
         const BpnLabelMap *category = &rows->categories[c];
-        int32_t labels = category->field->label_count;
         double *value = &buffer->raw[category->value];
 
-        if (category->buckets && !isnan(*value))
-            *value = *find_bucket(category, *value) - 1;
-        if (*value < 0 || *value > labels)
-            *value = labels;
+        *value = label_of(category, *value);
         /* Classes index arrays, so a file that names another must not get far. */
-        if (category->is_class && !(*value < labels)) {
+        if (category->is_class && !(*value < category->field->label_count)) {
             buffer->failure = EBADMSG;
             *value = 0;
         }
@@ -270,16 +283,24 @@ const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index)
     return buffer->raw;
 }
 
-bool bpn_check_rows(const BpnRows *rows)
+int bpn_read_failure(const BpnRows *rows)
 {
-    char text[128];
-
     for (int t = 0; t < rows->job->threads; t++)
         if (rows->buffers[t].failure)
-            return BPN_FAIL(&rows->job->error, BPN_ERR_SYSTEM,
-                            "Check the disk that holds the server's temporary files.",
-                            "could not read the file of rows: %s",
-                            strerror_r(rows->buffers[t].failure, text, sizeof text));
+            return rows->buffers[t].failure;
+    return 0;
+}
+
+bool bpn_check_rows(const BpnRows *rows)
+{
+    int failure = bpn_read_failure(rows);
+    char text[128];
+
+    if (failure)
+        return BPN_FAIL(&rows->job->error, BPN_ERR_SYSTEM,
+                        "Check the disk that holds the server's temporary files.",
+                        "could not read the file of rows: %s",
+                        strerror_r(failure, text, sizeof text));
     return bpn_poll_job(rows->job);
 }
 

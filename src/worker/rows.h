@@ -24,6 +24,8 @@ typedef struct BpnRows {
     /* NULL, or for each target the range that its values are drawn into. */
     const BpnRange *target_limits;
 
+    const struct BpnTotals *early_totals; /* NULL, or those of the file's first rows */
+
     /* If set, the rows are in no file: this makes them when they are read, on any thread. */
     void (*gather)(const void *source, int64_t first, int64_t count, uint8_t *bytes);
     const void *source;
@@ -64,6 +66,11 @@ const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index);
 /* The same row as the file has it. */
 const uint8_t *bpn_row_cells(const BpnRows *rows, int thread, int64_t index);
 
+/* The label's number for a cell of the category at this position in the raw row. */
+double bpn_label_of_cell(const BpnRows *rows, int32_t value, double cell);
+
+/* The errno of a read that failed, or 0. */
+int bpn_read_failure(const BpnRows *rows);
 /* Fails if a read has, or if the job is cancelled. */
 bool bpn_check_rows(const BpnRows *rows);
 

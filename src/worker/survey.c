@@ -1,256 +1,246 @@
-/* The pieces are fixed by the table's shape and merged in order, so threads change nothing. */
+/* Finishes the totals, and draws and sorts the samples. */
 #include "worker/survey.h"
 
-#include "model/random.h"
+#include <string.h>
 
-#define MOST_PIECES 64
-#define MOST_PIECE_VALUES (1 << 20)
+#include "model/random.h"
+#include "worker/totals.h"
+
+#define ROUND_BLOCKS 128 /* between looks for a cancel */
 #define MOST_SAMPLE_ROWS 16384
 #define LONG_ARRAY_SAMPLE_ROWS 256
 #define MOST_SAMPLE_VALUES (1 << 21)
-#define ROUND_BYTES (2 << 20) /* what a piece reads between looks for a cancel */
+#define ITEM_ROWS 64
+#define ROUND_ITEMS 32
 
-/* Sums are taken from the piece's first value, so that a large mean costs no digits. */
-enum {
-    ORIGIN,
-    COUNT,
-    SUM,
-    SQUARES,
-    MIN,
-    MAX,
-    SUMS
-};
-
-typedef struct Pass {
+typedef struct Sampling {
     const BpnRows *rows;
-    const double *class_weights;
-    BpnSurvey *survey;
-    int64_t piece_rows;
-    int64_t round_start; /* within each piece */
-    int64_t round_rows;
-    double *sums; /* [piece][SUMS][raw_width] */
-    double weight_sums[MOST_PIECES];
-    int64_t sample_stride; /* one row is drawn from each stretch this long */
-    int32_t sample_rows;
+    BpnValueStats *values;
+    int64_t stride; /* one row is drawn from each stretch this long */
+    int32_t stretches;
+    int32_t round_start;
     int32_t sampled_count;
     int32_t *sampled;    /* the values that have a sample, those of long arrays last */
     int32_t short_count; /* of the others */
     int32_t thinning;    /* long arrays take one drawn row in this many */
-} Pass;
-
-BPN_SIMD static void add_row(double *sums, const double *restrict raw, int64_t width)
-{
-    double *restrict origin = sums + ORIGIN * width;
-    double *restrict count = sums + COUNT * width;
-    double *restrict sum = sums + SUM * width;
-    double *restrict squares = sums + SQUARES * width;
-    double *restrict min = sums + MIN * width;
-    double *restrict max = sums + MAX * width;
-
-#ifndef __clang__
-#pragma GCC ivdep
-#endif
-    for (int64_t v = 0; v < width; v++) {
-        double value = raw[v];
-        bool first = count[v] == 0;
-        double from = first ? value : origin[v];
-        double offset = isnan(value) ? 0 : value - from;
-
-        min[v] = first || value < min[v] ? value : min[v];
-        max[v] = first || value > max[v] ? value : max[v];
-        origin[v] = from;
-        count[v] += isnan(value) ? 0 : 1;
-        sum[v] += offset;
-        squares[v] += offset * offset;
-    }
-}
+    double *scratch;     /* [thread][stretches] */
+} Sampling;
 
 /* The row drawn from a stretch is random, so that no period in the table lines up with it. */
-static int64_t sampled_row(const Pass *pass, int64_t stretch)
+static int64_t drawn_row(const Sampling *sampling, int64_t stretch)
 {
-    int64_t first = stretch * pass->sample_stride;
-    int64_t length = BPN_MIN(pass->sample_stride, pass->rows->table->rows - first);
+    int64_t first = stretch * sampling->stride;
+    int64_t length = BPN_MIN(sampling->stride, sampling->rows->table->rows - first);
 
-    return length > 0 ? first + (int64_t)(bpn_random(0, (uint64_t)stretch) % (uint64_t)length) : -1;
+    return first + (int64_t)(bpn_random(0, (uint64_t)stretch) % (uint64_t)length);
 }
 
-static void survey_read(Pass *pass, int piece, int thread, int64_t first, int64_t count)
+static void draw_rows(void *context, int item, int thread)
 {
-    const BpnRows *rows = pass->rows;
-    int64_t stretch = first / pass->sample_stride;
-    double weight_sum = 0;
+    const Sampling *sampling = context;
+    int32_t first = sampling->round_start + item * ITEM_ROWS;
 
-    stretch += sampled_row(pass, stretch) < first;
-    int64_t next_sampled = sampled_row(pass, stretch);
+    for (int32_t stretch = first;
+         stretch < BPN_MIN(first + ITEM_ROWS, sampling->stretches) &&
+         bpn_read_rows(sampling->rows, thread, drawn_row(sampling, stretch), 1);
+         stretch++) {
+        const double *raw = bpn_raw_row(sampling->rows, thread, 0);
+        int32_t count =
+            stretch % sampling->thinning ? sampling->short_count : sampling->sampled_count;
 
-    for (int64_t row = first; row < first + count; row++) {
-        const double *raw = bpn_raw_row(rows, thread, row - first);
-        double weight = rows->table->weighted ? raw[rows->raw_width - 1] : 1;
+        for (int32_t s = 0; s < count; s++)
+            sampling->values[sampling->sampled[s]]
+                .sample[s < sampling->short_count ? stretch : stretch / sampling->thinning] =
+                raw[sampling->sampled[s]];
+    }
+}
 
-        add_row(pass->sums + (int64_t)piece * SUMS * rows->raw_width, raw, rows->raw_width);
-        if (pass->class_weights) {
-            pass->survey->classes[row] = (uint16_t)raw[rows->feature_values];
-            weight *= pass->class_weights[pass->survey->classes[row]];
-        }
-        weight_sum += weight;
-        if (row != next_sampled)
+static int32_t sample_size(const Sampling *sampling, int32_t s)
+{
+    return (int32_t)bpn_divide_up(sampling->stretches,
+                                  s < sampling->short_count ? 1 : sampling->thinning);
+}
+
+/* Bits that rise with the number. */
+static uint64_t sort_key(double number)
+{
+    uint64_t bits;
+
+    memcpy(&bits, &number, sizeof bits);
+    return bits ^ (-(bits >> 63) | UINT64_C(1) << 63);
+}
+
+/* By one byte after another, since with qsort this took two fifths of a survey. */
+static void sort_numbers(double *numbers, int32_t count, double *scratch)
+{
+    uint64_t varying = 0;
+    double *from = numbers;
+
+    for (int32_t i = 0; i < count; i++)
+        varying |= sort_key(fabs(numbers[i])) ^ sort_key(fabs(numbers[0]));
+    for (int shift = 0; shift < 64; shift += 8) {
+        double *to = from == numbers ? scratch : numbers;
+        int32_t starts[UINT8_MAX + 2] = {0};
+
+        if (shift < 56 && (uint8_t)(varying >> shift) == 0)
             continue;
-        for (int32_t s = 0;
-             s < (stretch % pass->thinning ? pass->short_count : pass->sampled_count); s++)
-            pass->survey->values[pass->sampled[s]]
-                .sample[s < pass->short_count ? stretch : stretch / pass->thinning] =
-                raw[pass->sampled[s]];
-        next_sampled = sampled_row(pass, ++stretch);
+        for (int32_t i = 0; i < count; i++)
+            starts[(uint8_t)(sort_key(from[i]) >> shift) + 1]++;
+        for (int byte = 0; byte < UINT8_MAX; byte++)
+            starts[byte + 1] += starts[byte];
+        for (int32_t i = 0; i < count; i++)
+            to[starts[(uint8_t)(sort_key(from[i]) >> shift)]++] = from[i];
+        from = to;
     }
-    pass->weight_sums[piece] += weight_sum;
-}
-
-static void survey_piece(void *context, int piece, int thread)
-{
-    Pass *pass = context;
-    const BpnRows *rows = pass->rows;
-    int64_t start = piece * pass->piece_rows;
-    int64_t end = BPN_MIN(start + BPN_MIN(pass->round_start + pass->round_rows, pass->piece_rows),
-                          rows->table->rows);
-
-    for (int64_t first = start + pass->round_start; first < end; first += rows->buffer_rows) {
-        int64_t count = BPN_MIN(rows->buffer_rows, end - first);
-
-        if (!bpn_read_rows(rows, thread, first, count))
-            return;
-        survey_read(pass, piece, thread, first, count);
-    }
-}
-
-/* Chan's rule for the mean and spread of two groups. */
-static void merge_pieces(const Pass *pass, int pieces, int64_t value, BpnValueStats *stats)
-{
-    int64_t width = pass->rows->raw_width;
-    double spread = 0;
-
-    stats->min = INFINITY;
-    stats->max = -INFINITY;
-    for (int64_t p = 0; p < pieces; p++) {
-        const double *sums = pass->sums + p * SUMS * width + value;
-        double count = sums[COUNT * width];
-
-        if (count == 0)
-            continue;
-        double offset = sums[SUM * width] / count;
-        double gap = sums[ORIGIN * width] + offset - stats->mean;
-        double share = count / (stats->count + count);
-
-        spread += sums[SQUARES * width] - count * offset * offset;
-        if (stats->count > 0)
-            spread += gap * gap * stats->count * share;
-        stats->mean += gap * share;
-        stats->count += count;
-        stats->min = fmin(stats->min, sums[MIN * width]);
-        stats->max = fmax(stats->max, sums[MAX * width]);
-    }
-    if (stats->count == 0)
-        stats->min = stats->max = 0;
-    stats->deviation = spread > 0 ? sqrt(spread / stats->count) : 0;
-    /* Squares overflow long before doubles do. */
-    if (!isfinite(spread) || !isfinite(stats->mean)) {
-        stats->mean = stats->min / 2 + stats->max / 2;
-        stats->deviation = stats->max / 2 - stats->min / 2;
-    }
-}
-
-static int32_t sample_size(const Pass *pass, int32_t s)
-{
-    return (int32_t)bpn_divide_up(pass->sample_rows, s < pass->short_count ? 1 : pass->thinning);
+    memmove(numbers, from, count * sizeof(double));
 }
 
 static void sort_sample(void *context, int item, int thread)
 {
-    const Pass *pass = context;
-    BpnValueStats *stats = &pass->survey->values[pass->sampled[item]];
+    const Sampling *sampling = context;
+    BpnValueStats *stats = &sampling->values[sampling->sampled[item]];
+    int32_t count = 0;
 
-    (void)thread;
-    for (int32_t i = 0; i < sample_size(pass, item); i++)
+    for (int32_t i = 0, size = sample_size(sampling, item); i < size; i++)
         if (!isnan(stats->sample[i]))
-            stats->sample[stats->sample_count++] = stats->sample[i];
-    bpn_sort_doubles(stats->sample, stats->sample_count);
+            stats->sample[count++] = stats->sample[i];
+    stats->sample_count = count;
+    sort_numbers(stats->sample, count, sampling->scratch + (int64_t)thread * sampling->stretches);
 }
 
-static void list_sampled(Pass *pass, bool long_arrays)
+static void list_sampled(Sampling *sampling, bool long_arrays)
 {
-    const BpnTable *table = pass->rows->table;
+    const BpnTable *table = sampling->rows->table;
     int32_t value = 0;
 
     for (int32_t f = 0; f < table->feature_count + table->target_count; f++)
         for (int32_t i = 0; i < table->fields[f].length; i++, value++)
             if ((table->fields[f].length >= BPN_LONG_ARRAY) == long_arrays)
-                pass->sampled[pass->sampled_count++] = value;
+                sampling->sampled[sampling->sampled_count++] = value;
 }
 
-static bool plan_sample(Pass *pass)
+static bool plan_samples(Sampling *sampling)
 {
-    const BpnTable *table = pass->rows->table;
-    BpnJob *job = pass->rows->job;
+    const BpnTable *table = sampling->rows->table;
+    BpnJob *job = sampling->rows->job;
 
-    pass->sampled = BPN_JOB_NEW(job, int32_t, pass->rows->raw_width);
-    if (!pass->sampled)
+    sampling->sampled = BPN_JOB_NEW(job, int32_t, sampling->rows->raw_width);
+    if (!sampling->sampled)
         return false;
-    list_sampled(pass, false);
-    pass->short_count = pass->sampled_count;
-    if (pass->rows->raw_width <= MOST_SAMPLE_VALUES / LONG_ARRAY_SAMPLE_ROWS * 4)
-        list_sampled(pass, true);
+    list_sampled(sampling, false);
+    sampling->short_count = sampling->sampled_count;
+    if (sampling->rows->raw_width <= MOST_SAMPLE_VALUES / LONG_ARRAY_SAMPLE_ROWS * 4)
+        list_sampled(sampling, true);
 
-    int64_t most = bpn_clamp(MOST_SAMPLE_VALUES / (pass->short_count + 1), 64, MOST_SAMPLE_ROWS);
+    int64_t most =
+        bpn_clamp(MOST_SAMPLE_VALUES / (sampling->short_count + 1), 64, MOST_SAMPLE_ROWS);
 
-    pass->sample_stride = bpn_divide_up(table->rows, most);
-    pass->sample_rows = (int32_t)bpn_divide_up(table->rows, pass->sample_stride);
-    pass->thinning = (int32_t)bpn_divide_up(pass->sample_rows, LONG_ARRAY_SAMPLE_ROWS);
-    for (int32_t s = 0; s < pass->sampled_count; s++) {
-        BpnValueStats *stats = &pass->survey->values[pass->sampled[s]];
+    sampling->stride = bpn_divide_up(table->rows, most);
+    sampling->stretches = (int32_t)bpn_divide_up(table->rows, sampling->stride);
+    sampling->thinning = (int32_t)bpn_divide_up(sampling->stretches, LONG_ARRAY_SAMPLE_ROWS);
+    for (int32_t s = 0; s < sampling->sampled_count; s++) {
+        BpnValueStats *stats = &sampling->values[sampling->sampled[s]];
 
-        stats->sample = BPN_JOB_NEW(job, double, sample_size(pass, s));
+        stats->sample = BPN_JOB_NEW(job, double, sample_size(sampling, s));
         if (!stats->sample)
             return false;
     }
+    sampling->scratch = BPN_JOB_NEW(job, double, (int64_t)job->threads * sampling->stretches);
+    return sampling->scratch != NULL;
+}
+
+static bool take_samples(const BpnRows *rows, BpnValueStats *values)
+{
+    Sampling sampling = {.rows = rows, .values = values};
+
+    if (!plan_samples(&sampling))
+        return false;
+    for (; sampling.round_start < sampling.stretches;
+         sampling.round_start += ROUND_ITEMS * ITEM_ROWS) {
+        int64_t items = bpn_divide_up(sampling.stretches - sampling.round_start, ITEM_ROWS);
+
+        bpn_pool_run(rows->job->pool, (int)BPN_MIN(items, ROUND_ITEMS), draw_rows, &sampling);
+        if (!bpn_check_rows(rows))
+            return false;
+    }
+    bpn_pool_run(rows->job->pool, sampling.sampled_count, sort_sample, &sampling);
     return true;
+}
+
+static BpnValueStats stats_of(const BpnValueTotals *totals)
+{
+    BpnValueStats stats = {
+        .count = totals->count, .min = totals->min, .max = totals->max, .mean = totals->mean};
+
+    stats.deviation = totals->squares > 0 ? sqrt(totals->squares / totals->count) : 0;
+    /* Squares overflow long before doubles do. */
+    if (!isfinite(totals->squares) || !isfinite(totals->mean)) {
+        stats.mean = stats.min / 2 + stats.max / 2;
+        stats.deviation = stats.max / 2 - stats.min / 2;
+    }
+    return stats;
+}
+
+static bool add_up(const BpnRows *rows, const double *class_weights, BpnArena *scratch,
+                   BpnTotals *totals)
+{
+    const BpnTotals *early = rows->places || rows->target_limits ? NULL : rows->early_totals;
+    int64_t blocks = bpn_divide_up(rows->table->rows, bpn_block_rows(rows->table));
+
+    if (!bpn_start_totals(rows, (int32_t)BPN_MIN(blocks, ROUND_BLOCKS), scratch, totals))
+        return false;
+    totals->class_weights = class_weights;
+    if (early) {
+        totals->rows = early->rows;
+        totals->classes = class_weights ? early->classes : NULL;
+        memcpy(totals->values, early->values, rows->raw_width * sizeof(BpnValueTotals));
+    } else if (class_weights &&
+               !(totals->classes = BPN_JOB_NEW(rows->job, uint16_t, rows->table->rows))) {
+        return false;
+    }
+    while (totals->rows < rows->table->rows) {
+        bpn_add_blocks(rows, totals);
+        if (!bpn_check_rows(rows))
+            return false;
+    }
+    return true;
+}
+
+static double mean_weight(const BpnTable *table, const BpnTotals *totals,
+                          const int64_t *class_counts)
+{
+    double weight = table->weighted ? totals->weight : totals->classes ? 0 : (double)table->rows;
+
+    for (int32_t c = 0;
+         !table->weighted && totals->classes && c < table->fields[table->feature_count].label_count;
+         c++)
+        weight += (double)class_counts[c] * totals->class_weights[c];
+    return weight / (double)table->rows;
 }
 
 bool bpn_survey_rows(const BpnRows *rows, const double *class_weights, BpnSurvey *survey)
 {
-    BpnJob *job = rows->job;
     const BpnTable *table = rows->table;
-    int pieces = (int)bpn_clamp(
-        BPN_MIN(table->rows / rows->buffer_rows, MOST_PIECE_VALUES / rows->raw_width), 1,
-        MOST_PIECES);
-    Pass pass = {
-        .rows = rows,
-        .class_weights = class_weights,
-        .survey = survey,
-        .piece_rows = bpn_divide_up(table->rows, pieces),
-        .round_rows = BPN_MAX(ROUND_BYTES / table->row_bytes, 1),
-        .sums = BPN_JOB_NEW(job, double, (int64_t)pieces *SUMS * rows->raw_width),
-    };
+    BpnArena scratch = {0};
+    BpnTotals totals;
 
     *survey = (BpnSurvey){
-        .values = BPN_JOB_NEW(job, BpnValueStats, rows->raw_width),
-        .classes = BPN_JOB_NEW(job, uint16_t, class_weights ? table->rows : 0),
-        .class_counts = BPN_JOB_NEW(job, int64_t, table->fields[table->feature_count].label_count),
+        .values = BPN_JOB_NEW(rows->job, BpnValueStats, rows->raw_width),
+        .class_counts =
+            BPN_JOB_NEW(rows->job, int64_t, table->fields[table->feature_count].label_count),
     };
-    if (!pass.sums || !survey->values || !survey->classes || !survey->class_counts ||
-        !plan_sample(&pass))
+
+    bool added =
+        survey->values && survey->class_counts && add_up(rows, class_weights, &scratch, &totals);
+
+    for (int32_t v = 0; added && v < rows->raw_width; v++)
+        survey->values[v] = stats_of(&totals.values[v]);
+    bpn_arena_free(&scratch);
+    if (!added)
         return false;
-    for (; pass.round_start < pass.piece_rows; pass.round_start += pass.round_rows) {
-        bpn_pool_run(job->pool, pieces, survey_piece, &pass);
-        if (!bpn_check_rows(rows))
-            return false;
-    }
-    bpn_pool_run(job->pool, pass.sampled_count, sort_sample, &pass);
-    for (int32_t v = 0; v < rows->raw_width; v++)
-        merge_pieces(&pass, pieces, v, &survey->values[v]);
-    for (int p = 0; p < pieces; p++)
-        survey->mean_weight += pass.weight_sums[p] / (double)table->rows;
-    for (int64_t row = 0; class_weights && row < table->rows; row++)
+    survey->classes = totals.classes;
+    for (int64_t row = 0; survey->classes && row < table->rows; row++)
         survey->class_counts[survey->classes[row]]++;
-    if (!class_weights)
-        survey->classes = NULL;
-    return true;
+    survey->mean_weight = mean_weight(table, &totals, survey->class_counts);
+    return take_samples(rows, survey->values);
 }

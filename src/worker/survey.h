@@ -1,10 +1,10 @@
-/* One parallel pass over the training rows, which learns all that fitting and splitting need. */
+/* All that fitting and splitting need to know of the training rows. */
 #ifndef BPN_SURVEY_H
 #define BPN_SURVEY_H
 
 #include "worker/rows.h"
 
-/* Of one raw value, over the rows where it is not missing. */
+/* Of one raw value, over the rows where it is not missing. A category's mean means nothing. */
 typedef struct BpnValueStats {
     double count;
     double min;

@@ -1,13 +1,14 @@
 /* A training job: takes the request, waits for its turn, and trains or cross-validates. */
 #include "worker/cross.h"
 #include "worker/drift.h"
+#include "worker/follow.h"
 #include "worker/periods.h"
 #include "worker/row_weights.h"
 #include "worker/serve.h"
 #include "worker/signs.h"
 #include "worker/train.h"
 
-static bool start(BpnTraining *training)
+static bool start(BpnTraining *training, BpnFollower *follower)
 {
     BpnJob *job = training->job;
     const BpnTrainRequest *request = &training->request;
@@ -23,6 +24,7 @@ static bool start(BpnTraining *training)
     job->deadline = training->deadline;
     training->rows.validation = request->validation ? &training->validation_rows : NULL;
     return bpn_open_rows(job, &request->table, 0, &training->rows.table) &&
+           bpn_adopt_totals(follower, &training->rows.table) &&
            (asked->encoding != BPN_ENCODING_AUTO || asked->preset == BPN_PRESET_CLASSIC ||
             bpn_drop_weightless_rows(&training->rows.table)) &&
            (!request->validation ||
@@ -57,16 +59,19 @@ static bool cross_validate(const BpnTraining *training)
 bool bpn_serve_training(BpnJob *job)
 {
     BpnTraining *training = BPN_JOB_NEW(job, BpnTraining, 1);
+    BpnFollower follower = {0};
 
     if (!training)
         return false;
     training->job = job;
 
-    bool served = bpn_receive_from_backend(job, BPN_MSG_REQUEST, bpn_code_train_request,
+    bool served = bpn_follow_scan(job, &follower) && bpn_await_request(job) &&
+                  bpn_receive_from_backend(job, BPN_MSG_REQUEST, bpn_code_train_request,
                                            &training->request) &&
-                  start(training) &&
+                  start(training, &follower) &&
                   (training->request.folds > 0 ? cross_validate(training) : train(training));
 
+    bpn_close_follower(&follower);
     bpn_arena_free(&training->kept);
     return served;
 }

@@ -322,7 +322,7 @@ void test_log_link_training(Suite *suite, double power)
 
 static void test_batches_in_parts(Suite *suite)
 {
-    Recipe recipe = dense_recipe((int[]){6, 18, 9, 2, 0}, BPN_GELU, BPN_BF16, 8192, 12300);
+    Recipe recipe = dense_recipe((int[]){6, 18, 9, 2, 0}, BPN_GELU, BPN_BF16, 16384, 20500);
 
     recipe.members = 2;
     recipe.dropout = recipe.weighted = true;

@@ -39,6 +39,7 @@ static const struct {
     KIND(BPN_MSG_RESULT, bpn_code_predict_result, BpnPredictResult),
     KIND(BPN_MSG_RESULT, bpn_code_forecast_result, BpnForecastResult),
     KIND(BPN_MSG_BLOCK, bpn_code_block, BpnBlock),
+    KIND(BPN_MSG_SCANNED, bpn_code_scan_news, BpnScanNews),
 };
 
 static void require_same_bytes(const BpnMessage *message, BpnDescribe *describe, void *structure,

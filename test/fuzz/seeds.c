@@ -75,6 +75,7 @@ static void save_jobs(BpnModel *model)
             save_message(
                 BPN_MSG_REQUEST, bpn_code_evaluate_request,
                 &(BpnEvaluateRequest){wanted, table, *predictor, model->positive_class, profile});
+    save_message(BPN_MSG_SCANNED, bpn_code_scan_news, &(BpnScanNews){1, &table});
     save_message(BPN_MSG_REQUEST, bpn_code_predict_request,
                  &(BpnPredictRequest){*predictor, 1, 1, BPN_MEAN_OUTPUT});
     save_message(BPN_MSG_REQUEST, bpn_code_train_request,

@@ -292,12 +292,24 @@ void bpn_send_request(BpnConnection *connection, BpnDescribe *describe, void *re
         bpn_raise(&error);
 }
 
+static bool has_room(pgsocket socket)
+{
+    return poll(&(struct pollfd){.fd = socket, .events = POLLOUT}, 1, 0) > 0;
+}
+
+void bpn_offer(BpnConnection *connection, BpnMessageType type, BpnDescribe *describe,
+               void *structure, const int *files, int file_count)
+{
+    BpnError ignored;
+
+    if (has_room(connection->channel.socket))
+        send_message(connection, type, describe, structure, files, file_count, &ignored);
+}
+
 /* A notice to a client that has stopped reading would block this process, even against a cancel. */
 static bool client_has_room(void)
 {
-    struct pollfd room = {.fd = MyProcPort ? MyProcPort->sock : -1, .events = POLLOUT};
-
-    return !MyProcPort || poll(&room, 1, 0) > 0;
+    return !MyProcPort || has_room(MyProcPort->sock);
 }
 
 static void report_progress(const BpnConnection *connection, const BpnProgress *progress)

@@ -16,6 +16,10 @@ BpnConnection *bpn_connect(BpnJobKind kind, const char *model, BpnSettings setti
 void bpn_send_request(BpnConnection *connection, BpnDescribe *describe, void *request,
                       const int *files, int file_count);
 
+/* For a short message that the job can do without. It is dropped if it cannot go at once. */
+void bpn_offer(BpnConnection *connection, BpnMessageType type, BpnDescribe *describe,
+               void *structure, const int *files, int file_count);
+
 /* Waits for the result, with a NOTICE for each report of progress, and closes the connection. */
 void bpn_await_result(BpnConnection *connection, BpnDescribe *describe, void *result);
 

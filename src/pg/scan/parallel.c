@@ -18,6 +18,7 @@ typedef struct Worker {
     shm_mq_handle *parcels; /* NULL once it has ended */
     shm_mq_handle *answers;
     dsa_pointer *waiting;
+    int64 writing_from; /* the first row of the last parcel that it had answered */
 } Worker;
 
 typedef struct Leader {
@@ -103,9 +104,9 @@ static void start_workers(Leader *leader)
     for (int w = 0; w < pass->workers; w++) {
         BackgroundWorkerHandle *process = context->worker[w].bgwhandle;
 
-        leader->workers[w] =
-            (Worker){shm_mq_attach((shm_mq *)places[w].parcels, context->seg, process),
-                     shm_mq_attach((shm_mq *)places[w].answers, context->seg, process), NULL};
+        leader->workers[w] = (Worker){
+            shm_mq_attach((shm_mq *)places[w].parcels, context->seg, process),
+            shm_mq_attach((shm_mq *)places[w].answers, context->seg, process), NULL, PG_INT64_MAX};
     }
 }
 
@@ -114,6 +115,19 @@ static void charge_for_spools(BpnPass *pass)
     for (int s = 0; s < BPN_PASS_SPOOLS; s++)
         if (pass->spools[s])
             bpn_charge_for_spool(pass->spools[s]);
+}
+
+/* A worker writes each draft before it sends the next parcel. */
+static void tell_listener(const Leader *leader)
+{
+    BpnPass *pass = leader->pass;
+    int64 written = pass->file->rows;
+
+    for (Worker *worker = leader->workers; worker < leader->workers + pass->workers; worker++)
+        if (worker->parcels && !worker->waiting)
+            written = Min(written, worker->writing_from);
+    if (pass->listener)
+        pass->listener->hear(pass->listener, written);
 }
 
 /* Returns the number of the piece after the last that came. */
@@ -142,6 +156,7 @@ static int64 answer_workers(const Leader *leader, int64 due)
                 continue;
             due += parcel->ends_piece;
             bpn_answer_parcel(pass, parcel);
+            worker->writing_from = parcel->first_row;
             /* If the worker has gone, PostgreSQL reports why. */
             bpn_send_parcel(worker->answers, *worker->waiting);
             charge_for_spools(pass);
@@ -149,6 +164,7 @@ static int64 answer_workers(const Leader *leader, int64 due)
             idle = false;
         }
         if (idle) {
+            tell_listener(leader);
             WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, -1, WAIT_EVENT_EXECUTE_GATHER);
             ResetLatch(MyLatch);
         }

@@ -61,6 +61,8 @@ static void end_own_draft(BpnPass *pass)
     bpn_pack_parcel(pass, pass->parcel);
     bpn_answer_parcel(pass, pass->parcel);
     bpn_write_draft(pass, pass->parcel, &pass->draft);
+    if (pass->listener)
+        pass->listener->hear(pass->listener, pass->file->rows);
 }
 
 static void start_nothing(DestReceiver *self, int operation, TupleDesc columns)

@@ -30,6 +30,11 @@ typedef struct BpnParcel {
     BpnPackedTally tallies[FLEXIBLE_ARRAY_MEMBER]; /* step with bpn_next_tally */
 } BpnParcel;
 
+/* Hears, in the session, that the file's first `rows` are written. */
+typedef struct BpnRowListener {
+    void (*hear)(struct BpnRowListener *listener, int64 rows);
+} BpnRowListener;
+
 typedef struct BpnPass BpnPass;
 
 typedef struct BpnPassMethods {
@@ -56,6 +61,7 @@ struct BpnPass {
     BpnRowFile *file;
     BpnSpool *spools[BPN_PASS_SPOOLS]; /* those that it reads or writes */
     int workers;                       /* that it had */
+    BpnRowListener *listener;          /* or NULL */
 
     MemoryContext context;
     MemoryContext row_context;

@@ -265,5 +265,6 @@ BpnPass *bpn_start_query_pass(BpnScan *scan)
     BpnPass *pass = start_receiver(scan);
 
     pass->receiver.rStartup = check_columns;
+    pass->listener = scan->listener;
     return pass;
 }

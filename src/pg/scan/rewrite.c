@@ -213,7 +213,7 @@ static void rewrite_rows(BpnScan *scan, List *fields, Source source)
         .pieces = bpn_divide_rows(rewrite.old.rows, count_workers(scan, &rewrite.old)),
         .pass = &rewrite.pass.base});
     bpn_end_pass(&rewrite.pass.base);
-    FileClose(rewrite.old.file);
+    bpn_discard_temp_file(rewrite.old.file);
 }
 
 void bpn_add_fields(BpnScan *scan, List *fields)

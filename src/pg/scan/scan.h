@@ -24,10 +24,11 @@ typedef struct BpnScan {
     bool knows_bags;   /* since its columns are a model's */
 
     BpnRowFile file;
-    int workers;             /* that read the query */
-    int64 counted_rows;      /* that the dictionaries saw; some may have been dropped since */
-    int64 skipped_rows;      /* for a missing target */
-    int64 unseen_class_rows; /* skipped for their class */
+    BpnRowListener *listener; /* or NULL; for the pass over the query */
+    int workers;              /* that read the query */
+    int64 counted_rows;       /* that the dictionaries saw; some may have been dropped since */
+    int64 skipped_rows;       /* for a missing target */
+    int64 unseen_class_rows;  /* skipped for their class */
     int64 unusable_weights;
 } BpnScan;
 

@@ -103,3 +103,11 @@ int bpn_lend_temp_file(File file)
     note_loan(FilePathName(file));
     return FileGetRawDesc(file);
 }
+
+void bpn_discard_temp_file(File file)
+{
+    if (FileTruncate(file, 0, WAIT_EVENT_BUFFILE_TRUNCATE) != 0)
+        ereport(ERROR, errcode_for_file_access(),
+                errmsg("could not truncate a temporary file: %m"));
+    FileClose(file);
+}

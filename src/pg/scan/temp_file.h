@@ -15,5 +15,7 @@ void bpn_read_temp_file(File file, off_t offset, void *bytes, Size size);
 
 /* A descriptor for bpn_worker. It is valid only until PostgreSQL next opens a file. */
 int bpn_lend_temp_file(File file);
+/* Frees its room even if bpn_worker still has it open. */
+void bpn_discard_temp_file(File file);
 
 #endif

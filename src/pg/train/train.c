@@ -5,6 +5,7 @@
 #include "pg/train/contest.h"
 #include "pg/train/labels.h"
 #include "pg/train/request.h"
+#include "pg/train/scan_news.h"
 #include "pg/train/summary.h"
 
 #include "portability/instr_time.h"
@@ -91,6 +92,7 @@ Datum bpn_train(PG_FUNCTION_ARGS)
     BpnTrainingRecord record = {
         sql, &training.options, training.scan, &training.result, -seconds_now(), 0};
 
+    bpn_send_scan_news(training.scan, connection);
     bpn_run_scan(training.scan);
     bpn_advise_on_skipped_rows(training.scan);
     bpn_describe_model(&training);
