@@ -1,11 +1,10 @@
 /* Folds text with utf8proc. Stored models depend on these options, so they never change. */
 #include "model/fold.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
-static bool is_ascii(const char *text, size_t bytes)
+bool bpn_is_ascii(const char *text, size_t bytes)
 {
     unsigned char bits = 0;
 
@@ -31,7 +30,7 @@ char *bpn_fold(const char *text, size_t bytes)
     utf8proc_uint8_t *folded;
 
     /* Most text is ASCII, and utf8proc would take a third of the time that reading it does. */
-    if (is_ascii(text, bytes))
+    if (bpn_is_ascii(text, bytes))
         return fold_ascii(text, bytes);
     utf8proc_map((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)bytes, &folded,
                  UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);

@@ -10,7 +10,6 @@
 #include <string.h>
 #include <utf8proc.h>
 
-#include "model/fold.h"
 #include "model/random.h"
 
 #define SHORTEST_PIECE 3
@@ -72,34 +71,37 @@ static Class classify(int32_t c)
     return category == UTF8PROC_CATEGORY_CF ? UNSEEN : is_unspaced(c) ? UNSPACED : LETTER;
 }
 
+/* Small enough to be returned in a register. */
 typedef struct Character {
-    int32_t code;
-    Class class;
+    int32_t code : 24;
+    Class class : 8;
     int32_t bytes; /* with any unseen ones before it; 0 at the end of the text */
 } Character;
 
 static Character decode_character(BpnText text)
 {
-    Character first = {.class = UNSEEN};
-
-    while (first.class == UNSEEN) {
-        utf8proc_ssize_t bytes =
-            utf8proc_iterate((const utf8proc_uint8_t *)text.bytes + first.bytes,
-                             text.length - first.bytes, &first.code);
+    for (int32_t length = 0, code;;) {
+        utf8proc_ssize_t bytes = utf8proc_iterate((const utf8proc_uint8_t *)text.bytes + length,
+                                                  text.length - length, &code);
 
         if (bytes <= 0)
             return (Character){.class = SPACE};
-        first.bytes += (int32_t)bytes;
-        first.code = first.code == 0x2019 ? '\'' : first.code; /* a typesetter's apostrophe */
-        first.class = classify(first.code);
+        length += (int32_t)bytes;
+        code = code == 0x2019 ? '\'' : code; /* a typesetter's apostrophe */
+
+        Class class = classify(code);
+
+        if (class != UNSEEN)
+            return (Character){code, class, length};
     }
-    return first;
 }
 
 static inline Character first_character(BpnText text)
 {
-    return text.length > 0 && within(text.bytes[0], 'a', 'z')
-               ? (Character){text.bytes[0], LETTER, 1}
+    char first = text.length > 0 ? text.bytes[0] : 0;
+
+    return within(first, 'a', 'z') || first == ' '
+               ? (Character){first, first == ' ' ? SPACE : LETTER, 1}
                : decode_character(text);
 }
 
@@ -114,14 +116,15 @@ static bool is_spaced(Class class)
     return class == LETTER || class == DIGIT;
 }
 
-static bool next_tag(BpnText *text, BpnText *tag)
+/* Takes off what comes before the next 0. */
+static bool next_ended(BpnText *text, BpnText *part)
 {
     const char *end = text->length > 0 ? memchr(text->bytes, 0, (size_t)text->length) : NULL;
 
     if (!end)
         return false;
-    *tag = (BpnText){text->bytes, (int32_t)(end - text->bytes)};
-    skip(text, tag->length + 1);
+    *part = (BpnText){text->bytes, (int32_t)(end - text->bytes)};
+    skip(text, part->length + 1);
     return true;
 }
 
@@ -130,7 +133,7 @@ bool bpn_next_word(BpnBagKind kind, BpnText *text, BpnText *word)
     Character next;
 
     if (kind == BPN_BAG_OF_TAGS)
-        return next_tag(text, word);
+        return next_ended(text, word);
     while ((next = first_character(*text)).class == SPACE) {
         if (next.bytes == 0)
             return false;
@@ -142,6 +145,73 @@ bool bpn_next_word(BpnBagKind kind, BpnText *text, BpnText *word)
     while (is_spaced(next.class) && is_spaced((next = first_character(*text)).class));
     word->length = (int32_t)(text->bytes - word->bytes);
     return true;
+}
+
+typedef struct Cut {
+    char *bytes;
+    int32_t length;
+} Cut;
+
+static void cut_runs(BpnText text, Cut *cut)
+{
+    utf8proc_uint8_t *end = (utf8proc_uint8_t *)cut->bytes + cut->length;
+
+    for (Character this = first_character(text), next; this.bytes > 0; this = next) {
+        skip(&text, this.bytes);
+        next = first_character(text);
+        if (this.class == SPACE)
+            continue;
+        *end = (utf8proc_uint8_t)this.code;
+        end += this.code < 0x80 ? 1 : utf8proc_encode_char(this.code, end);
+        if (is_spaced(this.class) ? !is_spaced(next.class)
+                                  : this.class == SIGN || next.class != UNSPACED)
+            *end++ = 0;
+    }
+    cut->length = (int32_t)((char *)end - cut->bytes);
+}
+
+static void cut_tag(BpnText tag, Cut *cut)
+{
+    while (tag.length > 0 && tag.bytes[tag.length - 1] == ' ')
+        tag.length--;
+    while (tag.length > 0 && tag.bytes[0] == ' ')
+        skip(&tag, 1);
+    memcpy(cut->bytes + cut->length, tag.bytes, tag.length);
+    cut->length += tag.length;
+    cut->bytes[cut->length++] = 0;
+}
+
+static bool cut_folded(BpnText text, void (*append)(BpnText, Cut *), Cut *cut)
+{
+    char *folded = bpn_fold(text.bytes, (size_t)text.length);
+    int64_t length = folded ? (int64_t)strlen(folded) : INT64_MAX;
+    bool fits = length <= (int64_t)BPN_FOLD_GROWTH * text.length;
+
+    if (fits)
+        append((BpnText){folded, (int32_t)length}, cut);
+    free(folded);
+    return fits;
+}
+
+BpnText bpn_cut_text(BpnBagKind kind, BpnText text, char *room)
+{
+    Cut cut = {room, 1};
+
+    *room = BPN_CUT_MARK;
+    switch (kind) {
+    case BPN_BAG_OF_WORDS:
+        if (text.length > 0 && !cut_folded(text, cut_runs, &cut))
+            return (BpnText){0};
+        break;
+    case BPN_BAG_OF_TAGS:
+        for (BpnText tag; next_ended(&text, &tag);)
+            if (!cut_folded(tag, cut_tag, &cut))
+                return (BpnText){0};
+        break;
+    case BPN_NO_BAG:
+        break;
+    }
+    return (BpnText){room, cut.length};
 }
 
 typedef struct Tokenizer {
@@ -186,58 +256,38 @@ static void end_word(Tokenizer *tokenizer)
     tokenizer->has_digit = false;
 }
 
-static void give_words(Tokenizer *tokenizer, BpnText text)
+static void give_run(Tokenizer *tokenizer, BpnText run)
 {
-    for (Character this = first_character(text), next; this.bytes > 0; this = next) {
-        skip(&text, this.bytes);
-        next = first_character(text);
-        if (this.class == SPACE)
-            continue;
+    Character this = first_character(run);
+    Class class = this.class;
 
-        bool word_goes_on = is_spaced(this.class) && is_spaced(next.class);
-
+    tokenizer->run_length = 0;
+    if (class != SIGN)
+        extend_run(tokenizer, ' ');
+    for (; this.bytes > 0; this = first_character(run)) {
+        skip(&run, this.bytes);
         tokenizer->word = extend(tokenizer->word, this.code);
         tokenizer->shape = extend(tokenizer->shape, this.class == DIGIT ? '0' : this.code);
         tokenizer->has_digit |= this.class == DIGIT;
-        if (!word_goes_on)
+        if (run.length == 0 || !is_spaced(class))
             end_word(tokenizer);
-        if (this.class == SIGN)
-            continue;
-        if (tokenizer->run_length == 0)
-            extend_run(tokenizer, ' ');
+        if (class == SIGN)
+            return;
         extend_run(tokenizer, this.code);
-        if (word_goes_on || (this.class == UNSPACED && next.class == UNSPACED))
-            continue;
-        extend_run(tokenizer, ' ');
-        tokenizer->run_length = 0;
     }
+    extend_run(tokenizer, ' ');
 }
 
-static void give_tag(Tokenizer *tokenizer, BpnText tag)
+static void give_tag(const Tokenizer *tokenizer, BpnText tag)
 {
     uint64_t hash = EMPTY_HASH;
 
-    while (tag.length > 0 && tag.bytes[tag.length - 1] == ' ')
-        tag.length--;
-    while (tag.length > 0 && tag.bytes[0] == ' ')
-        skip(&tag, 1);
     for (int32_t i = 0; i < tag.length; i++)
         hash = extend(hash, (uint8_t)tag.bytes[i]);
     give(tokenizer, BPN_TOKEN_TAG, hash);
 }
 
-static bool give_folded(Tokenizer *tokenizer, BpnText text, void (*cut)(Tokenizer *, BpnText))
-{
-    char *folded = bpn_fold(text.bytes, (size_t)text.length);
-
-    if (!folded)
-        return false;
-    cut(tokenizer, (BpnText){folded, (int32_t)strlen(folded)});
-    free(folded);
-    return true;
-}
-
-bool bpn_tokenize(BpnBagKind kind, BpnText text, BpnTokenSink *sink, void *context)
+static void give_cut(BpnBagKind kind, BpnText cut, BpnTokenSink *sink, void *context)
 {
     Tokenizer tokenizer = {.sink = sink,
                            .context = context,
@@ -245,16 +295,24 @@ bool bpn_tokenize(BpnBagKind kind, BpnText text, BpnTokenSink *sink, void *conte
                            .shape = EMPTY_HASH,
                            .ends = {EMPTY_HASH}};
 
-    switch (kind) {
-    case BPN_BAG_OF_WORDS:
-        return text.length == 0 || give_folded(&tokenizer, text, give_words);
-    case BPN_BAG_OF_TAGS:
-        for (BpnText tag; next_tag(&text, &tag);)
-            if (!give_folded(&tokenizer, tag, give_tag))
-                return false;
-        break;
-    case BPN_NO_BAG:
-        break;
+    skip(&cut, 1);
+    for (BpnText part; next_ended(&cut, &part);)
+        if (kind == BPN_BAG_OF_TAGS)
+            give_tag(&tokenizer, part);
+        else
+            give_run(&tokenizer, part);
+}
+
+bool bpn_tokenize(BpnBagKind kind, BpnText text, BpnTokenSink *sink, void *context)
+{
+    char *room = NULL;
+
+    if (text.length == 0 || text.bytes[0] != BPN_CUT_MARK) {
+        room = malloc(BPN_CUT_ROOM((size_t)text.length));
+        text = room ? bpn_cut_text(kind, text, room) : (BpnText){0};
     }
-    return true;
+    if (text.length > 0)
+        give_cut(kind, text, sink, context);
+    free(room);
+    return text.length > 0;
 }

@@ -10,6 +10,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "model/fold.h"
+
 #define BPN_MAX_TEXT_BYTES 65535
 
 /* How a column is read as a bag of tokens. Stored in models: append only. */
@@ -44,9 +46,21 @@ typedef struct BpnText {
     int32_t length;
 } BpnText;
 
+/*
+ * A text is *cut* into its runs or tags, each folded and followed by a 0. That is all the work that
+ * needs Unicode's tables, so a scan's workers do it once. A cut text starts with a byte that UTF-8
+ * never has, and serves wherever the text itself would.
+ */
+#define BPN_CUT_MARK '\xff'
+#define BPN_CUT_ROOM(length) (2 * BPN_FOLD_GROWTH * (length) + 1)
+#define BPN_MAX_CUT_BYTES BPN_CUT_ROOM((int64_t)BPN_MAX_TEXT_BYTES)
+
+/* `room` has BPN_CUT_ROOM. The result has no bytes if memory runs out or the text is not UTF-8. */
+BpnText bpn_cut_text(BpnBagKind kind, BpnText text, char *room);
+
 typedef void BpnTokenSink(void *context, uint64_t key);
 
-/* Gives each token as often as it comes. Returns false if memory runs out or it is not UTF-8. */
+/* Gives each token as often as it comes, and fails as bpn_cut_text does. */
 bool bpn_tokenize(BpnBagKind kind, BpnText text, BpnTokenSink *sink, void *context);
 
 /* Takes the first word off folded text, or the first tag off any. False if there is none. */

@@ -48,7 +48,7 @@ bool bpn_judge_familiarity(const BpnRows *rows, const BpnVocabulary *vocabulary,
     Count count = {&vocabulary->bags.each[bag], vocabulary->barely_known, 0, 0};
     int64_t all = rows->table->rows;
     int64_t step = all > most ? 1 : rows->buffer_rows;
-    char *buffer = BPN_JOB_NEW(rows->job, char, BPN_MAX_TEXT_BYTES);
+    char *buffer = BPN_JOB_NEW(rows->job, char, BPN_MAX_CUT_BYTES);
     double label = NAN;
 
     for (int64_t done = 0; buffer && done < BPN_MIN(all, most); done += step) {

@@ -29,7 +29,7 @@ void bpn_place_texts(const BpnRows *rows, int thread, int64_t index, const BpnBa
 bool bpn_read_text(BpnTextPlace place, char *buffer, BpnText *text)
 {
     *text = (BpnText){place.bytes ? place.bytes : buffer, place.length};
-    if (place.length < 0 || place.length > BPN_MAX_TEXT_BYTES)
+    if (place.length < 0 || place.length > BPN_MAX_CUT_BYTES)
         return false;
     for (int64_t done = 0; !place.bytes && done < place.length;) {
         ssize_t got =
@@ -59,7 +59,7 @@ bool bpn_open_filler(BpnJob *job, const BpnBags *bags, int64_t most_rows, BpnAre
         return true;
     filler->capacity =
         bpn_clamp(FILLER_BYTES / (bags->most_row_tokens * (int64_t)sizeof(BpnToken)), 1, most_rows);
-    filler->buffers = bpn_allocate(arena, job->threads, BPN_MAX_TEXT_BYTES);
+    filler->buffers = bpn_allocate(arena, job->threads, BPN_MAX_CUT_BYTES);
     filler->scratch = bpn_allocate(arena, job->threads, bags->token_count * sizeof(uint16_t));
     return (filler->buffers && filler->scratch &&
             bpn_allocate_token_rows(bags, filler->capacity, arena, &filler->rows)) ||
@@ -85,7 +85,7 @@ static void fill_rows(void *context, int item, int thread)
         filler->rows.counts[r] = 0;
         for (int32_t b = 0; b < bags->count; b++)
             if (!bpn_read_text(filling->places[r * bags->count + b],
-                               filler->buffers + (int64_t)thread * BPN_MAX_TEXT_BYTES, &text) ||
+                               filler->buffers + (int64_t)thread * BPN_MAX_CUT_BYTES, &text) ||
                 !bpn_fill_bag(
                     &bags->each[b], text, filler->scratch + (int64_t)thread * bags->token_count,
                     filler->rows.tokens + r * filler->rows.stride, &filler->rows.counts[r]))

@@ -19,7 +19,7 @@ typedef struct BpnTextPlace {
 void bpn_place_texts(const BpnRows *rows, int thread, int64_t index, const BpnBags *bags,
                      BpnTextPlace *places);
 
-/* `buffer` has room for BPN_MAX_TEXT_BYTES. Returns false if the file cannot be read. */
+/* `buffer` has room for BPN_MAX_CUT_BYTES. Returns false if the file cannot be read. */
 bool bpn_read_text(BpnTextPlace place, char *buffer, BpnText *text);
 
 /* Reports that a text could not be read or cut into tokens, and returns false. */

@@ -224,7 +224,7 @@ static bool says_something(const Tally *tally)
 static bool count_rows(Tally *tally, bool screened)
 {
     int64_t count = BPN_MIN(tally->rows->table->rows, MOST_ROWS);
-    char *buffer = BPN_NEW(&tally->arena, char, BPN_MAX_TEXT_BYTES);
+    char *buffer = BPN_NEW(&tally->arena, char, BPN_MAX_CUT_BYTES);
 
     tally->bucket_count = 1 << 16;
     while (tally->bucket_count < BPN_MIN(count * 1024, 1 << MOST_BUCKET_BITS))

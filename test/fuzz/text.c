@@ -41,6 +41,34 @@ static void fill_bag(BpnBagKind kind, BpnText text, Seen *seen)
     bpn_arena_free(&arena);
 }
 
+/* As a scan keeps it, and for words also as it does so a word at a time. */
+static void try_cut(BpnBagKind kind, BpnText text, uint64_t digest)
+{
+    const char *space = memchr(text.bytes, ' ', text.length);
+    char *room = malloc(BPN_CUT_ROOM(text.length));
+    char *other = malloc(BPN_CUT_ROOM(text.length));
+    Seen seen = {0};
+
+    REQUIRE(room && other);
+
+    BpnText cut = bpn_cut_text(kind, text, room);
+
+    REQUIRE(bpn_tokenize(kind, cut, see, &seen) && seen.digest == digest);
+    if (kind == BPN_BAG_OF_WORDS && space && !memchr(text.bytes, 0, text.length)) {
+        int32_t before = (int32_t)(space - text.bytes);
+        BpnText first = bpn_cut_text(kind, (BpnText){text.bytes, before}, other);
+
+        REQUIRE(first.length <= cut.length && memcmp(first.bytes, cut.bytes, first.length) == 0);
+
+        BpnText rest = bpn_cut_text(kind, (BpnText){space + 1, text.length - before - 1}, other);
+
+        REQUIRE(first.length + rest.length - 1 == cut.length &&
+                memcmp(rest.bytes + 1, cut.bytes + first.length, rest.length - 1) == 0);
+    }
+    free(room);
+    free(other);
+}
+
 static void try_kind(BpnBagKind kind, BpnText text, BpnText capitals)
 {
     Seen seen = {0};
@@ -48,8 +76,12 @@ static void try_kind(BpnBagKind kind, BpnText text, BpnText capitals)
     bool read = bpn_tokenize(kind, text, see, &seen);
     const char *end = text.bytes;
 
-    REQUIRE(read == bpn_tokenize(kind, capitals, see, &in_capitals));
-    REQUIRE(seen.digest == in_capitals.digest);
+    if (text.length == 0 || text.bytes[0] != BPN_CUT_MARK) {
+        REQUIRE(read == bpn_tokenize(kind, capitals, see, &in_capitals));
+        REQUIRE(seen.digest == in_capitals.digest);
+        if (read)
+            try_cut(kind, text, seen.digest);
+    }
     if (read && seen.count > 0)
         fill_bag(kind, text, &seen);
     for (BpnText rest = text, word; bpn_next_word(kind, &rest, &word); end = rest.bytes)

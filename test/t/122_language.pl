@@ -57,6 +57,17 @@ train('cost', 'SELECT note, size, cost FROM costs WHERE id <= 1000', '"hidden": 
 cmp_ok(query($node, "SELECT bpn_evaluate('cost', 'SELECT * FROM costs WHERE id > 1000')->'r2'"),
 	'>', 0.9, 'text and a number add up in a regression');
 
+# A scan cuts texts, and remembers words. Here they come again, and push each other out of its memory.
+query($node, q{
+	CREATE VIEW spellings AS
+	SELECT id, pick(ARRAY[U&'CAFE\0301', U&'\0301café', U&'\ff52efund,\00a0parcel', U&'東京 \fdfa', ' ', repeat('É', 40) || '!invoice'], id::text)
+	           || ' ' || (SELECT string_agg('é' || 20 * id + w, ' ') FROM generate_series(1, 20) w) || ' ' || note AS note, size, cost
+	FROM costs});
+cmp_ok(query($node, q{
+		SELECT abs((bpn_evaluate('cost', 'TABLE spellings')->'mae')::float8 / avg(abs(bpn_predict('cost', s) - cost)) - 1)
+		FROM spellings s}),
+	'<', 1e-9, 'a scan reads other scripts as a prediction does');
+
 # One answer. Some texts outgrow their room in the ring of a batch, and the limit on a value.
 query($node, q{
 	CREATE TABLE mixed AS

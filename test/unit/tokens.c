@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #include "model/infer.h"
 #include "model/random.h"
@@ -112,6 +113,34 @@ static void test_cutting(void)
     check(tokens_of("caf\xe9").count < 0, "bytes that are not UTF-8 are refused");
 }
 
+static bool is_cut_as(BpnBagKind kind, BpnText text, BpnText runs)
+{
+    char room[BPN_CUT_ROOM(32)];
+    BpnText cut = bpn_cut_text(kind, text, room);
+
+    return cut.length == 1 + runs.length && memcmp(cut.bytes + 1, runs.bytes, runs.length) == 0;
+}
+
+#define TEXT(literal) ((BpnText){literal, sizeof(literal) - 1})
+
+static void test_cut_texts(void)
+{
+    static char room[BPN_CUT_ROOM(4)];
+    bool fit = true;
+
+    check(is_cut_as(BPN_BAG_OF_WORDS, TEXT(" A\u00adb,, \u6771\u4eacx"),
+                    TEXT("ab\0,\0,\0\u6771\u4eac\0x\0")),
+          "a cut text is its runs");
+    check(is_cut_as(BPN_BAG_OF_TAGS, TEXT(" A b \0\0"), TEXT("a b\0\0")), "or its tags");
+    for (int32_t code = 1; code <= 0x10ffff; code++) {
+        utf8proc_uint8_t bytes[4];
+        BpnText text = {(char *)bytes, (int32_t)utf8proc_encode_char(code, bytes)};
+
+        fit &= !utf8proc_codepoint_valid(code) || bpn_cut_text(BPN_BAG_OF_WORDS, text, room).bytes;
+    }
+    check(fit, "no character outgrows the room for its cut");
+}
+
 static void test_table(void)
 {
     double rows[4][UNITS];
@@ -212,6 +241,7 @@ int main(void)
 {
     test_keys();
     test_cutting();
+    test_cut_texts();
     test_table();
     test_sums(false);
     test_sums(true);

@@ -37,7 +37,7 @@ static Sample start_sample(BpnLoadedModel *loaded, const BpnScan *scan, int most
                     .bytes = palloc(scan->file.row_bytes),
                     .raw = palloc0(bpn_raw_bytes(encoder)),
                     .targets = palloc(outputs * sizeof(double)),
-                    .texts = palloc((Size)encoder->bags.count * BPN_MAX_TEXT_BYTES),
+                    .texts = palloc((Size)encoder->bags.count * BPN_MAX_CUT_BYTES),
                     .scores = palloc(outputs * sizeof(double))};
 }
 
@@ -62,7 +62,7 @@ static void read_texts(Sample *sample)
             continue;
 
         BpnTextCell cell = *(BpnTextCell *)(sample->bytes + column->field.text_offset);
-        char *room = sample->texts + (Size)column->column.bag_number * BPN_MAX_TEXT_BYTES;
+        char *room = sample->texts + (Size)column->column.bag_number * BPN_MAX_CUT_BYTES;
 
         bpn_read_temp_file(scan->kept.file, cell.offset, room, cell.length);
         texts[column->column.bag_number] = (BpnText){room, cell.length};

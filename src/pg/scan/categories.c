@@ -131,9 +131,10 @@ BpnKeptValue bpn_value_to_keep(const BpnScanColumn *column, const BpnTalliedValu
 {
     BpnText text = {bpn_label_of(value), value->label_length};
 
-    if (column->column.bag != BPN_BAG_OF_TAGS)
-        text = bpn_language_text(&(BpnScalar){.text = text.bytes, .length = text.length});
-    return (BpnKeptValue){text, value->number, value->spelling};
+    if (column->column.bag == BPN_BAG_OF_TAGS)
+        return (BpnKeptValue){text, BPN_BAG_OF_TAGS, value->number, value->spelling};
+    text = bpn_language_text(&(BpnScalar){.text = text.bytes, .length = text.length});
+    return (BpnKeptValue){text, BPN_BAG_OF_WORDS, value->number, value->spelling};
 }
 
 /* Afterwards the order has the places of just those values that are to be kept. */
@@ -166,9 +167,13 @@ static void keep_row(List *columns, List *tallies, int32 row, StringInfo chunk)
     {
         uint32 place = bpn_packed_order(lfirst(tally))[row];
 
-        if (place != BPN_NULL_CODE)
-            bpn_keep_value(((BpnScanColumn *)lfirst(column))->keeper, chunk, row,
-                           bpn_value_to_keep(lfirst(column), bpn_tallied_at(lfirst(tally), place)));
+        if (place == BPN_NULL_CODE)
+            continue;
+
+        BpnTalliedValue *value = bpn_tallied_at(lfirst(tally), place);
+
+        bpn_keep_value(((BpnScanColumn *)lfirst(column))->keeper, chunk, row,
+                       bpn_value_to_keep(lfirst(column), value), &value->kept_entry);
     }
 }
 

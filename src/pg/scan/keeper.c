@@ -6,6 +6,8 @@
 
 #include "common/hashfn.h"
 
+#include "pg/scan/cutter.h"
+
 #define EARLY_BYTES (64 * 1024)
 
 typedef struct Cells {
@@ -41,14 +43,17 @@ void bpn_code_keeper(BpnCodec *codec, void *structure)
     keeper->early.data = bpn_code_numbers(codec, keeper->early.data, keeper->early.len, 1);
 }
 
+/* For the caller to pfree. */
 static BpnText text_to_keep(const BpnKeeper *keeper, BpnKeptValue value)
 {
-    return keeper->keeps_texts ? value.text : (BpnText){"", 0};
+    return keeper->keeps_texts ? bpn_cut_kept_text(value.bag, value.text) : (BpnText){palloc(1), 0};
 }
 
-static uint32 hash_of(BpnText text)
+static uint32 hash_of(const BpnKeeper *keeper, BpnKeptValue value)
 {
-    return hash_bytes((const unsigned char *)text.bytes, text.length);
+    return keeper->keeps_texts
+               ? hash_bytes((const unsigned char *)value.text.bytes, value.text.length)
+               : 0;
 }
 
 void bpn_keep_early(BpnKeeper *keeper, BpnKeptValue value)
@@ -57,17 +62,30 @@ void bpn_keep_early(BpnKeeper *keeper, BpnKeptValue value)
         return;
 
     BpnText text = text_to_keep(keeper, value);
-    Cells cells = {
-        {keeper->early_texts.len, text.length, hash_of(text)}, value.number, value.spelling};
+    Cells cells = {{keeper->early_texts.len, text.length, hash_of(keeper, value)},
+                   value.number,
+                   value.spelling};
 
     appendBinaryStringInfo(&keeper->early, (const char *)&cells, sizeof cells);
     appendBinaryStringInfo(&keeper->early_texts, text.bytes, text.length);
     keeper->early_codes++;
+    pfree(unconstify(char *, text.bytes));
 }
 
-void bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKeptValue value)
+static void repeat_entry(StringInfo chunk, int32 row, int32 payload)
 {
-    if (!keeper->keeps_texts && isnan(value.number))
+    BpnEntry earlier = ((const BpnEntry *)(chunk->data + payload))[-1];
+    char *copy = bpn_add_entry(chunk, (BpnEntry){row, earlier.tag, earlier.size});
+
+    memcpy(copy, chunk->data + payload, earlier.size);
+}
+
+void bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKeptValue value,
+                    int32 *entry)
+{
+    if (*entry > 0)
+        repeat_entry(chunk, row, *entry);
+    if (*entry > 0 || (!keeper->keeps_texts && isnan(value.number)))
         return;
 
     BpnText text = text_to_keep(keeper, value);
@@ -75,8 +93,10 @@ void bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKep
         chunk, (BpnEntry){row, keeper->tag * BPN_SPELLINGS + (int32)value.spelling,
                           (int32)sizeof(Spooled) + text.length});
 
-    *spooled = (Spooled){value.number, hash_of(text)};
+    *spooled = (Spooled){value.number, hash_of(keeper, value)};
     memcpy(spooled + 1, text.bytes, text.length);
+    *entry = (int32)((char *)spooled - chunk->data);
+    pfree(unconstify(char *, text.bytes));
 }
 
 static Cells *early_cells(const BpnKeeper *keeper)

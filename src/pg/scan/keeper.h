@@ -1,6 +1,7 @@
 /*
  * Only all the rows show whether a text column holds numbers, language or plain categories. Until
- * then its *keeper* keeps the number that each value spells, and its text if it may get a bag.
+ * then its *keeper* keeps the number that each value spells, and its cut text (model/tokens.h) if
+ * it may get a bag.
  */
 #ifndef BPN_KEEPER_H
 #define BPN_KEEPER_H
@@ -14,6 +15,7 @@
 
 typedef struct BpnKeptValue {
     BpnText text;
+    BpnBagKind bag; /* that it would get */
     double number;
     BpnSpelling spelling;
 } BpnKeptValue;
@@ -40,8 +42,12 @@ BpnDescribe bpn_code_keeper;
 
 /* Offers it the value of the code after its early ones. */
 void bpn_keep_early(BpnKeeper *keeper, BpnKeptValue value);
-/* For each row whose code is not early. `row` is counted from the chunk's first. */
-void bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKeptValue value);
+/*
+ * For each row whose code is not early. `row` is counted from the chunk's first. `entry` is 0 at
+ * first, and then notes where the chunk has this value, so that it is cut only once.
+ */
+void bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKeptValue value,
+                    int32 *entry);
 
 /* The texts stay in the spool, and each row gets a cell that says where its own lies. */
 void bpn_want_texts(BpnKeeper *keeper, const BpnField *codes, BpnSpool *spool);

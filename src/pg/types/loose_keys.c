@@ -8,7 +8,6 @@
 #include "pg/types/spelling.h"
 
 #define LONGEST_FOLDED 1024 /* bytes */
-#define MOST_GROWTH 11      /* of text's bytes as it is folded, which U+FDFA reaches */
 
 BpnKey bpn_folded_key(const char *text, int length)
 {
@@ -19,7 +18,7 @@ BpnKey bpn_folded_key(const char *text, int length)
     if (length > LONGEST_FOLDED || !pg_verify_mbstr(PG_UTF8, text, length, true))
         return (BpnKey){0};
 
-    Size room = MOST_GROWTH * length + 1;
+    Size room = BPN_FOLD_GROWTH * length + 1;
     char *key = palloc(room);
     char *folded = bpn_fold(text, length);
 
