@@ -68,6 +68,12 @@ bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena)
 
 static inline double prepare_slot(const BpnSlot *slot, const double *raw)
 {
+    double z = (raw[slot->value] - slot->center) * slot->factor;
+
+    /* This is nearly every slot, and choosing by a table would take longer than its arithmetic. */
+    if (slot->transform == BPN_SCALED ||
+        (slot->transform == BPN_SQUASHED && fabs(z) <= BPN_SQUASH_START))
+        return z;
     return bpn_slot_value(slot, bpn_read_with(raw, slot->value, slot->partner));
 }
 
