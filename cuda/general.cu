@@ -180,10 +180,11 @@ static bool is_plain_relu(const BpnSession *session, int l)
     return session->precision == BPN_BF16 && is_relu(session, l) && !takes_tokens(session, l);
 }
 
-/* Whether a product makes the deltas of a layer's inputs. If not, finish_deltas may. */
-static bool multiplies_back(const BpnSession *session, int l)
+/* Whether a layer is a LayerAbove to the one before it. */
+static bool is_passed_back(const BpnSession *session, int l)
 {
-    return l > 0 && session->parameters.layers[l].units > FEW_UNITS;
+    return session->precision == BPN_BF16 && l <= last_layer(session) &&
+           !session->plan->network.layers[l].window && session->parameters.layers[l].units <= TILE;
 }
 
 /* cuBLAS can apply ReLU's slopes too, but those kernels are slower than a pass of our own. */
@@ -199,7 +200,7 @@ static bool plan_training(BpnSession *session, int l)
            plan_product(session, &layer->gradient, row_matrix(rows, place->units, true),
                         row_matrix(rows, place->inputs), weight_matrix(session, l), true,
                         general->workspace) &&
-           (!multiplies_back(session, l) ||
+           (l == 0 || is_passed_back(session, l) ||
             plan_product(session, &layer->backward, row_matrix(rows, place->units),
                          weight_matrix(session, l), row_matrix(rows, place->inputs), false,
                          general->workspace));
@@ -348,18 +349,17 @@ static bool apply_slopes(BpnSession *session, const Batch<real> *batches, int l,
     Slopes<Operand> slopes = {(const Operand *)(signs ? layer->values : layer->slopes), signs};
     ColumnSums<real> sums =
         column_sums<real>(session, shape.place.biases, shape.place.units, accumulate);
-    Launch grid = strips(session, shape.place.units, DELTA_STRIP<Operand>);
-    auto kernel = finish_deltas<real, Operand, false>;
-    LayerAbove<Operand> above = {};
 
-    if (l < last_layer(session) && !session->plan->network.layers[l + 1].window &&
-        !multiplies_back(session, l + 1)) {
-        kernel = finish_deltas<real, Operand, true>;
-        above = {layer_shape(session, l + 1, true), (const Operand *)operands(session, 0),
-                 (const Operand *)general->deltas[(l + 1) % 2]};
-    }
-    return launch(session, kernel, grid, shape, batches, general->deltas[l % 2], slopes, sums,
-                  above);
+    if constexpr (sizeof(Operand) == sizeof(bf16))
+        if (is_passed_back(session, l + 1))
+            return launch(session, finish_deltas<real, Operand, true>,
+                          strips(session, shape.place.units, LayerAbove::STRIP), shape, batches,
+                          general->deltas[l % 2], slopes, sums,
+                          LayerAbove{layer_shape(session, l + 1, true), general->rounded,
+                                     (const bf16 *)general->deltas[(l + 1) % 2]});
+    return launch(session, finish_deltas<real, Operand, false>,
+                  strips(session, shape.place.units, DELTA_STRIP<Operand>), shape, batches,
+                  general->deltas[l % 2], slopes, sums, LayerAbove{});
 }
 
 /* From a layer's deltas, which still lack their slopes, to its gradients and its inputs' deltas. */
@@ -387,7 +387,7 @@ static bool backward(BpnSession *session, Staged<real, Operand> staged, int l, b
             column_sums<real>(session, shape.place.weights, shape.layer.inputs, accumulate));
     return run_product(session, &layer->gradient, deltas, inputs,
                        (real *)general->gradients + shape.place.weights, accumulate) &&
-           (!multiplies_back(session, l) ||
+           (l == 0 || is_passed_back(session, l) ||
             run_product(session, &layer->backward, deltas, operands(session, shape.place.weights),
                         input_deltas));
 }

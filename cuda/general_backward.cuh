@@ -2,6 +2,7 @@
 #ifndef BPN_GENERAL_BACKWARD_CUH
 #define BPN_GENERAL_BACKWARD_CUH
 
+#include "fragment.cuh"
 #include "general_forward.cuh"
 #include "moments.cuh"
 
@@ -92,75 +93,67 @@ template <typename Operand> struct Slopes {
     }
 };
 
-/* The rows whose loads a thread has issued at once. */
-constexpr int IN_FLIGHT = 4;
+/*
+ * The layer that a layer feeds, in bf16 and with no more than TILE units. Its product would take
+ * far longer to write the lower layer's deltas than to make them, so finish_deltas makes them.
+ */
+struct LayerAbove {
+    /* A tensor core gives four lanes two columns each, and four products fill their Vectors. */
+    static constexpr int PRODUCTS = 4;
+    static constexpr int STRIP = 32;
 
-/* With no more units than this, a product would take longer to write deltas than to make them. */
-constexpr int FEW_UNITS = 16;
-
-/* The layer that a layer feeds, if finish_deltas is to make the product with its deltas. */
-template <typename Operand> struct LayerAbove {
     LayerShape shape;
-    const Operand *parameters;
-    const Operand *deltas;
-};
+    const bf16 *parameters;
+    const bf16 *deltas;
 
-/* The weights by which a block's strip of units feeds the layer above. */
-template <typename real, typename Operand> struct StripWeights {
-    typedef Vector<Operand> Values;
-    Vector<real, Values::SIZE> at[FEW_UNITS][DELTA_STRIP<Operand> / Values::SIZE];
-
-    __device__ void load(const LayerAbove<Operand> &above)
+    /* A lane's share of each product's right operand, for its block's strip. */
+    __device__ void load_weights(uint2 *weights) const
     {
-        const LayerPlace &place = above.shape.place;
+        int lane = threadIdx.x % WARP;
 
-        for (int i = threadIdx.x; i < place.units * DELTA_STRIP<Operand>; i += THREADS) {
-            int64_t unit = i / DELTA_STRIP<Operand>;
-            int column = blockIdx.x * DELTA_STRIP<Operand> + i % DELTA_STRIP<Operand>;
+#pragma unroll
+        for (int p = 0; p < PRODUCTS; p++) {
+            int column = blockIdx.x * STRIP + lane / 8 * 8 + 2 * p + lane / 4 % 2;
+            bf16 values[4];
 
-            ((real *)at)[i] =
-                column < place.inputs
-                    ? (real)above.parameters[above.shape.weights() + unit * place.pitch + column]
-                    : 0;
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                int64_t unit = lane % 4 * 2 + i % 2 + i / 2 * 8;
+
+                values[i] = unit < shape.place.units && column < shape.place.inputs
+                                ? parameters[shape.weights() + unit * shape.place.pitch + column]
+                                : (bf16)0.0f;
+            }
+            memcpy(&weights[p], values, sizeof values);
         }
-        __syncthreads();
     }
 
-    /* Makes one Vector of deltas in each of the rows from `first` to `end`, `step` apart. */
-    __device__ void pass_back(const LayerAbove<Operand> &above, int vector, int first, int step,
-                              int end, uint4 *deltas) const
+    __device__ uint32_t load_pair(int row, int first_unit) const
     {
-        real sums[IN_FLIGHT][Values::SIZE] = {};
+        return row < shape.rows && first_unit < shape.place.units
+                   ? ((const uint32_t *)(deltas + shape.unit_row(row) +
+                                         first_unit))[threadIdx.x % 4]
+                   : 0;
+    }
 
-#pragma unroll 1
-        for (int unit = 0; unit < above.shape.place.units; unit += Values::SIZE) {
-            Values theirs[IN_FLIGHT];
-
-#pragma unroll
-            for (int r = 0; r < IN_FLIGHT; r++) {
-                int64_t row = above.shape.unit_row(min(first + r * step, end - 1));
-
-                theirs[r] = *(const Values *)(above.deltas + row + unit);
-            }
-#pragma unroll
-            for (int u = 0; u < Values::SIZE; u++) {
-                auto weights = at[unit + u][vector];
+    /* A whole warp calls this. Each lane gets its Vector of two rows, which four lanes share. */
+    __device__ void pass_back(const uint2 *weights, int row, int other_row, uint4 *vectors) const
+    {
+        Fragment left = {load_pair(row, 0), load_pair(other_row, 0), load_pair(row, 8),
+                         load_pair(other_row, 8)};
+        float values[2][2 * PRODUCTS];
 
 #pragma unroll
-                for (int i = 0; i < IN_FLIGHT * Values::SIZE; i++)
-                    sums[i / Values::SIZE][i % Values::SIZE] +=
-                        (real)theirs[i / Values::SIZE].at[u] * weights.at[i % Values::SIZE];
-            }
+        for (int p = 0; p < PRODUCTS; p++) {
+            float sums[4] = {};
+
+            multiply_half(sums, left, weights[p].x, weights[p].y);
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                values[i / 2][2 * p + i % 2] = sums[i];
         }
-#pragma unroll
-        for (int r = 0; r < IN_FLIGHT; r++) {
-            Values rounded;
-
-#pragma unroll
-            for (int i = 0; i < Values::SIZE; i++)
-                rounded.at[i] = (Operand)sums[r][i];
-            memcpy(&deltas[r], &rounded, sizeof rounded);
-        }
+        vectors[0] = pack(values[0]);
+        vectors[1] = pack(values[1]);
     }
 };
 
@@ -170,24 +163,27 @@ template <typename real, typename Operand> struct StripWeights {
  * The sums repeat as CHUNK_ROWS explains.
  */
 template <typename real, typename Operand, bool FROM_ABOVE>
-static __global__ void __launch_bounds__(THREADS, FROM_ABOVE ? 2 : 3)
+static __global__ void __launch_bounds__(THREADS, 3)
     finish_deltas(LayerShape shape, const Batch<real> *batches, Operand *deltas,
-                  Slopes<Operand> slopes, ColumnSums<real> out, LayerAbove<Operand> above)
+                  Slopes<Operand> slopes, ColumnSums<real> out, LayerAbove above)
 {
     typedef Vector<Operand> Values;
-    const int ACROSS = DELTA_STRIP<Operand> / Values::SIZE;
+    const int STRIP = FROM_ABOVE ? LayerAbove::STRIP : DELTA_STRIP<Operand>;
+    const int ACROSS = STRIP / Values::SIZE;
     const int DOWN = THREADS / ACROSS;
-    __shared__ StripWeights<real, Operand> weights;
-    int column = blockIdx.x * DELTA_STRIP<Operand> + threadIdx.x % ACROSS * Values::SIZE;
+    const int IN_FLIGHT = 4;
+    int column = blockIdx.x * STRIP + threadIdx.x % ACROSS * Values::SIZE;
     int chunk = gridDim.z - 1 - blockIdx.z; /* the rows written last may still be in L2 */
-    int end = column < shape.place.units ? min(shape.rows, (chunk + 1) * CHUNK_ROWS) : 0;
+    int chunk_end = min(shape.rows, (chunk + 1) * CHUNK_ROWS);
+    int end = column < shape.place.units ? chunk_end : 0;
     Operand dropout_scale = (Operand)batches[blockIdx.y].dropout_scale;
     real sums[Values::SIZE] = {};
+    uint2 weights[LayerAbove::PRODUCTS];
 
     if (FROM_ABOVE)
-        weights.load(above);
-    for (int first = chunk * CHUNK_ROWS + threadIdx.x / ACROSS; first < end;
-         first += IN_FLIGHT * DOWN) {
+        above.load_weights(weights);
+    for (int start = chunk * CHUNK_ROWS; start < chunk_end; start += IN_FLIGHT * DOWN) {
+        int first = start + threadIdx.x / ACROSS;
         uint4 raw_deltas[IN_FLIGHT] = {}, raw_slopes[IN_FLIGHT] = {};
 
 #pragma unroll
@@ -199,9 +195,9 @@ static __global__ void __launch_bounds__(THREADS, FROM_ABOVE ? 2 : 3)
             if (first + r * DOWN < end && slopes.values)
                 raw_slopes[r] = *(const uint4 *)(slopes.values + at);
         }
-        /* A row beyond the end has slopes of 0. */
-        if (FROM_ABOVE)
-            weights.pass_back(above, threadIdx.x % ACROSS, first, DOWN, end, raw_deltas);
+#pragma unroll
+        for (int r = 0; FROM_ABOVE && r < IN_FLIGHT; r += 2)
+            above.pass_back(weights, first + r * DOWN, first + (r + 1) * DOWN, raw_deltas + r);
 #pragma unroll
         for (int r = 0; r < IN_FLIGHT; r++) {
             Values delta, slope;
@@ -220,7 +216,7 @@ static __global__ void __launch_bounds__(THREADS, FROM_ABOVE ? 2 : 3)
                 *(Values *)(deltas + shape.unit_row(first + r * DOWN) + column) = delta;
         }
     }
-    add_up_strip<DELTA_STRIP<Operand>, Values::SIZE>(sums, out, shape.member_stride);
+    add_up_strip<STRIP, Values::SIZE>(sums, out, shape.member_stride);
 }
 
 /*

@@ -25,6 +25,7 @@
 #include "worker/serve.h"
 
 #define OWN_MAPPING_BYTES (1 << 20)
+#define PARTING_MS 1000
 
 static char program_path[PATH_MAX];
 static int wake_up; /* an eventfd that the main thread waits on */
@@ -113,6 +114,9 @@ static void *serve_connection(void *argument)
         bpn_send_to_backend(job, BPN_MSG_ERROR, bpn_code_error, &error);
     if (job->hello.kind != BPN_JOB_LIST)
         atomic_store(&busy_at, bpn_now());
+    /* Whoever closes a file last waits for it to be freed, which need not be the user. */
+    if (served && job->channel.file_count > 0)
+        poll(&(struct pollfd){.fd = job->channel.socket, .events = POLLRDHUP}, 1, PARTING_MS);
     for (int f = 0; f < job->channel.file_count; f++)
         close(job->channel.files[f]);
     close(job->channel.socket);

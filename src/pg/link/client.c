@@ -335,7 +335,7 @@ static void report_progress(const BpnConnection *connection, const BpnProgress *
     pfree(text.data);
 }
 
-void bpn_await_result(BpnConnection *connection, BpnDescribe *describe, void *result)
+void bpn_receive_result(BpnConnection *connection, BpnDescribe *describe, void *result)
 {
     MemoryContext scratch =
         AllocSetContextCreate(CurrentMemoryContext, "bpn message", ALLOCSET_SMALL_SIZES);
@@ -358,6 +358,11 @@ void bpn_await_result(BpnConnection *connection, BpnDescribe *describe, void *re
     MemoryContextSwitchTo(before);
     decode(&message, BPN_MSG_RESULT, describe, result);
     MemoryContextDelete(scratch);
+}
+
+void bpn_await_result(BpnConnection *connection, BpnDescribe *describe, void *result)
+{
+    bpn_receive_result(connection, describe, result);
     bpn_disconnect(connection);
 }
 

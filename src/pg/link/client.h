@@ -20,7 +20,9 @@ void bpn_send_request(BpnConnection *connection, BpnDescribe *describe, void *re
 void bpn_offer(BpnConnection *connection, BpnMessageType type, BpnDescribe *describe,
                void *structure, const int *files, int file_count);
 
-/* Waits for the result, with a NOTICE for each report of progress, and closes the connection. */
+/* Waits for the result, with a NOTICE for each report of progress. */
+void bpn_receive_result(BpnConnection *connection, BpnDescribe *describe, void *result);
+/* The same, and then closes the connection. */
 void bpn_await_result(BpnConnection *connection, BpnDescribe *describe, void *result);
 
 /* Returns false if the worker does not answer in time. Without a worker, `list` is left alone. */

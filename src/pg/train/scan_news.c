@@ -3,7 +3,7 @@
 
 #include "utils/resowner.h"
 
-#define NEWS_BYTES (1 << 20)
+#define NEWS_BYTES (2 << 20)
 
 typedef struct Sender {
     BpnRowListener listener;

@@ -22,10 +22,12 @@ static double seconds_now(void)
 static void run_job(BpnTrainCall *training, BpnConnection *connection)
 {
     bpn_send_training(training, connection);
-    bpn_await_result(connection, bpn_code_train_result, &training->result);
+    bpn_receive_result(connection, bpn_code_train_result, &training->result);
     bpn_close_scan(training->scan);
     if (training->validation)
         bpn_close_scan(training->validation);
+    /* Only now, so that the worker closes the files last, and spends the time to free them. */
+    bpn_disconnect(connection);
 
     training->model.predictor = training->result.predictor;
     training->model.history = training->result.history;
