@@ -187,6 +187,13 @@ static bool is_passed_back(const BpnSession *session, int l)
            !session->plan->network.layers[l].window && session->parameters.layers[l].units <= TILE;
 }
 
+/* Whether a layer's gradient is kept in bf16, for less traffic. A sum of parts needs more bits. */
+static bool halves_gradient(const BpnSession *session, int l)
+{
+    return session->precision == BPN_BF16 && !session->plan->network.layers[l].window &&
+           session->plan->batch_size <= session->stage.training_rows;
+}
+
 /* cuBLAS can apply ReLU's slopes too, but those kernels are slower than a pass of our own. */
 static bool plan_training(BpnSession *session, int l)
 {
@@ -194,11 +201,13 @@ static bool plan_training(BpnSession *session, int l)
     GeneralLayer *layer = &general->layers[l];
     const LayerPlace *place = &session->parameters.layers[l];
     int rows = session->stage.training_rows;
+    Matrix gradient = weight_matrix(session, l);
 
+    gradient.member_stride *= halves_gradient(session, l) ? 2 : 1;
     return plan_forward(session, &layer->forward, l, rows,
                         is_plain_relu(session, l) ? operands(session, place->biases) : NULL) &&
            plan_product(session, &layer->gradient, row_matrix(rows, place->units, true),
-                        row_matrix(rows, place->inputs), weight_matrix(session, l), true,
+                        row_matrix(rows, place->inputs), gradient, !halves_gradient(session, l),
                         general->workspace) &&
            (l == 0 || is_passed_back(session, l) ||
             plan_product(session, &layer->backward, row_matrix(rows, place->units),
@@ -409,6 +418,7 @@ static bool update(BpnSession *session, Staged<real, Operand> staged)
     update.loss_pitch = session->stage.training_rows;
     update.optimizer = session->plan->optimizer;
     for (int l = 0; l <= last_layer(session); l++) {
+        update.halved[l] = halves_gradient(session, l) ? parameters->layers[l].weights : -1;
         update.biases[l] = parameters->layers[l].biases;
         update.ends[l] =
             l < last_layer(session) ? parameters->layers[l + 1].weights : parameters->size;

@@ -257,9 +257,31 @@ template <typename real> struct Update {
     int64_t size;
     int32_t loss_pitch;
     BpnOptimizer optimizer;
+    /* -1, or where a layer's weights start, if their gradient is bf16 in the first half of its
+     * room. */
+    int64_t halved[BPN_MAX_LAYERS];
     int64_t biases[BPN_MAX_LAYERS]; /* each layer's biases lie from here */
     int64_t ends[BPN_MAX_LAYERS];   /* to here */
 };
+
+template <typename real, typename Operand>
+static __device__ Vector<real> load_gradient(const Update<real> &update, int layer, int64_t offset)
+{
+    const real *gradients = update.gradients + blockIdx.y * update.size;
+    int64_t start = update.halved[layer];
+
+    if (sizeof(Operand) != sizeof(bf16) || start < 0 || offset >= update.biases[layer])
+        return *(const Vector<real> *)(gradients + offset);
+
+    auto rounded = *(const Vector<bf16, Vector<real>::SIZE> *)((const bf16 *)(gradients + start) +
+                                                               (offset - start));
+    Vector<real> gradient;
+
+#pragma unroll
+    for (int i = 0; i < gradient.SIZE; i++)
+        gradient.at[i] = (float)rounded.at[i];
+    return gradient;
+}
 
 /*
  * Applies the optimiser. A thread takes one Vector of a member's parameters, of any layer. The
@@ -276,7 +298,12 @@ static __global__ void update_parameters(const __grid_constant__ Update<real> up
     if (offset >= update.size)
         return;
 
-    Values gradient = *(const Values *)(update.gradients + at);
+    int layer = 0;
+
+    while (offset >= update.ends[layer])
+        layer++;
+
+    Values gradient = load_gradient<real, Operand>(update, layer, offset);
     Values weight = *(const Values *)(update.weights + at);
     Values first = *(const Values *)(update.first_moments + at);
     Values second =
@@ -284,10 +311,7 @@ static __global__ void update_parameters(const __grid_constant__ Update<real> up
     Batch<real> batch = update.batches[blockIdx.y];
     Vector<bf16, Values::SIZE> rounded;
     bool finite = true;
-    int layer = 0;
 
-    while (offset >= update.ends[layer])
-        layer++;
 #pragma unroll
     for (int i = 0; i < Values::SIZE; i++) {
         bool is_bias = offset >= update.biases[layer];

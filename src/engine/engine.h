@@ -162,7 +162,7 @@ typedef struct BpnEngine {
     /* Which kernels train: "general", "fused" or "online". */
     const char *(*path)(const BpnSession *session);
 
-    /* Optional: BPN_ROW_ROOM_BYTES of host memory, which write_rows need not copy rows out of. */
+    /* Optional: BPN_ROW_ROOM_BYTES of host memory, from which writes need no extra copy. */
     void *(*room_for_rows)(BpnSession *session);
     /* Stores real[count][plan->row.width] in the block. */
     bool (*write_rows)(BpnSession *session, int64_t first, int64_t count, const void *rows);

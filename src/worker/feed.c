@@ -109,10 +109,11 @@ static void fill_list(const BpnFeed *feed, int fold, uint32_t *list)
     }
 }
 
-static bool write_lists(BpnFeed *feed, int members, const int *folds)
+static bool write_lists(BpnFeed *feed, int members, const int *folds, void *room)
 {
     BpnArena arena = {0};
-    uint32_t *list = BPN_NEW(&arena, uint32_t, feed->block_rows);
+    bool fits = room && feed->block_rows * sizeof(uint32_t) <= BPN_ROW_ROOM_BYTES;
+    uint32_t *list = fits ? room : BPN_NEW(&arena, uint32_t, feed->block_rows);
     bool written = list || bpn_out_of_memory(&feed->rows->table.job->error);
 
     for (int fold = 0; written && fold < feed->rows->holdout.folds; fold++)
@@ -139,16 +140,17 @@ bool bpn_open_feed(const BpnTrainingRows *rows, const BpnEngine *engine, BpnSess
 
     int64_t chunk_rows = feed->streams ? feed->block_rows / CHUNKS_PER_BLOCK : INT64_MAX;
     int64_t table_rows = rows->table.table->rows;
+    void *room = engine->room_for_rows ? engine->room_for_rows(session) : NULL;
 
     if (!bpn_open_cursor(&rows->table, rows->preparation, chunk_rows, arena, &feed->table_cursor) ||
         !bpn_open_cursor(rows->validation ? rows->validation : &rows->table, rows->preparation,
                          INT64_MAX, arena, &feed->validation_cursor) ||
         !bpn_open_filler(rows->table.job, &rows->preparation.predictor->encoder.bags,
                          feed->block_rows, arena, &feed->filler) ||
-        !write_lists(feed, plan->member_count, folds))
+        !write_lists(feed, plan->member_count, folds, room))
         return false;
-    if (engine->room_for_rows)
-        bpn_prepare_rows_in(&feed->table_cursor, engine->room_for_rows(session));
+    if (room)
+        bpn_prepare_rows_in(&feed->table_cursor, room);
     return feed->streams ||
            (load(feed, &feed->table_cursor, 0, table_rows) &&
             load(feed, &feed->validation_cursor, table_rows, bpn_all_rows(rows) - table_rows));
