@@ -19,15 +19,27 @@ WORKLOADS = [
     Workload("narrow", (64, 128, 128, 128, 7), 256, ROWS, 1),
     replace(TABULAR, rows=ROWS),
 ]
+# The activation, the members, and batches just below and above the fused path's limit.
+PATH_CHANGES = {
+    TINY.name: [("tanh", 1, (16_384, 16_400))],
+    TABULAR.name: [("relu", 1, (13_500, 13_700)), ("relu", 8, (1690, 1720))],
+}
 
 
-def step_micros(workload: Workload, batch: int, members: int = 1) -> float:
+def step_micros(
+    workload: Workload, batch: int, members: int = 1, activation: str = "relu"
+) -> float:
     steps = min(max(VISITED_ROWS // batch, LEAST_STEPS), MOST_STEPS)
     options = workload.options(
-        device="cuda", batch_size=batch, epochs=-(-steps * batch // ROWS), ensemble=members
+        device="cuda",
+        batch_size=batch,
+        epochs=-(-steps * batch // ROWS),
+        ensemble=members,
+        activation=activation,
     )
     task = "classification" if workload.classifies else "regression"
-    runs = [train("bench", f"TABLE {workload.name}", options, task=task) for _ in range(RUNS)]
+    whole_batches = f"TABLE {workload.name} LIMIT {ROWS // batch * batch}"
+    runs = [train("bench", whole_batches, options, task=task) for _ in range(RUNS)]
     return median(float(run["timings"]["train"]) / int(run["steps"]) for run in runs) * 1e6
 
 
@@ -36,13 +48,19 @@ def main() -> None:
     if not gpu:
         print("Skipped: there is no usable GPU.")
         return
-    by_batch, by_members = [], []
+    by_batch, by_members, by_path = [], [], []
     for workload in WORKLOADS:
         workload.load()
         layers = "-".join(map(str, workload.widths))
         steps = {batch: step_micros(workload, batch) for batch in BATCHES}
         by_batch.append([layers, *(f"{s:,.1f} ({s / b * 1e3:.1f})" for b, s in steps.items())])
         by_members.append([layers, *(f"{step_micros(workload, 256, m):,.1f}" for m in MEMBERS)])
+        for activation, members, batches in PATH_CHANGES.get(workload.name, []):
+            costs = [
+                f"{step_micros(workload, b, members, activation) / b * 1e3:.1f} ({b:,})"
+                for b in batches
+            ]
+            by_path.append([f"{members} of {layers}, {activation}", *costs])
         sql(f"DROP TABLE {workload.name}")
     print_table(
         f"µs a step (and ns a row) by the rows of a batch, on {gpu}",
@@ -53,6 +71,9 @@ def main() -> None:
         "µs a step of 256 rows, by the members of the ensemble",
         ["Layers", *map(str, MEMBERS)],
         by_members,
+    )
+    print_table(
+        "ns a row (and the batch) where the path changes", ["Networks", "Fused", "General"], by_path
     )
 
 
