@@ -257,8 +257,7 @@ template <typename real> struct Update {
     int64_t size;
     int32_t loss_pitch;
     BpnOptimizer optimizer;
-    /* -1, or where a layer's weights start, if their gradient is bf16 in the first half of its
-     * room. */
+    /* Where a layer's weights start, if their gradient is bf16 in half its room; else -1. */
     int64_t halved[BPN_MAX_LAYERS];
     int64_t biases[BPN_MAX_LAYERS]; /* each layer's biases lie from here */
     int64_t ends[BPN_MAX_LAYERS];   /* to here */

@@ -184,8 +184,8 @@ static void cut_tag(BpnText tag, Cut *cut)
 static bool cut_folded(BpnText text, void (*append)(BpnText, Cut *), Cut *cut)
 {
     char *folded = bpn_fold(text.bytes, (size_t)text.length);
-    int64_t length = folded ? (int64_t)strlen(folded) : INT64_MAX;
-    bool fits = length <= (int64_t)BPN_FOLD_GROWTH * text.length;
+    size_t length = folded ? strlen(folded) : 0;
+    bool fits = folded && length <= (size_t)BPN_FOLD_GROWTH * text.length;
 
     if (fits)
         append((BpnText){folded, (int32_t)length}, cut);

@@ -6,6 +6,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -99,24 +100,15 @@ static bool has_same_cells(const BpnTable *early, const BpnTable *table)
     return true;
 }
 
-/* All that a category's range tells is whether its label varies. Every label has some row. */
-static void restate_totals(const BpnRows *rows, BpnValueTotals *values)
+/* A category's range tells only whether it varies, and the backend leaves out one that does not. */
+static void restate_totals(const BpnTable *table, BpnValueTotals *values)
 {
-    const BpnTable *table = rows->table;
-    int32_t v = 0;
-
     for (const BpnField *field = table->fields; field < table->fields + bpn_field_count(table);
-         field++)
-        for (int32_t end = v + field->length; v < end; v++)
-            if (field->cell == BPN_CELL_NONE) {
-                values[v] = (BpnValueTotals){0};
-            } else if (field->kind == BPN_FIELD_CATEGORY && values[v].count > 0) {
-                bool varies = values[v].min < values[v].max;
-                double label = varies ? 0 : bpn_label_of_cell(rows, v, values[v].min);
-
-                values[v] = (BpnValueTotals){values[v].count, label,
-                                             varies ? field->label_count : label, label, 0};
-            }
+         values += field++->length)
+        if (field->cell == BPN_CELL_NONE)
+            memset(values, 0, field->length * sizeof *values);
+        else if (field->kind == BPN_FIELD_CATEGORY)
+            *values = (BpnValueTotals){.count = values->count, .max = field->label_count};
 }
 
 /* Returns false if two classes have one tag. */
@@ -151,7 +143,7 @@ bool bpn_adopt_totals(BpnFollower *follower, BpnRows *rows)
         free(totals->classes);
         totals->classes = NULL;
     }
-    restate_totals(rows, totals->values);
+    restate_totals(table, totals->values);
     rows->early_totals = totals;
     return true;
 }

@@ -242,23 +242,6 @@ const uint8_t *bpn_row_cells(const BpnRows *rows, int thread, int64_t index)
     return rows->buffers[thread].bytes + index * rows->table->row_bytes;
 }
 
-static double label_of(const BpnLabelMap *category, double cell)
-{
-    int32_t labels = category->field->label_count;
-    double label = category->buckets && !isnan(cell) ? *find_bucket(category, cell) - 1 : cell;
-
-    return label < 0 || label > labels ? labels : label;
-}
-
-double bpn_label_of_cell(const BpnRows *rows, int32_t value, double cell)
-{
-    const BpnLabelMap *category = rows->categories;
-
-    while (category->value != value)
-        category++;
-    return label_of(category, cell);
-}
-
 const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index)
 {
     BpnReadBuffer *buffer = &rows->buffers[thread];
@@ -266,11 +249,15 @@ const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index)
     convert_row(rows, bpn_row_cells(rows, thread, index), buffer->raw);
     for (int32_t c = 0; c < rows->category_count; c++) {
         const BpnLabelMap *category = &rows->categories[c];
+        int32_t labels = category->field->label_count;
         double *value = &buffer->raw[category->value];
 
-        *value = label_of(category, *value);
+        if (category->buckets && !isnan(*value))
+            *value = *find_bucket(category, *value) - 1;
+        if (*value < 0 || *value > labels)
+            *value = labels;
         /* Classes index arrays, so a file that names another must not get far. */
-        if (category->is_class && !(*value < category->field->label_count)) {
+        if (category->is_class && !(*value < labels)) {
             buffer->failure = EBADMSG;
             *value = 0;
         }

@@ -66,9 +66,6 @@ const double *bpn_raw_row(const BpnRows *rows, int thread, int64_t index);
 /* The same row as the file has it. */
 const uint8_t *bpn_row_cells(const BpnRows *rows, int thread, int64_t index);
 
-/* The label's number for a cell of the category at this position in the raw row. */
-double bpn_label_of_cell(const BpnRows *rows, int32_t value, double cell);
-
 /* The errno of a read that failed, or 0. */
 int bpn_read_failure(const BpnRows *rows);
 /* Fails if a read has, or if the job is cancelled. */

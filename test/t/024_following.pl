@@ -34,7 +34,7 @@ sub train
 	my $options = literal({ $options{warm_start} ? () : (hidden => [], ensemble => 1), epochs => 1, batch_size => 512, %options });
 
 	return qq{SET extra_float_digits = 3; SET client_min_messages = error;
-		SELECT bpn_train('m', ${\ literal("SELECT $columns FROM t WHERE $condition")}, task => '$task', options => $options) -> 'validation';
+		SELECT bpn_train('m', ${\ literal("SELECT $columns FROM t WHERE $condition")}, task => ${\ ($task ? literal($task) : 'NULL')}, options => $options) -> 'validation';
 		SELECT md5(string_agg(w::text, '' ORDER BY member, layer)) FROM bpn_weights('m') w;
 		SELECT md5(string_agg(d::text, '')) FROM bpn_drift('m', ${\ literal("SELECT $columns FROM t WHERE i % 99 = 0")}) d};
 }
@@ -91,9 +91,8 @@ for (
 	[ 'means and deviations', 'i AS y', 'regression', encoding => 'standard' ],
 	[ 'a wild target', 'CASE i WHEN 9 THEN 1e12 ELSE a END AS y', 'regression' ],
 	[ 'classes of text', "'c' || (7 - i % 7) AS y", 'classification', class_weight => 'balanced' ],
-	[ 'classes of numbers', '(1 - i % 3)::real AS y', 'classification' ],
-	[ 'classes that round to one number', '(i % 3 * 0.25)::real AS y', 'classification' ],
-	[ 'two whole numbers that are classes after all', 'i % 2 * 65536 AS y', 'classification' ],
+	[ 'two whole numbers that prove to be classes', '1 - 2 * (i % 3 = 0)::int AS y', undef ],
+	[ 'two that are alike in their last 16 bits', '65536 * (i % 3 = 0)::int AS y', undef ],
 	[ 'a warm start', "kind || 'x' AS y", 'classification', warm_start => 'earlier' ],
 	[ 'later rows held out', 'i, a AS y', 'regression', time_column => 'i' ],
 	[ 'text that proves to be numbers', '(i % 977)::text AS typed, a AS y', 'regression' ])
