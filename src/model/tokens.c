@@ -98,7 +98,7 @@ static Character decode_character(BpnText text)
 
 static inline Character first_character(BpnText text)
 {
-    char first = text.length > 0 ? text.bytes[0] : 0;
+    int32_t first = text.length > 0 ? (uint8_t)text.bytes[0] : 0;
 
     return within(first, 'a', 'z') || first == ' '
                ? (Character){first, first == ' ' ? SPACE : LETTER, 1}

@@ -40,7 +40,7 @@ static inline BpnTokenKind bpn_token_kind(uint64_t key)
     return (BpnTokenKind)(key % BPN_TOKEN_KINDS);
 }
 
-/* UTF-8, of at most BPN_MAX_TEXT_BYTES, with no 0 to end it. A missing value is empty. */
+/* UTF-8 of at most BPN_MAX_TEXT_BYTES, or its cut. No 0 ends it. A missing value is empty. */
 typedef struct BpnText {
     const char *bytes;
     int32_t length;

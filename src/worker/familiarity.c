@@ -1,6 +1,8 @@
 /* Counts the words of each row's text that a vocabulary lacks. */
 #include "worker/familiarity.h"
 
+#include <stdlib.h>
+
 #include "model/random.h"
 
 /* The greatest share of unknown words that each label has. */
@@ -42,16 +44,14 @@ static bool judge_row(const BpnRows *rows, int64_t index, Count count, char *buf
     return bpn_poll_job(rows->job);
 }
 
-bool bpn_judge_familiarity(const BpnRows *rows, const BpnVocabulary *vocabulary, int32_t bag,
-                           int64_t most, BpnFamiliarityReceiver *receiver, void *context)
+static bool judge_rows(const BpnRows *rows, Count count, int64_t most, char *buffer,
+                       BpnFamiliarityReceiver *receiver, void *context)
 {
-    Count count = {&vocabulary->bags.each[bag], vocabulary->barely_known, 0, 0};
     int64_t all = rows->table->rows;
     int64_t step = all > most ? 1 : rows->buffer_rows;
-    char *buffer = BPN_JOB_NEW(rows->job, char, BPN_MAX_CUT_BYTES);
     double label = NAN;
 
-    for (int64_t done = 0; buffer && done < BPN_MIN(all, most); done += step) {
+    for (int64_t done = 0; done < BPN_MIN(all, most); done += step) {
         int64_t first =
             all > most ? bpn_permute(bpn_random(0, 4), (uint32_t)all, (uint32_t)done) : done;
         int64_t size = BPN_MIN(step, all - first);
@@ -64,5 +64,17 @@ bool bpn_judge_familiarity(const BpnRows *rows, const BpnVocabulary *vocabulary,
             receiver(context, label);
         }
     }
-    return buffer != NULL;
+    return true;
+}
+
+bool bpn_judge_familiarity(const BpnRows *rows, const BpnVocabulary *vocabulary, int32_t bag,
+                           int64_t most, BpnFamiliarityReceiver *receiver, void *context)
+{
+    Count count = {&vocabulary->bags.each[bag], vocabulary->barely_known, 0, 0};
+    char *buffer = malloc(BPN_MAX_CUT_BYTES);
+    bool judged = buffer ? judge_rows(rows, count, most, buffer, receiver, context)
+                         : bpn_out_of_memory(&rows->job->error);
+
+    free(buffer);
+    return judged;
 }

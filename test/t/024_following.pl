@@ -112,10 +112,11 @@ is(followed($growing), unfollowed($growing), 'rows that grow at the end of the s
 
 # The worker has the first file open, but the rows have moved to a second.
 my $typed = "SELECT $features, (i % 977)::text AS typed, a AS y FROM t";
-my ($session, $gate) = start_to_row(1, qq{SELECT bpn_train('m', ${\ literal($typed)}, options => ${\ literal({ validation_query => "$typed WHERE gate(i)" })})});
+my ($session, $gate) = start_to_row(1, qq{SET log_temp_files = '2MB'; SELECT bpn_train('m', ${\ literal($typed)}, options => ${\ literal({ validation_query => "$typed WHERE gate(i)" })})});
 
 wait_until('the worker has the file', sub { row_files($worker) });
 is(sum0(map { -s || 0 } row_files($worker)), 0, 'a file that was rewritten takes no room');
+like(PostgreSQL::Test::Utils::slurp_file($node->logfile), qr/temporary file: .* size \d{7}/, '  but is logged with its size');
 query($node, "SELECT pg_cancel_backend($session->{pid})");
 finish_sql($_) for $session, $gate;
 ok(wait_until('the worker has closed it', sub { !row_files($worker) }), 'and a cancel closes it');

@@ -66,6 +66,11 @@ is(query($node, "SELECT unseen, drifted FROM bpn_drift('names', 'SELECT ARRAY[id
 is( messages($node, qq{SELECT FROM bpn_train('x', 'SELECT ARRAY[id::text] AS own, x, x AS y FROM items', options => '{$small, "epochs": 1}')}) =~ /own/ ? 1 : 0,
 	1, 'tags that never repeat are left out, with a notice');
 
+my $many = 'SELECT ' . join(', ', map { "ARRAY['t' || (i + $_) % 3] AS c$_" } 1 .. 800) . ', sin(i) AS y FROM generate_series(1, 30) i';
+
+query($node, "SELECT bpn_train('many', ${\ literal($many)}, options => ${\ literal({ hidden => [4], epochs => 1, ensemble => 1 })})");
+like(query($node, "SELECT bpn_report('many', ${\ literal($many)})"), qr/Predicted against actual/, 'hundreds of tag columns get a report');
+
 like(sql_error($node, "SELECT $_->[0]"), $_->[1], $_->[2])
   for [ "bpn_predict('names', ARRAY(SELECT n::text FROM generate_series(1, 8193) n))", qr/54000: column "names" has a value with more than 8192 tags/, 'too many tags are refused' ],
   [ "bpn_predict('names', ARRAY[repeat('x', 65535)])", qr/54000: column "names" has a value/, '  and too many bytes' ],

@@ -16,7 +16,7 @@ BpnConnection *bpn_connect(BpnJobKind kind, const char *model, BpnSettings setti
 void bpn_send_request(BpnConnection *connection, BpnDescribe *describe, void *request,
                       const int *files, int file_count);
 
-/* For a short message that the job can do without. It is dropped if it cannot go at once. */
+/* For a short message that the job can do without. It is dropped if unfit or if it must wait. */
 void bpn_offer(BpnConnection *connection, BpnMessageType type, BpnDescribe *describe,
                void *structure, const int *files, int file_count);
 

@@ -20,7 +20,6 @@ typedef struct Sample {
     int count;
     char *bytes;
     double *raw;
-    char *texts; /* room for each of the raw row's */
     double *targets;
     double *scores;
     int predicted;
@@ -37,7 +36,6 @@ static Sample start_sample(BpnLoadedModel *loaded, const BpnScan *scan, int most
                     .bytes = palloc(scan->file.row_bytes),
                     .raw = palloc0(bpn_raw_bytes(encoder)),
                     .targets = palloc(outputs * sizeof(double)),
-                    .texts = palloc((Size)encoder->bags.count * BPN_MAX_CUT_BYTES),
                     .scores = palloc(outputs * sizeof(double))};
 }
 
@@ -62,10 +60,13 @@ static void read_texts(Sample *sample)
             continue;
 
         BpnTextCell cell = *(BpnTextCell *)(sample->bytes + column->field.text_offset);
-        char *room = sample->texts + (Size)column->column.bag_number * BPN_MAX_CUT_BYTES;
+        BpnText *text = &texts[column->column.bag_number];
+        char *room = palloc(cell.length);
 
         bpn_read_temp_file(scan->kept.file, cell.offset, room, cell.length);
-        texts[column->column.bag_number] = (BpnText){room, cell.length};
+        if (text->bytes)
+            pfree(unconstify(char *, text->bytes));
+        *text = (BpnText){room, cell.length};
     }
 }
 

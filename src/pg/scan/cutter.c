@@ -9,6 +9,7 @@
 #include "model/fold.h"
 
 #define KNOWN_WORDS 16384
+#define LONGEST_CODE 64 /* bytes */
 
 typedef struct KnownWord {
     uint8 length;
@@ -52,6 +53,11 @@ static int32 append_word(BpnText word, char *end)
 
 BpnText bpn_cut_kept_text(BpnBagKind kind, BpnText text)
 {
+    /* Ids and codes seldom keep a bag, and are then never read again. */
+    if (kind == BPN_BAG_OF_WORDS && text.length <= LONGEST_CODE &&
+        !memchr(text.bytes, ' ', text.length))
+        return text;
+
     char *room = palloc(BPN_CUT_ROOM(text.length) + 1);
     const char *end = text.bytes + text.length;
     int32 length = 1;

@@ -6,7 +6,7 @@
 
 #include "model/tokens.h"
 
-/* The text is UTF-8, and the result is for the caller to pfree. */
+/* The text is UTF-8. Returns either its cut, for the caller to pfree, or the text itself. */
 BpnText bpn_cut_kept_text(BpnBagKind kind, BpnText text);
 
 #endif

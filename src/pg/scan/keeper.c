@@ -43,10 +43,16 @@ void bpn_code_keeper(BpnCodec *codec, void *structure)
     keeper->early.data = bpn_code_numbers(codec, keeper->early.data, keeper->early.len, 1);
 }
 
-/* For the caller to pfree. */
 static BpnText text_to_keep(const BpnKeeper *keeper, BpnKeptValue value)
 {
-    return keeper->keeps_texts ? bpn_cut_kept_text(value.bag, value.text) : (BpnText){palloc(1), 0};
+    return keeper->keeps_texts ? bpn_cut_kept_text(value.bag, value.text)
+                               : (BpnText){value.text.bytes, 0};
+}
+
+static void free_cut(BpnText text, BpnKeptValue value)
+{
+    if (text.bytes != value.text.bytes)
+        pfree(unconstify(char *, text.bytes));
 }
 
 static uint32 hash_of(const BpnKeeper *keeper, BpnKeptValue value)
@@ -69,7 +75,7 @@ void bpn_keep_early(BpnKeeper *keeper, BpnKeptValue value)
     appendBinaryStringInfo(&keeper->early, (const char *)&cells, sizeof cells);
     appendBinaryStringInfo(&keeper->early_texts, text.bytes, text.length);
     keeper->early_codes++;
-    pfree(unconstify(char *, text.bytes));
+    free_cut(text, value);
 }
 
 static void repeat_entry(StringInfo chunk, int32 row, int32 payload)
@@ -83,9 +89,11 @@ static void repeat_entry(StringInfo chunk, int32 row, int32 payload)
 void bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKeptValue value,
                     int32 *entry)
 {
-    if (*entry > 0)
+    if (*entry > 0) {
         repeat_entry(chunk, row, *entry);
-    if (*entry > 0 || (!keeper->keeps_texts && isnan(value.number)))
+        return;
+    }
+    if (!keeper->keeps_texts && isnan(value.number))
         return;
 
     BpnText text = text_to_keep(keeper, value);
@@ -96,7 +104,7 @@ void bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKep
     *spooled = (Spooled){value.number, hash_of(keeper, value)};
     memcpy(spooled + 1, text.bytes, text.length);
     *entry = (int32)((char *)spooled - chunk->data);
-    pfree(unconstify(char *, text.bytes));
+    free_cut(text, value);
 }
 
 static Cells *early_cells(const BpnKeeper *keeper)

@@ -28,8 +28,8 @@ static void name_rows(void *argument)
 {
     errcontext("copying the query's rows for bpn_worker");
     if (geterrcode() == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED || geterrcode() == ERRCODE_DISK_FULL)
-        errhint("Rows take 4 or 8 bytes a value, and text its length. Select fewer, or allow more "
-                "temporary space (temp_file_limit).");
+        errhint("Rows take 4 or 8 bytes a value, and text about its length. Select fewer, or allow "
+                "more temporary space (temp_file_limit).");
 }
 
 void bpn_write_temp_file(File file, off_t offset, const void *bytes, Size size)
@@ -104,10 +104,13 @@ int bpn_lend_temp_file(File file)
     return FileGetRawDesc(file);
 }
 
+/* It is emptied only once it is closed, so that the log and the statistics get its size. */
 void bpn_discard_temp_file(File file)
 {
-    if (FileTruncate(file, 0, WAIT_EVENT_BUFFILE_TRUNCATE) != 0)
-        ereport(ERROR, errcode_for_file_access(),
-                errmsg("could not truncate a temporary file: %m"));
-    FileClose(file);
+    int descriptor = OpenTransientFile(FilePathName(file), O_WRONLY | PG_BINARY);
+
+    if (descriptor >= 0)
+        FileClose(file);
+    if (descriptor < 0 || ftruncate(descriptor, 0) != 0 || CloseTransientFile(descriptor) != 0)
+        ereport(ERROR, errcode_for_file_access(), errmsg("could not empty a temporary file: %m"));
 }

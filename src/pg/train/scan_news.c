@@ -38,7 +38,7 @@ static void send_news(BpnRowListener *listener, int64 rows)
     if ((rows - sender->told_rows) * row_bytes < NEWS_BYTES || sender->scan->documents.file)
         return;
     sender->told_rows = rows;
-    /* If the rows have grown since, they are in another file. */
+    /* Longer rows are in another file. So may others be, which the worker finds out in the end. */
     if (sender->row_bytes == 0)
         lend_file(sender, rows);
     else if (sender->row_bytes == row_bytes)
