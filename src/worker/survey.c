@@ -209,11 +209,13 @@ static bool add_up(const BpnRows *rows, const double *class_weights, BpnArena *s
 static double mean_weight(const BpnTable *table, const BpnTotals *totals,
                           const int64_t *class_counts)
 {
-    double weight = table->weighted ? totals->weight : totals->classes ? 0 : (double)table->rows;
+    double weight = 0;
 
-    for (int32_t c = 0;
-         !table->weighted && totals->classes && c < table->fields[table->feature_count].label_count;
-         c++)
+    if (table->weighted)
+        return totals->weight / (double)table->rows;
+    if (!totals->classes)
+        return 1;
+    for (int32_t c = 0; c < table->fields[table->feature_count].label_count; c++)
         weight += (double)class_counts[c] * totals->class_weights[c];
     return weight / (double)table->rows;
 }

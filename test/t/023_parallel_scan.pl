@@ -185,14 +185,14 @@ my $wide = train('SELECT array_fill(a, ARRAY[100]) AS x, b FROM t');
 like(sql_error($node, with_workers(3, "SET temp_file_limit = '2MB'; $wide")), qr/53400/, 'temp_file_limit counts all the rows');
 is((run(3, "SET temp_file_limit = '3MB'; $wide"))[0], 3, 'and no more');
 
+is((run(3, "SET temp_file_limit = '900kB';" . train("SELECT repeat('/', 55) || i % 3000 AS x, b FROM t")))[0], 3,
+	'codes that are mostly signs take no more than their length');
+
 my $long = train("SELECT repeat(note, 25) || i AS x, b FROM t");
 
 like(sql_error($node, with_workers(3, "SET temp_file_limit = '1MB';" . train("SELECT repeat(note, 250) || i AS x, 1 / (i - 6000) FROM t"))),
 	qr/53400/, 'and all the texts, while they are written');
 is((run(3, "SET temp_file_limit = '4MB'; $long"))[0], 3, 'each once');
-
-is((run(3, "SET temp_file_limit = '900kB';" . train("SELECT repeat('/', 55) || i % 3000 AS x, b FROM t")))[0], 3,
-	'and codes that are mostly signs take no more than their length');
 
 # A model's scan keeps a text for each row, even if it is the same text. These would take 200 MB.
 my $log_start = -s $node->logfile;
