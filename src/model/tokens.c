@@ -100,8 +100,8 @@ static inline Character first_character(BpnText text)
 {
     int32_t first = text.length > 0 ? (uint8_t)text.bytes[0] : 0;
 
-    return within(first, 'a', 'z') || first == ' '
-               ? (Character){first, first == ' ' ? SPACE : LETTER, 1}
+    return within(first, 'a', 'z') || within(first, '0', '9')
+               ? (Character){first, first <= '9' ? DIGIT : LETTER, 1}
                : decode_character(text);
 }
 
@@ -152,10 +152,36 @@ typedef struct Cut {
     int32_t length;
 } Cut;
 
+/* As cut_runs does, but no branch asks where a word ends, which is a toss-up. */
+static void cut_ascii_runs(BpnText text, Cut *cut)
+{
+    char *end = cut->bytes + cut->length;
+    int in_run = 0;
+    int in_word = 0;
+
+    for (const char *c = text.bytes; c < text.bytes + text.length; c++) {
+        int spaced = ((uint8_t)(*c - 'a') < 26) | ((uint8_t)(*c - '0') < 10) | (*c == '\'');
+
+        *end = 0;
+        end += in_run & ~(in_word & spaced);
+        in_run = (uint8_t)(*c - '!') <= '~' - '!';
+        in_word = spaced;
+        *end = *c;
+        end += in_run;
+    }
+    if (in_run)
+        *end++ = 0;
+    cut->length = (int32_t)(end - cut->bytes);
+}
+
 static void cut_runs(BpnText text, Cut *cut)
 {
     utf8proc_uint8_t *end = (utf8proc_uint8_t *)cut->bytes + cut->length;
 
+    if (bpn_is_ascii(text.bytes, (size_t)text.length)) {
+        cut_ascii_runs(text, cut);
+        return;
+    }
     for (Character this = first_character(text), next; this.bytes > 0; this = next) {
         skip(&text, this.bytes);
         next = first_character(text);

@@ -141,6 +141,22 @@ static void test_cut_texts(void)
     check(fit, "no character outgrows the room for its cut");
 }
 
+/* A last character that is not ASCII, here an unseen one, makes a text take the general way. */
+static void test_ascii(void)
+{
+    char room[BPN_CUT_ROOM(8)];
+    bool alike = true;
+
+    for (int pair = 0; pair < 127 * 127; pair++) {
+        char text[] = {(char)(1 + pair / 127), (char)(1 + pair % 127), '\xc2', '\xad'};
+        BpnText general = bpn_cut_text(BPN_BAG_OF_WORDS, (BpnText){text, 4}, room);
+
+        alike &= is_cut_as(BPN_BAG_OF_WORDS, (BpnText){text, 2},
+                           (BpnText){general.bytes + 1, general.length - 1});
+    }
+    check(alike, "ASCII is cut as any other text is");
+}
+
 static void test_table(void)
 {
     double rows[4][UNITS];
@@ -242,6 +258,7 @@ int main(void)
     test_keys();
     test_cutting();
     test_cut_texts();
+    test_ascii();
     test_table();
     test_sums(false);
     test_sums(true);
