@@ -333,7 +333,9 @@ bool bpn_tokenize(BpnBagKind kind, BpnText text, BpnTokenSink *sink, void *conte
 {
     char *room = NULL;
 
-    if (text.length == 0 || text.bytes[0] != BPN_CUT_MARK) {
+    if (text.length == 0)
+        return true;
+    if (text.bytes[0] != BPN_CUT_MARK) {
         room = malloc(BPN_CUT_ROOM((size_t)text.length));
         text = room ? bpn_cut_text(kind, text, room) : (BpnText){0};
     }

@@ -47,9 +47,9 @@ typedef struct BpnText {
 } BpnText;
 
 /*
- * A text is *cut* into its runs or tags, each folded and followed by a 0. That is all the work that
- * needs Unicode's tables, so a scan's workers do it once. A cut text starts with a byte that UTF-8
- * never has, and serves wherever the text itself would.
+ * A text is *cut* into its runs or tags, each folded and followed by a 0. Folding is slow, so a
+ * scan's workers do that once. A cut text starts with a byte that UTF-8 never has, and serves
+ * wherever the text itself would.
  */
 #define BPN_CUT_MARK '\xff'
 #define BPN_CUT_ROOM(length) (2 * BPN_FOLD_GROWTH * (length) + 1)

@@ -172,8 +172,11 @@ static void keep_row(List *columns, List *tallies, int32 row, StringInfo chunk)
 
         BpnTalliedValue *value = bpn_tallied_at(lfirst(tally), place);
 
-        bpn_keep_value(((BpnScanColumn *)lfirst(column))->keeper, chunk, row,
-                       bpn_value_to_keep(lfirst(column), value), &value->kept_entry);
+        if (value->kept_entry > 0)
+            bpn_repeat_entry(chunk, value->kept_entry, row);
+        else
+            value->kept_entry = bpn_keep_value(((BpnScanColumn *)lfirst(column))->keeper, chunk,
+                                               row, bpn_value_to_keep(lfirst(column), value));
     }
 }
 

@@ -17,7 +17,7 @@ typedef struct BpnTalliedValue {
     int32 key_length;
     int32 label_start;
     int32 label_length;
-    int32 kept_entry; /* for bpn_keep_value */
+    int32 kept_entry; /* from bpn_keep_value, so that a parcel cuts each text once */
     uint8 spelling;
     bool json_number;
     bool json_boolean;

@@ -4,9 +4,8 @@
  */
 #include "pg/scan/cutter.h"
 
-#include "common/hashfn.h"
-
 #include "model/fold.h"
+#include "pg/types/dictionary.h"
 
 #define KNOWN_WORDS 16384
 #define LONGEST_CODE 64 /* bytes */
@@ -31,10 +30,10 @@ static BpnText cut_or_fail(BpnBagKind kind, BpnText text, char *room)
 /* Writes the word's runs at `end`, and returns their length. */
 static int32 append_word(BpnText word, char *end)
 {
-    KnownWord *known =
-        &known_words[hash_bytes((const unsigned char *)word.bytes, word.length) % KNOWN_WORDS];
+    BpnKey key = {word.bytes, word.length};
+    KnownWord *known = &known_words[bpn_hash_key(key) % KNOWN_WORDS];
 
-    if (known->length == word.length && memcmp(known->bytes, word.bytes, word.length) == 0) {
+    if (bpn_same_key((BpnKey){known->bytes, known->length}, key)) {
         memcpy(end, known->bytes + word.length, known->cut_length);
         return known->cut_length;
     }

@@ -4,9 +4,8 @@
  */
 #include "pg/scan/keeper.h"
 
-#include "common/hashfn.h"
-
 #include "pg/scan/cutter.h"
+#include "pg/types/dictionary.h"
 
 #define EARLY_BYTES (64 * 1024)
 
@@ -57,9 +56,7 @@ static void free_cut(BpnText text, BpnKeptValue value)
 
 static uint32 hash_of(const BpnKeeper *keeper, BpnKeptValue value)
 {
-    return keeper->keeps_texts
-               ? hash_bytes((const unsigned char *)value.text.bytes, value.text.length)
-               : 0;
+    return keeper->keeps_texts ? bpn_hash_key((BpnKey){value.text.bytes, value.text.length}) : 0;
 }
 
 void bpn_keep_early(BpnKeeper *keeper, BpnKeptValue value)
@@ -78,23 +75,10 @@ void bpn_keep_early(BpnKeeper *keeper, BpnKeptValue value)
     free_cut(text, value);
 }
 
-static void repeat_entry(StringInfo chunk, int32 row, int32 payload)
+int32 bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKeptValue value)
 {
-    BpnEntry earlier = ((const BpnEntry *)(chunk->data + payload))[-1];
-    char *copy = bpn_add_entry(chunk, (BpnEntry){row, earlier.tag, earlier.size});
-
-    memcpy(copy, chunk->data + payload, earlier.size);
-}
-
-void bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKeptValue value,
-                    int32 *entry)
-{
-    if (*entry > 0) {
-        repeat_entry(chunk, row, *entry);
-        return;
-    }
     if (!keeper->keeps_texts && isnan(value.number))
-        return;
+        return 0;
 
     BpnText text = text_to_keep(keeper, value);
     Spooled *spooled = (Spooled *)bpn_add_entry(
@@ -103,8 +87,8 @@ void bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKep
 
     *spooled = (Spooled){value.number, hash_of(keeper, value)};
     memcpy(spooled + 1, text.bytes, text.length);
-    *entry = (int32)((char *)spooled - chunk->data);
     free_cut(text, value);
+    return (int32)((char *)spooled - chunk->data);
 }
 
 static Cells *early_cells(const BpnKeeper *keeper)

@@ -43,11 +43,10 @@ BpnDescribe bpn_code_keeper;
 /* Offers it the value of the code after its early ones. */
 void bpn_keep_early(BpnKeeper *keeper, BpnKeptValue value);
 /*
- * For each row whose code is not early. `row` is counted from the chunk's first. `entry` is 0 at
- * first, and then notes where the chunk has this value, so that it is cut only once.
+ * For each row whose code is not early. `row` is counted from the chunk's first. Returns the
+ * entry's place for bpn_repeat_entry, or 0 if the value needs none.
  */
-void bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKeptValue value,
-                    int32 *entry);
+int32 bpn_keep_value(const BpnKeeper *keeper, StringInfo chunk, int32 row, BpnKeptValue value);
 
 /* The texts stay in the spool, and each row gets a cell that says where its own lies. */
 void bpn_want_texts(BpnKeeper *keeper, const BpnField *codes, BpnSpool *spool);

@@ -40,6 +40,14 @@ char *bpn_add_entry(StringInfo chunk, BpnEntry entry)
     return (char *)(added + 1);
 }
 
+void bpn_repeat_entry(StringInfo chunk, int32 place, int32 row)
+{
+    BpnEntry earlier = ((const BpnEntry *)(chunk->data + place))[-1];
+    char *copy = bpn_add_entry(chunk, (BpnEntry){row, earlier.tag, earlier.size});
+
+    memcpy(copy, chunk->data + place, earlier.size);
+}
+
 static File file_of(BpnSpool *spool)
 {
     return spool->file ? spool->file : (spool->file = bpn_create_temp_file());

@@ -36,6 +36,8 @@ typedef struct BpnEntry {
 /* Returns room for the entry's bytes. A chunk's entries must be added in the order of their rows.
  */
 char *bpn_add_entry(StringInfo chunk, BpnEntry entry);
+/* Adds again, for another row, the entry whose bytes start at that place in the chunk. */
+void bpn_repeat_entry(StringInfo chunk, int32 place, int32 row);
 /*
  * Empties the chunk, and returns where its bytes lie in the file. The chunks of one stream have no
  * row in common.
