@@ -19,10 +19,16 @@ WORKLOADS = [
     Workload("narrow", (64, 128, 128, 128, 7), 256, ROWS, 1),
     replace(TABULAR, rows=ROWS),
 ]
-# The activation, the members, and batches just below and above the fused path's limit.
-PATH_CHANGES = {
+# The activation, the members, and batches just below and above the fused path's limit. The last
+# pair is on one path, and its larger batch leaves much of the GPU idle in the last round of blocks.
+NEIGHBOURS = {
     TINY.name: [("tanh", 1, (16_384, 16_400))],
-    TABULAR.name: [("relu", 1, (13_500, 13_700)), ("relu", 8, (1690, 1720))],
+    TABULAR.name: [
+        ("relu", 1, (13_500, 13_700)),
+        ("relu", 8, (1690, 1720)),
+        ("relu", 64, (256, 272)),
+        ("relu", 4, (3072, 3392)),
+    ],
 }
 
 
@@ -48,19 +54,19 @@ def main() -> None:
     if not gpu:
         print("Skipped: there is no usable GPU.")
         return
-    by_batch, by_members, by_path = [], [], []
+    by_batch, by_members, by_neighbour = [], [], []
     for workload in WORKLOADS:
         workload.load()
         layers = "-".join(map(str, workload.widths))
         steps = {batch: step_micros(workload, batch) for batch in BATCHES}
         by_batch.append([layers, *(f"{s:,.1f} ({s / b * 1e3:.1f})" for b, s in steps.items())])
         by_members.append([layers, *(f"{step_micros(workload, 256, m):,.1f}" for m in MEMBERS)])
-        for activation, members, batches in PATH_CHANGES.get(workload.name, []):
+        for activation, members, batches in NEIGHBOURS.get(workload.name, []):
             costs = [
                 f"{step_micros(workload, b, members, activation) / b * 1e3:.1f} ({b:,})"
                 for b in batches
             ]
-            by_path.append([f"{members} of {layers}, {activation}", *costs])
+            by_neighbour.append([f"{members} of {layers}, {activation}", *costs])
         sql(f"DROP TABLE {workload.name}")
     print_table(
         f"µs a step (and ns a row) by the rows of a batch, on {gpu}",
@@ -73,7 +79,9 @@ def main() -> None:
         by_members,
     )
     print_table(
-        "ns a row (and the batch) where the path changes", ["Networks", "Fused", "General"], by_path
+        "ns a row (and the batch) for batches of nearly the same size",
+        ["Networks", "Smaller", "Larger"],
+        by_neighbour,
     )
 
 

@@ -13,7 +13,7 @@
 static const int64_t MAX_WEIGHTS = 1 << 22;
 static const int MAX_WIDTH = 4096;
 /* With a larger batch and more multiply-adds than these, latency matters less and cuBLAS wins. */
-static const int64_t SMALL_BATCH = 512;
+static const int64_t SMALL_BATCH = 256;
 static const double SMALL_PASS = 2e9;
 /* It wins with more rows than these too, unless the narrow kernels can take them. */
 static const int64_t MAX_ROWS = 16384;
