@@ -1,8 +1,6 @@
 /* Derives a network's inputs from an encoder's slots, prepares rows, and codes the encoder. */
 #include "model/encoder.h"
 
-#define SHORTEST_VECTOR_RUN 8
-
 const BpnTransformTraits bpn_transform_traits[] = {
     [BPN_SCALED] = {false, true, false, false, 1},
     [BPN_SQUASHED] = {false, true, false, false, 1},
@@ -36,38 +34,13 @@ int32_t bpn_labels_in_use(const BpnEncoder *encoder, int32_t value, int32_t labe
     return used;
 }
 
-static bool continues_run(const BpnSlot *slot, const BpnSlot *next)
-{
-    return (slot->transform == BPN_SCALED || slot->transform == BPN_SQUASHED) &&
-           next->transform == slot->transform && next->value == slot->value + 1;
-}
-
-static bool derive_runs(BpnEncoder *encoder, BpnArena *arena)
-{
-    const BpnSlot *slots = encoder->slots;
-    int32_t count = encoder->slot_count;
-    BpnSlotRuns runs = {BPN_NEW(arena, int32_t, count), BPN_NEW(arena, double, count),
-                        BPN_NEW(arena, double, count)};
-
-    if (!runs.ends || !runs.centers || !runs.factors)
-        return false;
-    for (int32_t s = count - 1; s >= 0; s--) {
-        runs.ends[s] =
-            s + 1 < count && continues_run(&slots[s], &slots[s + 1]) ? runs.ends[s + 1] : s + 1;
-        runs.centers[s] = slots[s].center;
-        runs.factors[s] = slots[s].factor;
-    }
-    encoder->runs = runs;
-    return true;
-}
-
 bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena)
 {
     encoder->input_count = (int32_t)bpn_count_inputs(encoder);
     encoder->inputs = BPN_NEW(arena, BpnInput, encoder->input_count);
     BpnInput *input = encoder->inputs;
 
-    if (!input || !derive_runs(encoder, arena))
+    if (!input)
         return false;
     encoder->exposure = NULL;
     for (int32_t s = 0; s < encoder->slot_count; s++) {
@@ -104,34 +77,17 @@ static inline double prepare_slot(const BpnSlot *slot, const double *raw)
     return bpn_slot_value(slot, bpn_read_with(raw, slot->value, slot->partner));
 }
 
-BPN_SIMD static void prepare_run(const BpnEncoder *encoder, int32_t first, int32_t end,
-                                 const double *raw, float *restrict slots)
-{
-    const BpnSlot *slot = &encoder->slots[first];
-    BpnSlotRuns runs = encoder->runs;
-
-    for (int32_t s = first; s < end; s++)
-        slots[s] = (float)((raw[slot->value + s - first] - runs.centers[s]) * runs.factors[s]);
-    for (int32_t s = first; slot->transform == BPN_SQUASHED && s < end; s++)
-        if (fabsf(slots[s]) >= (float)BPN_SQUASH_START)
-            slots[s] = (float)prepare_slot(&encoder->slots[s], raw);
-}
-
 void bpn_prepare_slots(const BpnEncoder *encoder, const double *raw, bool fp64, void *slots)
 {
     const BpnSlot *slot = encoder->slots;
-    const int32_t *ends = encoder->runs.ends;
     int32_t count = encoder->slot_count;
 
-    for (int32_t s = 0; s < count; s++)
-        if (fp64) {
+    if (fp64)
+        for (int32_t s = 0; s < count; s++)
             ((double *)slots)[s] = prepare_slot(&slot[s], raw);
-        } else if (ends[s] - s < SHORTEST_VECTOR_RUN) {
+    else
+        for (int32_t s = 0; s < count; s++)
             ((float *)slots)[s] = (float)prepare_slot(&slot[s], raw);
-        } else {
-            prepare_run(encoder, s, ends[s], raw, slots);
-            s = ends[s] - 1;
-        }
 }
 
 static void code_entries(BpnCodec *codec, BpnSlot *slot)

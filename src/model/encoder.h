@@ -78,16 +78,6 @@ typedef struct BpnSlot {
     float *entries; /* one for each key, one for any other value, and one for a missing value */
 } BpnSlot;
 
-/*
- * Neighbouring slots that scale or squash neighbouring values form a run, which vector instructions
- * can prepare. Any other slot is a run by itself. Each array has an entry for each slot.
- */
-typedef struct BpnSlotRuns {
-    int32_t *ends;
-    double *centers;
-    double *factors;
-} BpnSlotRuns;
-
 typedef struct BpnEncoder {
     int32_t value_count;
     double *typical; /* a raw row: medians or means, and the commonest categories */
@@ -100,7 +90,6 @@ typedef struct BpnEncoder {
     int32_t input_count;
     BpnInput *inputs;
     const BpnSlot *exposure; /* or NULL */
-    BpnSlotRuns runs;
 } BpnEncoder;
 
 static inline size_t bpn_raw_bytes(const BpnEncoder *encoder)
@@ -206,10 +195,7 @@ static inline double bpn_slot_value(const BpnSlot *slot, double value)
 int64_t bpn_count_inputs(const BpnEncoder *encoder);
 /* How many of a category's `labels`, from the first on, the slots can tell apart. */
 int32_t bpn_labels_in_use(const BpnEncoder *encoder, int32_t value, int32_t labels);
-/*
- * Must follow any change to the slots. Returns false if memory runs out. The inputs number at most
- * BPN_MAX_WIDTH.
- */
+/* Returns false if memory runs out. The inputs number at most BPN_MAX_WIDTH. */
 bool bpn_derive_inputs(BpnEncoder *encoder, BpnArena *arena);
 /* Fills real[slot_count]. */
 void bpn_prepare_slots(const BpnEncoder *encoder, const double *raw, bool fp64, void *slots);
